@@ -1,0 +1,46 @@
+"""Ask a 3D Gaussian splat scene a question in words, and render the answer without sorting."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from langsplat_st.errors import InputError, LangSplatError, SetupError
+    from langsplat_st.formats.splat_files import load_splats, save_splats
+    from langsplat_st.geometry import Camera, Splats
+    from langsplat_st.raster import gather, rasterization, visibility
+    from langsplat_st.scene import Answer, Scene
+
+__all__ = [
+    "Answer",
+    "Camera",
+    "InputError",
+    "LangSplatError",
+    "Scene",
+    "SetupError",
+    "Splats",
+    "gather",
+    "load_splats",
+    "rasterization",
+    "save_splats",
+    "visibility",
+]
+
+# Names load on first use, so that the rasterizer needs nothing but torch and numpy.
+_NAMES_BY_MODULE = {
+    "errors": ("InputError", "LangSplatError", "SetupError"),
+    "formats.splat_files": ("load_splats", "save_splats"),
+    "geometry": ("Camera", "Splats"),
+    "raster": ("gather", "rasterization", "visibility"),
+    "scene": ("Answer", "Scene"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Files on disk, one module to a format."""

@@ -1,0 +1,62 @@
+"""PlayCanvas's compressed PLY: four 32-bit words a Gaussian, as fractions of its chunk's ranges."""
+
+import math
+
+import numpy as np
+import torch
+from plyfile import PlyData
+from torch import Tensor
+
+from langsplat_st.errors import InputError
+from langsplat_st.formats.ply_columns import columns, higher_harmonics
+from langsplat_st.geometry.splats import Splats, sh_from_rgb
+
+CHUNK = 256  # Gaussians that share their ranges
+
+
+def unpack(data: PlyData) -> Splats:
+    vertex = data["vertex"]
+    if "chunk" not in data or data["chunk"].count * CHUNK < vertex.count:
+        raise InputError(f"it is compressed, but lacks a `chunk` row for every {CHUNK} Gaussians")
+    chunks, chunk_of = data["chunk"], torch.arange(vertex.count) // CHUNK
+
+    def within_ranges(fractions: Tensor, names: list[str]) -> Tensor:
+        low, high = (columns(chunks, [f"{end}_{name}" for name in names])[chunk_of] for end in ("min", "max"))
+        return torch.lerp(low, high, fractions)
+
+    words = ["packed_position", "packed_rotation", "packed_scale", "packed_color"]
+    position, rotation, scale, color = columns(vertex, words, np.int64).T
+    rgba = _fractions(color, (8, 8, 8, 8))
+    # Early files have no ranges for colour.
+    rgb = within_ranges(rgba[:, :3], ["r", "g", "b"]) if "min_r" in chunks else rgba[:, :3]
+    return Splats(
+        means=within_ranges(_fractions(position, (11, 10, 11)), ["x", "y", "z"]),
+        quats=_quaternions(rotation),
+        scales=within_ranges(_fractions(scale, (11, 10, 11)), ["scale_x", "scale_y", "scale_z"]).exp(),
+        opacities=rgba[:, 3].contiguous(),
+        sh=torch.cat([sh_from_rgb(rgb), _higher_harmonics(data)], dim=1),
+    )
+
+
+def _fractions(words: Tensor, widths: tuple[int, ...]) -> Tensor:
+    """The bit fields at the low end of each word, highest first, each scaled to [0, 1]."""
+    fields = [(words >> sum(widths[i + 1 :]) & 2**bits - 1) / (2**bits - 1) for i, bits in enumerate(widths)]
+    return torch.stack(fields, dim=1).float()
+
+
+def _quaternions(words: Tensor) -> Tensor:
+    """The top two bits say which component is the largest. It is positive, and left out."""
+    others = (_fractions(words, (10, 10, 10)) - 0.5) * math.sqrt(2)
+    largest = (1 - others.square().sum(1, keepdim=True)).clamp(min=0).sqrt()
+    places = torch.tensor([[3, 0, 1, 2], [0, 3, 1, 2], [0, 1, 3, 2], [0, 1, 2, 3]])
+    return torch.cat([others, largest], dim=1).gather(1, places[words >> 30 & 3])
+
+
+def _higher_harmonics(data: PlyData) -> Tensor:
+    """One byte a coefficient: 256 equal bins over [-4, 4]."""
+    count = data["vertex"].count
+    if "sh" not in data or not data["sh"].properties:
+        return torch.empty(count, 0, 3, dtype=torch.float32)
+    if data["sh"].count != count:
+        raise InputError(f"it has {count} Gaussians, but harmonics for {data['sh'].count}")
+    return (higher_harmonics(data["sh"]) + 0.5) / 32 - 4

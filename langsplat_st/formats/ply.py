@@ -1,0 +1,68 @@
+"""Splat PLY as the 3DGS trainer writes it: one vertex a Gaussian, stored before activation."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from plyfile import PlyData, PlyElement, PlyElementParseError, PlyParseError
+
+from langsplat_st.errors import InputError
+from langsplat_st.formats import compressed_ply
+from langsplat_st.formats.ply_columns import columns, higher_harmonics, numbered
+from langsplat_st.geometry import Splats
+
+_LOGIT_LIMIT = 20.0  # float32 cannot tell its sigmoid from 1
+_LOG_SCALE_LIMIT = 80.0  # within float32's range
+
+
+def read(path: Path) -> Splats:
+    data = _parse(path)
+    try:
+        if "vertex" not in data:
+            raise InputError("it has no `vertex` element")
+        return compressed_ply.unpack(data) if "packed_position" in data["vertex"] else _activate(data["vertex"])
+    except InputError as error:
+        raise InputError(f"{path}: not a Gaussian splat PLY: {error}.") from error
+
+
+def _parse(path: Path) -> PlyData:
+    try:
+        return PlyData.read(str(path))
+    except PlyElementParseError as error:
+        cut_off = "end-of-" in error.message
+        cause = "the file is cut off: it holds less than its header lists" if cut_off else "the file is damaged"
+        raise InputError(f"{path}: {cause} ({error}).") from error
+    except (PlyParseError, ValueError, OverflowError) as error:
+        raise InputError(f"{path}: not a PLY file, or its header is cut off or damaged ({error}).") from error
+    except MemoryError as error:
+        raise InputError(f"{path}: its header lists more rows than fit in memory.") from error
+
+
+def _activate(vertex: PlyElement) -> Splats:
+    if "opacity" not in vertex and "scale_0" not in vertex:
+        raise InputError("it has no opacities or scales, so it is a plain point cloud or a mesh")
+    return Splats(
+        means=columns(vertex, ["x", "y", "z"]),
+        quats=columns(vertex, numbered("rot", 4)),
+        scales=columns(vertex, numbered("scale", 3)).exp(),
+        opacities=columns(vertex, ["opacity"])[:, 0].sigmoid(),
+        sh=torch.cat([columns(vertex, numbered("f_dc", 3))[:, None], higher_harmonics(vertex)], dim=1),
+    )
+
+
+def write(splats: Splats, path: Path) -> None:
+    rest = splats.sh[:, 1:].mT.flatten(1)
+    names = ["x", "y", "z", "nx", "ny", "nz", *numbered("f_dc", 3), *numbered("f_rest", rest.shape[1])]
+    names += ["opacity", *numbered("scale", 3), *numbered("rot", 4)]
+    parts = [
+        splats.means,
+        torch.zeros_like(splats.means),
+        splats.sh[:, 0],
+        rest,
+        splats.opacities.logit().clamp(-_LOGIT_LIMIT, _LOGIT_LIMIT)[:, None],
+        splats.scales.log().clamp(-_LOG_SCALE_LIMIT, _LOG_SCALE_LIMIT),
+        splats.quats,
+    ]
+    table = torch.cat(parts, dim=1).detach().cpu().float().numpy()
+    rows = table.view(np.dtype([(name, "f4") for name in names]))[:, 0]
+    PlyData([PlyElement.describe(rows, "vertex")], byte_order="<").write(str(path))

@@ -1,0 +1,6 @@
+"""Plain typed data that every other layer shares."""
+
+from langsplat_st.geometry.camera import Camera
+from langsplat_st.geometry.splats import Splats
+
+__all__ = ["Camera", "Splats"]

@@ -1,0 +1,197 @@
+"""`rasterization` and `visibility`: check the arguments, choose the device's stages, and chain them."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from langsplat_st.raster import checks, cpu, gsplat_sorted, nvrtc
+from langsplat_st.raster.cuda import CudaStages
+from langsplat_st.raster.stages import CONIC, DEPTH, FOOTPRINT_WIDTH, MEAN2D, Frustum, Gaussians, Screen, Stages
+
+
+def rasterization(
+    means: Tensor,
+    quats: Tensor,
+    scales: Tensor,
+    opacities: Tensor,
+    colors: Tensor,
+    viewmats: Tensor,
+    Ks: Tensor,
+    width: int,
+    height: int,
+    *,
+    sh_degree: int | None = None,
+    backgrounds: Tensor | None = None,
+    spp: int | None = None,
+    seed: int | None = None,
+    depth: str = "center",
+    render_mode: str = "RGB",
+    near_plane: float = 0.01,
+    far_plane: float = 1e10,
+    radius_clip: float = 0.0,
+    eps2d: float = 0.3,
+    packed: bool = False,
+    **gsplat_options: Any,
+) -> tuple[Tensor, Tensor, dict[str, Any]]:
+    """Renders N Gaussians into C cameras, with gsplat's arguments and conventions, on a CPU or with CUDA.
+
+    Args:
+        means: [N,3], in the world frame.
+        quats: [N,4], wxyz, of any length but zero.
+        scales: [N,3], standard deviations.
+        opacities: [N], in [0, 1].
+        colors: [N,D] or [C,N,D], for any D. With `sh_degree`, coefficients [N,K,3] or [C,N,K,3].
+        viewmats: [C,4,4], camera from world; x right, y down, z forward.
+        Ks: [C,3,3], in pixels.
+        sh_degree: How many degrees of the spherical harmonics to use, 0 to 4.
+        backgrounds: [C,D]. Zero if not given.
+        spp: Samples a pixel. None sorts and blends exactly; a number gives an unbiased estimate of that.
+        seed: Fixes the samples, on any number of threads. None draws one from torch's generator.
+        depth: What orders the fragments. "center" is the camera z of the Gaussian's mean.
+        render_mode: "D" renders blended depth and "ED" that divided by alpha. "RGB+D" and "RGB+ED" append
+            it to the colours.
+        radius_clip: Gaussians with no radius over this many pixels are left out.
+        eps2d: The variance, in square pixels, that is added to every footprint.
+        packed: Whether `meta` lists only the (camera, Gaussian) pairs that are in view.
+
+    Returns:
+        colors [C,H,W,D] and alphas [C,H,W,1], both float32, and `meta`, which has `means2d` [C,N,2],
+        `depths` [C,N], `conics` [C,N,3] and `radii` [C,N,2] (zero when out of view).
+    """
+    checks.gsplat_options(gsplat_options)
+    checks.one_of("depth", depth, ("center",))
+    checks.one_of("render_mode", render_mode, checks.RENDER_MODES)
+    gaussians = checks.gaussians(means, quats, scales, opacities)
+    device = gaussians.means.device
+    viewmats, Ks = checks.cameras(viewmats, Ks, device)
+    frustum = checks.frustum(width, height, near_plane, far_plane, radius_clip, eps2d)
+    if sh_degree is not None:
+        sh_degree = checks.integer("sh_degree", sh_degree, 0, checks.MAX_SH_DEGREE)
+    colors = checks.colors(colors, sh_degree, len(viewmats), gaussians.means)
+    if backgrounds is not None:
+        backgrounds = checks.tensor("backgrounds", backgrounds, device, (len(viewmats), colors.shape[-1]))
+    sampling = None if spp is None else (checks.integer("spp", spp, 1, checks.MAX_SPP), checks.seed(seed))
+    color_channels = colors.shape[-1] if render_mode.startswith("RGB") else 0
+    shape = (len(viewmats), frustum.height, frustum.width, color_channels + render_mode.endswith("D"))
+    checks.fits_in_memory(shape, device)
+
+    if sampling is None and device.type == "cuda":
+        options = {"sh_degree": sh_degree, "render_mode": render_mode, "packed": packed, **gsplat_options}
+        image, alphas, meta = gsplat_sorted.load()(*gaussians, colors, viewmats, Ks, **frustum._asdict(), **options)
+    else:
+        stages = stages_for(device)
+        screens = _project(stages, gaussians, viewmats, Ks, frustum)
+        image, alphas = colors.new_empty(shape), colors.new_empty((*shape[:3], 1))
+        for c, screen in enumerate(map(Screen, *screens)):
+            rows = _rows(stages, screen, gaussians.means, colors, sh_degree, render_mode, viewmats, c)
+            if sampling is None:
+                cpu.blend_sorted(screen, rows, image[c], alphas[c])
+            else:
+                stages.blend(screen, rows, *sampling, image[c], alphas[c])
+        if render_mode.endswith("ED"):
+            image[..., -1:] /= alphas.clamp(min=1e-10)
+        meta = _meta(screens, gaussians.opacities, frustum, packed)
+
+    # Added here for every path, since gsplat 1.5.3 rejects backgrounds when it packs.
+    if backgrounds is not None and color_channels:
+        image[..., :color_channels].addcmul_(1 - alphas, backgrounds[:, None, None])
+    return image, alphas, meta
+
+
+def visibility(
+    means: Tensor,
+    quats: Tensor,
+    scales: Tensor,
+    opacities: Tensor,
+    viewmats: Tensor,
+    Ks: Tensor,
+    width: int,
+    height: int,
+    spp: int = 1,
+    seed: int | None = None,
+    *,
+    depth: str = "center",
+    near_plane: float = 0.01,
+    far_plane: float = 1e10,
+    radius_clip: float = 0.0,
+    eps2d: float = 0.3,
+) -> Tensor:
+    """Which Gaussian each sample sees: int32 [C,S,H,W], with -1 for none.
+
+    A Gaussian wins a sample with probability equal to its blending weight. The arguments are those of
+    `rasterization`, which averages over these same winners when it is given the same seed.
+    """
+    checks.one_of("depth", depth, ("center",))
+    gaussians = checks.gaussians(means, quats, scales, opacities)
+    device = gaussians.means.device
+    viewmats, Ks = checks.cameras(viewmats, Ks, device)
+    frustum = checks.frustum(width, height, near_plane, far_plane, radius_clip, eps2d)
+    shape = (len(viewmats), checks.integer("spp", spp, 1, checks.MAX_SPP), frustum.height, frustum.width)
+    checks.fits_in_memory(shape, device)
+    seed = checks.seed(seed)
+
+    stages = stages_for(device)
+    ids = torch.empty(shape, dtype=torch.int32, device=device)
+    for c in range(len(viewmats)):
+        footprints, radii = _project(stages, gaussians, viewmats[c : c + 1], Ks[c : c + 1], frustum)
+        stages.find_winners(Screen(footprints[0], radii[0]), seed, ids[c])
+    return ids
+
+
+def stages_for(device: torch.device) -> Stages:
+    return CudaStages(nvrtc.launcher(device.index)) if device.type == "cuda" else cpu.CpuStages()
+
+
+def _project(stages: Stages, gaussians: Gaussians, viewmats: Tensor, Ks: Tensor, frustum: Frustum) -> Screen:
+    """The screens of all the cameras, stacked along a first axis."""
+    pairs = (len(viewmats), len(gaussians.means))
+    checks.fits_in_memory((*pairs, FOOTPRINT_WIDTH + 2), viewmats.device)
+    footprints = viewmats.new_empty((*pairs, FOOTPRINT_WIDTH))
+    radii = viewmats.new_empty((*pairs, 2), dtype=torch.int32)
+    for c, (viewmat, K) in enumerate(zip(viewmats, Ks, strict=True)):
+        stages.project(gaussians, viewmat, K, frustum, Screen(footprints[c], radii[c]))
+    return Screen(footprints, radii)
+
+
+def _rows(
+    stages: Stages,
+    screen: Screen,
+    means: Tensor,
+    colors: Tensor,
+    sh_degree: int | None,
+    render_mode: str,
+    viewmats: Tensor,
+    camera: int,
+) -> Tensor:
+    """What one camera blends, as [N,D]: colours, depth, or both."""
+    depths = screen.footprints[:, DEPTH, None]
+    if not render_mode.startswith("RGB"):
+        return depths.contiguous()
+    rows = colors[camera] if colors.ndim == (3 if sh_degree is None else 4) else colors
+    if sh_degree is not None:
+        sh, rows = rows, means.new_empty(means.shape)
+        stages.shade(means, sh, sh_degree, viewmats[camera], screen.radii, rows)
+    return rows if render_mode == "RGB" else torch.cat([rows, depths], dim=1)
+
+
+def _meta(screens: Screen, opacities: Tensor, frustum: Frustum, packed: bool) -> dict[str, Any]:
+    footprints, radii = screens
+    cameras = len(radii)
+    camera_ids = gaussian_ids = None
+    opacities = opacities.expand(cameras, -1)
+    if packed:
+        camera_ids, gaussian_ids = pairs = radii[..., 0].nonzero(as_tuple=True)
+        footprints, radii, opacities = footprints[pairs], radii[pairs], opacities[pairs]
+    return {
+        "means2d": footprints[..., MEAN2D],
+        "depths": footprints[..., DEPTH],
+        "conics": footprints[..., CONIC],
+        "radii": radii,
+        "opacities": opacities,
+        "camera_ids": camera_ids,
+        "gaussian_ids": gaussian_ids,
+        "width": frustum.width,
+        "height": frustum.height,
+        "n_cameras": cameras,
+    }

@@ -1,0 +1,128 @@
+"""Checks the rasterizer's arguments, so that the kernels can trust every pointer and size."""
+
+import math
+import operator
+import os
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from langsplat_st.errors import InputError
+from langsplat_st.raster.stages import Frustum, Gaussians
+
+MAX_SIDE = 32_768  # a pixel's random key packs x and y into 16 bits each
+MAX_SPP = 65_536  # float32 sums of more samples would round by as much as their noise
+MAX_SH_DEGREE = 4
+RENDER_MODES = ("RGB", "D", "ED", "RGB+D", "RGB+ED")
+
+# Options of gsplat that only schedule its work, and the ones for which we have nothing but its default.
+_GSPLAT_HINTS = ("tile_size", "channel_chunk", "segmented")
+_GSPLAT_DEFAULTS: dict[str, Any] = {
+    "rasterize_mode": "classic",
+    "camera_model": "pinhole",
+    **dict.fromkeys(("sparse_grad", "absgrad", "distributed", "with_ut", "with_eval3d"), False),
+    **dict.fromkeys(("covars", "radial_coeffs", "tangential_coeffs", "thin_prism_coeffs"), None),
+    **dict.fromkeys(("ftheta_coeffs", "viewmats_rs"), None),
+}
+
+
+def gsplat_options(options: dict[str, Any]) -> None:
+    for name, value in options.items():
+        if name in _GSPLAT_HINTS:
+            continue
+        if name not in _GSPLAT_DEFAULTS:
+            raise InputError(f"The option `{name}` is not supported.")
+        default = _GSPLAT_DEFAULTS[name]
+        if type(value) is not type(default) or value != default:
+            raise InputError(f"gsplat's option `{name}` is not supported, except as its default, {default!r}.")
+
+
+def one_of(name: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise InputError(f"`{name}` must be {' or '.join(map(repr, choices))}, not {value!r}.")
+
+
+def integer(name: str, value: Any, low: int, high: int) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        number = None
+    if number is None or isinstance(value, bool) or not low <= number <= high:
+        raise InputError(f"`{name}` must be a whole number from {low} to {high}, not {value!r}.")
+    return number
+
+
+def tensor(name: str, value: Tensor, device: torch.device | None, *shapes: tuple[int | str, ...]) -> Tensor:
+    """`value` as contiguous float32, if it has one of the shapes. A letter stands for any length."""
+    if not isinstance(value, Tensor) or not value.is_floating_point():
+        kind = value.dtype if isinstance(value, Tensor) else type(value).__name__
+        raise InputError(f"`{name}` must be a floating-point torch tensor, not {kind}.")
+    if device is not None and value.device != device:
+        raise InputError(f"`{name}` is on {value.device}, but `means` is on {device}.")
+    for shape in shapes:
+        pairs = zip(shape, value.shape, strict=False)
+        if len(shape) == value.ndim and all(isinstance(want, str) or want == got for want, got in pairs):
+            return value.float().contiguous()
+    wanted = " or ".join(f"[{', '.join(map(str, shape))}]" for shape in shapes)
+    raise InputError(f"`{name}` must have shape {wanted}, not {list(value.shape)}.")
+
+
+def gaussians(means: Tensor, quats: Tensor, scales: Tensor, opacities: Tensor) -> Gaussians:
+    means = tensor("means", means, None, ("N", 3))
+    count, device = len(means), means.device
+    if device.type not in ("cpu", "cuda"):
+        raise InputError(f"`means` is on {device}, but the rasterizer runs on cpu and cuda only.")
+    return Gaussians(
+        means,
+        tensor("quats", quats, device, (count, 4)),
+        tensor("scales", scales, device, (count, 3)),
+        tensor("opacities", opacities, device, (count,)),
+    )
+
+
+def cameras(viewmats: Tensor, Ks: Tensor, device: torch.device) -> tuple[Tensor, Tensor]:
+    viewmats = tensor("viewmats", viewmats, device, ("C", 4, 4))
+    return viewmats, tensor("Ks", Ks, device, (len(viewmats), 3, 3))
+
+
+def colors(value: Tensor, sh_degree: int | None, cameras: int, means: Tensor) -> Tensor:
+    """Colours [N,D] or [C,N,D], or with a degree, coefficients [N,K,3] or [C,N,K,3]."""
+    row: tuple[int | str, ...] = ("D",) if sh_degree is None else ("K", 3)
+    value = tensor("colors", value, means.device, (len(means), *row), (cameras, len(means), *row))
+    if sh_degree is None and value.shape[-1] == 0:
+        raise InputError("`colors` must have at least one channel.")
+    if sh_degree is not None and value.shape[-2] < (sh_degree + 1) ** 2:
+        raise InputError(
+            f"`sh_degree` {sh_degree} needs {(sh_degree + 1) ** 2} coefficients, but `colors` has {value.shape[-2]}."
+        )
+    return value
+
+
+def frustum(width: int, height: int, near: float, far: float, radius_clip: float, eps2d: float) -> Frustum:
+    for name, value in (("near_plane", near), ("far_plane", far), ("radius_clip", radius_clip), ("eps2d", eps2d)):
+        if not value >= 0:
+            raise InputError(f"`{name}` must be zero or more, not {value!r}.")
+    size = integer("width", width, 1, MAX_SIDE), integer("height", height, 1, MAX_SIDE)
+    return Frustum(*size, float(near), float(far), float(radius_clip), float(eps2d))
+
+
+def seed(value: int | None) -> int:
+    """An unsigned 64-bit seed, drawn from torch's CPU generator if none is given."""
+    if value is None:
+        return int(torch.randint(2**63 - 1, (), device="cpu"))
+    return integer("seed", value, -(2**63), 2**64 - 1) % 2**64
+
+
+def fits_in_memory(shape: tuple[int, ...], device: torch.device) -> None:
+    """Refuses an array of four-byte values that the device could never hold."""
+    if device.type == "cuda":
+        memory = torch.cuda.get_device_properties(device).total_memory
+    else:
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    size = 4 * math.prod(shape)
+    if size > 0.8 * memory:  # the scene and the system need the rest
+        raise InputError(
+            f"An output of shape {list(shape)} needs {size / 1e9:,.1f} GB, and {device} has "
+            f"{memory / 1e9:,.1f} GB in all. Ask for fewer pixels, channels, samples or cameras."
+        )

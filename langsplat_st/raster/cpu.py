@@ -1,0 +1,47 @@
+"""The stages on a CPU: thin calls into the compiled kernels."""
+
+from functools import cache
+from importlib import import_module
+from types import ModuleType
+
+import torch
+from torch import Tensor
+
+from langsplat_st.errors import SetupError
+from langsplat_st.raster.stages import Frustum, Gaussians, Screen
+
+
+@cache
+def _kernels() -> ModuleType:
+    try:
+        baseline = import_module("langsplat_st.raster._cpu")
+    except ModuleNotFoundError as error:
+        raise SetupError(
+            "langsplat_st was imported from a source folder that has no compiled CPU kernels. Run "
+            "`pip install -e .` there, or start Python in another folder to use an installed copy."
+        ) from error
+    return import_module("langsplat_st.raster._cpu_avx2") if baseline.processor_has_avx2() else baseline
+
+
+def _run(name: str, *arguments: Tensor | float) -> None:
+    arrays = (a.detach().numpy() if isinstance(a, Tensor) else a for a in arguments)
+    getattr(_kernels(), name)(*arrays, torch.get_num_threads())
+
+
+class CpuStages:
+    def project(self, gaussians: Gaussians, viewmat: Tensor, K: Tensor, frustum: Frustum, out: Screen) -> None:
+        _run("project", *gaussians, viewmat, K, *frustum, *out)
+
+    def shade(self, means: Tensor, sh: Tensor, degree: int, viewmat: Tensor, radii: Tensor, rgb: Tensor) -> None:
+        _run("shade", means, sh, degree, viewmat, radii, rgb)
+
+    def blend(self, screen: Screen, rows: Tensor, spp: int, seed: int, image: Tensor, alphas: Tensor) -> None:
+        _run("blend_stochastic", *screen, rows, spp, seed, image, alphas)
+
+    def find_winners(self, screen: Screen, seed: int, ids: Tensor) -> None:
+        _run("find_winners", *screen, seed, ids)
+
+
+def blend_sorted(screen: Screen, rows: Tensor, image: Tensor, alphas: Tensor) -> None:
+    """The exact counterpart of `CpuStages.blend`. On CUDA, gsplat takes its place."""
+    _run("blend_sorted", *screen, rows, image, alphas)

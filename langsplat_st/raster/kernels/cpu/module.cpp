@@ -1,0 +1,82 @@
+// Python bindings. They take NumPy views of tensors, write into arrays that the caller owns, and release
+// the GIL. raster/cpu.py is the only caller.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include "stages.h"
+
+namespace nb = nanobind;
+
+namespace {
+
+template <class T, nb::ssize_t... kShape>
+using Array = nb::ndarray<T, nb::shape<kShape...>, nb::c_contig, nb::device::cpu>;
+
+using Footprints = Array<float, -1, 8>;
+using Radii = Array<int, -1, 2>;
+using Rows = Array<const float, -1, -1>;
+using Image = Array<float, -1, -1, -1>;
+
+ls::Screen screen_of(const Footprints& footprints, const Radii& radii, size_t width, size_t height) {
+  return {long(footprints.shape(0)), reinterpret_cast<const ls::Footprint*>(footprints.data()), radii.data(),
+          int(width), int(height)};
+}
+
+void project(Array<const float, -1, 3> means, Array<const float, -1, 4> quats, Array<const float, -1, 3> scales,
+             Array<const float, -1> opacities, Array<const float, 4, 4> viewmat, Array<const float, 3, 3> K,
+             int width, int height, float near_plane, float far_plane, float radius_clip, float eps2d,
+             Footprints footprints, Radii radii, int threads) {
+  const nb::gil_scoped_release unlocked;
+  ls::project_all({long(means.shape(0)), means.data(), quats.data(), scales.data(), opacities.data()},
+                  {viewmat.data(), K.data(), width, height, near_plane, far_plane, radius_clip, eps2d},
+                  reinterpret_cast<ls::Footprint*>(footprints.data()), radii.data(), threads);
+}
+
+void shade(Array<const float, -1, 3> means, Array<const float, -1, -1, 3> sh, int degree,
+           Array<const float, 4, 4> viewmat, Radii radii, Array<float, -1, 3> rgb, int threads) {
+  const nb::gil_scoped_release unlocked;
+  ls::shade_all(means.shape(0), means.data(), sh.data(), sh.shape(1), degree, viewmat.data(), radii.data(),
+                rgb.data(), threads);
+}
+
+void blend_sorted(Footprints footprints, Radii radii, Rows rows, Image image, Image alphas, int threads) {
+  const nb::gil_scoped_release unlocked;
+  ls::blend_sorted(screen_of(footprints, radii, image.shape(1), image.shape(0)),
+                   {long(rows.shape(1)), rows.data(), image.data(), alphas.data()}, threads);
+}
+
+void blend_stochastic(Footprints footprints, Radii radii, Rows rows, int spp, unsigned long long seed,
+                      Image image, Image alphas, int threads) {
+  const nb::gil_scoped_release unlocked;
+  ls::blend_stochastic(screen_of(footprints, radii, image.shape(1), image.shape(0)),
+                       {long(rows.shape(1)), rows.data(), image.data(), alphas.data()}, spp, seed, threads);
+}
+
+void find_winners(Footprints footprints, Radii radii, unsigned long long seed, Array<int, -1, -1, -1> ids,
+                  int threads) {
+  const nb::gil_scoped_release unlocked;
+  ls::find_winners(screen_of(footprints, radii, ids.shape(2), ids.shape(1)), ids.data(), int(ids.shape(0)), seed,
+                   threads);
+}
+
+bool processor_has_avx2() {
+#ifdef __x86_64__
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+#else
+  return false;
+#endif
+}
+
+}  // namespace
+
+// The extra macro expands LS_MODULE, which CMake sets for each instruction set, before nanobind pastes it.
+#define LS_DEFINE_MODULE(name, variable) NB_MODULE(name, variable)
+
+LS_DEFINE_MODULE(LS_MODULE, m) {
+  m.def("project", project);
+  m.def("shade", shade);
+  m.def("blend_sorted", blend_sorted);
+  m.def("blend_stochastic", blend_stochastic);
+  m.def("find_winners", find_winners);
+  m.def("processor_has_avx2", processor_has_avx2);
+}

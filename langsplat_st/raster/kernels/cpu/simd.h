@@ -1,0 +1,113 @@
+// The platform for CPUs: explicit vectors, four lanes with NEON or SSE2 and eight with AVX2.
+// Arithmetic uses the vector types of GCC and Clang; what those lack comes from intrinsics.
+#pragma once
+#include <cstring>
+
+#if defined(__aarch64__)
+#include <arm_neon.h>
+#elif defined(__x86_64__)
+#include <immintrin.h>
+#else
+#error "langsplat_st needs a 64-bit Arm or x86 processor"
+#endif
+
+#define LS_INLINE inline __attribute__((always_inline))
+#define LS_UNROLL _Pragma("GCC unroll 16")
+
+namespace ls {
+
+#ifdef __AVX2__
+constexpr int kLanes = 8;
+#else
+constexpr int kLanes = 4;
+#endif
+
+typedef float Floats __attribute__((vector_size(4 * kLanes)));
+typedef int Ints __attribute__((vector_size(4 * kLanes)));
+typedef unsigned Uints __attribute__((vector_size(4 * kLanes)));
+using Mask = Ints;  // all ones or all zeros in each lane
+
+LS_INLINE Floats broadcast(float x) { return x - Floats{}; }
+LS_INLINE Ints truncate(Floats x) { return __builtin_convertvector(x, Ints); }
+LS_INLINE Floats to_floats(Ints x) { return __builtin_convertvector(x, Floats); }
+LS_INLINE Ints select(Mask mask, Ints yes, Ints no) { return (yes & mask) | (no & ~mask); }
+LS_INLINE Floats select(Mask mask, Floats yes, Floats no) { return Floats(select(mask, Ints(yes), Ints(no))); }
+LS_INLINE float root(float x) { return __builtin_sqrtf(x); }
+
+// lesser and greater return their second argument if the first is NaN.
+#if defined(__aarch64__)
+LS_INLINE bool any(Mask mask) { return vmaxvq_u32(uint32x4_t(mask)) != 0; }
+LS_INLINE Floats lesser(Floats a, Floats b) { return vminnmq_f32(a, b); }
+LS_INLINE Floats greater(Floats a, Floats b) { return vmaxnmq_f32(a, b); }
+LS_INLINE Floats root(Floats x) { return vsqrtq_f32(x); }
+#elif defined(__AVX2__)
+LS_INLINE bool any(Mask mask) { return _mm256_movemask_ps(Floats(mask)) != 0; }
+LS_INLINE Floats lesser(Floats a, Floats b) { return _mm256_min_ps(a, b); }
+LS_INLINE Floats greater(Floats a, Floats b) { return _mm256_max_ps(a, b); }
+LS_INLINE Floats root(Floats x) { return _mm256_sqrt_ps(x); }
+#else
+LS_INLINE bool any(Mask mask) { return _mm_movemask_ps(Floats(mask)) != 0; }
+LS_INLINE Floats lesser(Floats a, Floats b) { return _mm_min_ps(a, b); }
+LS_INLINE Floats greater(Floats a, Floats b) { return _mm_max_ps(a, b); }
+LS_INLINE Floats root(Floats x) { return _mm_sqrt_ps(x); }
+#endif
+
+#ifdef __AVX2__
+LS_INLINE Ints lane_index() { return Ints{0, 1, 2, 3, 4, 5, 6, 7}; }
+#else
+LS_INLINE Ints lane_index() { return Ints{0, 1, 2, 3}; }
+#endif
+
+LS_INLINE Floats load(const float* from) {
+  Floats x;
+  std::memcpy(&x, from, sizeof x);
+  return x;
+}
+
+LS_INLINE void store(float* to, Floats x) { std::memcpy(to, &x, sizeof x); }
+
+// Reads kLanes rows of an [N,kWidth] array, a row to each lane.
+template <int kWidth>
+LS_INLINE void load_rows(const float* rows, Floats (&columns)[kWidth]) {
+#if defined(__aarch64__)
+  if constexpr (kWidth == 3) {
+    const float32x4x3_t loaded = vld3q_f32(rows);
+    for (int k = 0; k < 3; ++k) columns[k] = loaded.val[k];
+    return;
+  } else if constexpr (kWidth == 4) {
+    const float32x4x4_t loaded = vld4q_f32(rows);
+    for (int k = 0; k < 4; ++k) columns[k] = loaded.val[k];
+    return;
+  }
+#endif
+  for (int k = 0; k < kWidth; ++k) {
+    Floats column;
+    for (int lane = 0; lane < kLanes; ++lane) column[lane] = rows[lane * kWidth + k];
+    columns[k] = column;
+  }
+}
+
+// For |x| < 2^31.
+LS_INLINE Floats round_up(Floats x) {
+  const Ints whole = truncate(x);
+  return to_floats(whole - (to_floats(whole) < x));
+}
+
+// 2^x for |x| < 126, to a relative 3e-7.
+LS_INLINE Floats pow2(Floats x) {
+  constexpr float kRounder = 12582912.0f;  // adding 1.5 * 2^23 leaves round(x) in the low bits
+  const Floats shifted = x + kRounder, f = x - (shifted - kRounder);
+  const Floats fraction = 1.0f + f * (0.693146978f + f * (0.240222421f + f * (0.0555073375f + f * (0.00967151305f + f * 0.00132647273f))));
+  return Floats(Uints(fraction) + (Uints(shifted) << 23));
+}
+
+// log2 of a positive number, from the series of atanh. Infinity gives 128.
+LS_INLINE Floats logarithm2(Floats x) {
+  constexpr unsigned kRootHalf = 0x3F3504F3u;  // the mantissa is brought into [sqrt(1/2), sqrt(2))
+  const Ints exponent = Ints(Uints(x) - kRootHalf) >> 23;
+  const Floats mantissa = Floats(Uints(x) - (Uints(exponent) << 23));
+  const Floats s = (mantissa - 1.0f) / (mantissa + 1.0f), ss = s * s;
+  return to_floats(exponent) + s * (2.88539008f + ss * (0.96179669f + ss * (0.57707802f + ss * 0.41219858f)));
+}
+
+}  // namespace ls

@@ -1,0 +1,205 @@
+// Exact front-to-back blending. One walk works out the weights; what is done with them depends on the width.
+#include <array>
+#include <memory>
+
+#include "tiles.h"
+
+namespace ls {
+namespace {
+
+constexpr float kOpaque = 1e-4f;  // a pixel stops once its transmittance is below this
+
+// Up to four channels: a running sum for each, with a pixel to a lane.
+template <int kChannels>
+class NarrowSums {
+ public:
+  using Row = std::array<float, kChannels>;
+  explicit NarrowSums(const Canvas& canvas) : canvas_(canvas) {}
+
+  void start() { std::memset(sums_, 0, sizeof sums_); }
+
+  LS_INLINE Row row(unsigned id) const {
+    Row values;
+    std::copy_n(canvas_.rows + long(id) * kChannels, kChannels, values.data());
+    return values;
+  }
+
+  LS_INLINE void add(const Tile&, int block, const Row& row, const PerPixel<Floats>& weights) {
+    for (int c = 0; c < kChannels; ++c) {
+      for (int v = 0; v < kBlockVectors; ++v) sums_[block][c].vectors[v] += row[c] * weights.vectors[v];
+    }
+  }
+
+  void finish(const Tile& tile, int block) {
+    tile.for_pixels(block, [&](int local, long pixel) {
+      for (int c = 0; c < kChannels; ++c) canvas_.image[pixel * kChannels + c] = sums_[block][c].at(local);
+    });
+  }
+
+ private:
+  Canvas canvas_;
+  PerPixel<Floats> sums_[kBlocks][kChannels];
+};
+
+// Any width: each block queues its weights, and then adds weights x rows as a small matrix product, with a
+// channel to a lane.
+class WideSums {
+ public:
+  using Row = const float*;
+  explicit WideSums(const Canvas& canvas) : canvas_(canvas) {}
+
+  void start() {
+    for (Queue& queue : queues_) queue.size = 0, queue.started = false;
+  }
+
+  LS_INLINE Row row(unsigned id) const { return canvas_.rows + id * canvas_.channels; }
+
+  LS_INLINE void add(const Tile& tile, int block, Row row, const PerPixel<Floats>& weights) {
+    Queue& queue = queues_[block];
+    queue.rows[queue.size] = row;
+    std::memcpy(queue.weights[queue.size], &weights, sizeof weights);
+    if (++queue.size == kQueueLength) finish(tile, block);
+  }
+
+  void finish(const Tile& tile, int block) {
+    Queue& queue = queues_[block];
+    float* pixels[kBlockPixels] = {};  // null outside the image
+    tile.for_pixels(block, [&](int local, long pixel) {
+      pixels[local] = canvas_.image + pixel * canvas_.channels;
+      if (!queue.started) std::fill_n(pixels[local], canvas_.channels, 0.0f);
+    });
+    long c = 0;
+    for (; c + kStrip * kLanes <= canvas_.channels; c += kStrip * kLanes) multiply<kStrip>(queue, pixels, c);
+    for (; c + kLanes <= canvas_.channels; c += kLanes) multiply<1>(queue, pixels, c);
+    for (; c < canvas_.channels; ++c) multiply_one_channel(queue, pixels, c);
+    queue.size = 0;
+    queue.started = true;
+  }
+
+ private:
+  static constexpr int kQueueLength = 64;
+#ifdef __aarch64__
+  static constexpr int kStrip = 4;  // vectors of channels held for each of four pixels: half the registers
+#else
+  static constexpr int kStrip = 2;
+#endif
+
+  struct Queue {
+    float weights[kQueueLength][kBlockPixels];
+    Row rows[kQueueLength];
+    int size;
+    bool started;
+  };
+
+  template <int kVectors>
+  static void multiply(const Queue& queue, float* const* pixels, long channel) {
+    for (int first = 0; first < kBlockPixels && pixels[first]; first += kBlockSide) {
+      Floats sums[kBlockSide][kVectors] = {};
+      for (int i = 0; i < queue.size; ++i) {
+        for (int v = 0; v < kVectors; ++v) {
+          const Floats values = load(queue.rows[i] + channel + v * kLanes);
+          for (int p = 0; p < kBlockSide; ++p) sums[p][v] += queue.weights[i][first + p] * values;
+        }
+      }
+      for (int p = 0; p < kBlockSide; ++p) {
+        if (!pixels[first + p]) continue;
+        float* out = pixels[first + p] + channel;
+        for (int v = 0; v < kVectors; ++v) store(out + v * kLanes, load(out + v * kLanes) + sums[p][v]);
+      }
+    }
+  }
+
+  static void multiply_one_channel(const Queue& queue, float* const* pixels, long channel) {
+    PerPixel<Floats> sums = {};
+    for (int i = 0; i < queue.size; ++i) {
+      for (int v = 0; v < kBlockVectors; ++v) {
+        sums.vectors[v] += queue.rows[i][channel] * load(queue.weights[i] + v * kLanes);
+      }
+    }
+    for (int p = 0; p < kBlockPixels; ++p) {
+      if (pixels[p]) pixels[p][channel] += sums.at(p);
+    }
+  }
+
+  Canvas canvas_;
+  Queue queues_[kBlocks];
+};
+
+template <class Sums>
+void blend_tile(const Screen& screen, const Canvas& canvas, const Tile tile, Slabs& slabs, Sums& sums) {
+  PerPixel<Floats> transmittance[kBlocks];
+  for (int block = 0; block < kBlocks; ++block) {
+    for (int v = 0; v < kBlockVectors; ++v) {
+      transmittance[block].vectors[v] = select(tile.in_image(block, v), broadcast(1.0f), broadcast(0.0f));
+    }
+  }
+  sums.start();
+
+  Blocks open = tile.blocks_in_image();
+  Candidate* const candidates = slabs.candidates.data();
+  long begin = 0;
+  for (const long end : slabs.ends) {
+    if (!open) break;
+    long kept = begin;
+    for (long i = begin; i < end; ++i) {
+      slabs.look_ahead(i, open, screen);
+      candidates[kept] = candidates[i];
+      kept += (candidates[kept].box & open) != 0;
+    }
+    std::sort(candidates + begin, candidates + kept, [](const Candidate& a, const Candidate& b) {
+      return a.depth != b.depth ? a.depth < b.depth : a.id < b.id;
+    });
+    for (long i = begin; i < kept; ++i) {
+      const Candidate& candidate = candidates[i];
+      if (!(candidate.box & open)) continue;
+      const Stamp stamp(screen.footprints[candidate.id], tile);
+      const typename Sums::Row row = sums.row(candidate.id);
+      for_blocks(stamp.coverage() & candidate.box & open, [&](int block) {
+        PerPixel<Floats> weights = stamp.alphas(block);
+        Floats clearest = {};
+        LS_UNROLL for (int v = 0; v < kBlockVectors; ++v) {
+          Floats& light = transmittance[block].vectors[v];
+          weights.vectors[v] = select(light >= kOpaque, weights.vectors[v] * light, broadcast(0.0f));
+          light -= weights.vectors[v];
+          clearest = v == 0 ? light : greater(clearest, light);
+        }
+        sums.add(tile, block, row, weights);
+        open &= ~(Blocks(!any(clearest >= kOpaque)) << block);
+      });
+    }
+    begin = end;
+  }
+
+  for_blocks(tile.blocks_in_image(), [&](int block) {
+    sums.finish(tile, block);
+    tile.for_pixels(block, [&](int local, long pixel) { canvas.alphas[pixel] = 1.0f - transmittance[block].at(local); });
+  });
+}
+
+template <class Sums>
+void blend_with(const Screen& screen, const Canvas& canvas, int threads) {
+  for_tiles(screen, threads, [&]() -> TileWorker {
+    return [&, sums = std::make_shared<Sums>(canvas)](const Tile& tile, Slabs& slabs) {
+      blend_tile(screen, canvas, tile, slabs, *sums);
+    };
+  });
+}
+
+}  // namespace
+
+void blend_sorted(const Screen& screen, const Canvas& canvas, int threads) {
+  switch (canvas.channels) {
+    case 1:
+      return blend_with<NarrowSums<1>>(screen, canvas, threads);
+    case 2:
+      return blend_with<NarrowSums<2>>(screen, canvas, threads);
+    case 3:
+      return blend_with<NarrowSums<3>>(screen, canvas, threads);
+    case 4:
+      return blend_with<NarrowSums<4>>(screen, canvas, threads);
+    default:
+      return blend_with<WideSums>(screen, canvas, threads);
+  }
+}
+
+}  // namespace ls

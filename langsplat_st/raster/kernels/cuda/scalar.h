@@ -1,0 +1,24 @@
+// The platform for CUDA: one lane a thread. See cpu/simd.h for the same names as vectors.
+#pragma once
+
+#define LS_INLINE __device__ __forceinline__
+
+namespace ls {
+
+using Floats = float;
+using Ints = int;
+using Uints = unsigned;
+using Mask = bool;
+
+LS_INLINE float broadcast(float x) { return x; }
+LS_INLINE bool any(bool mask) { return mask; }
+LS_INLINE float select(bool mask, float yes, float no) { return mask ? yes : no; }
+LS_INLINE float lesser(float a, float b) { return fminf(a, b); }
+LS_INLINE float greater(float a, float b) { return fmaxf(a, b); }
+LS_INLINE float root(float x) { return sqrtf(x); }
+LS_INLINE float round_up(float x) { return ceilf(x); }
+LS_INLINE int truncate(float x) { return int(x); }
+LS_INLINE float pow2(float x) { return exp2f(x); }
+LS_INLINE float logarithm2(float x) { return log2f(fminf(x, 3.4e38f)); }
+
+}  // namespace ls

@@ -1,0 +1,54 @@
+// The coin that each fragment tosses: a function of seed, pixel, sample and Gaussian id alone.
+//
+// Samples come in groups of four. A fragment draws one uniform number for a group, and its samples use that
+// number shifted by 0, 1/2, 1/4 and 3/4. Each sample on its own is uniform and independent between
+// Gaussians, so it is unbiased. Two samples a quarter or more apart both accept with probability at most
+// alpha^2, so the variance never exceeds that of independent samples. Larger groups would lose that bound.
+#pragma once
+
+namespace ls {
+
+constexpr int kGroup = 4;
+
+// A bijection in which every output bit depends on every input bit (the MurmurHash3 finaliser).
+template <class T>
+LS_INLINE T scramble(T x) {
+  x = (x ^ (x >> 16)) * 0x85EBCA6Bu;
+  x = (x ^ (x >> 13)) * 0xC2B2AE35u;
+  return x ^ (x >> 16);
+}
+
+// What one group of samples of one seed mixes into its keys.
+struct Salt {
+  unsigned pixel, gaussian;
+};
+
+LS_INLINE Salt salt_of(unsigned long long seed, int group) {
+  const unsigned first = scramble(unsigned(seed) + 0x9E3779B9u);
+  const unsigned second = scramble(scramble(unsigned(seed >> 32) ^ first) + unsigned(group));
+  return {scramble(first + second), second};
+}
+
+// Pixels and Gaussians are hashed apart, so that a step in one can never undo a step in the other.
+LS_INLINE Uints pixel_key(Salt salt, Uints x, Uints y) { return scramble(((y << 16) | x) ^ salt.pixel); }
+
+LS_INLINE unsigned gaussian_key(Salt salt, unsigned id) {
+  return scramble(scramble(id + salt.gaussian) + salt.pixel);
+}
+
+// Uniform over 32 bits. The keys are already well mixed, and only the top bits matter: two rounds suffice.
+LS_INLINE Uints draw(Uints pixel, unsigned gaussian) {
+  const Uints x = (pixel ^ gaussian) * 0x85EBCA6Bu;
+  return (x ^ (x >> 15)) * 0xC2B2AE35u;
+}
+
+// Alpha on the scale of a draw read as signed, which is what AVX2 can convert and compare.
+LS_INLINE Ints threshold_of(Floats alpha) { return truncate(alpha * 4294967296.0f - 2147483648.0f); }
+
+// `sample` counts within the group.
+LS_INLINE Mask accepts(Uints drawn, int sample, Ints threshold) {
+  const unsigned shift = (unsigned(sample & 1) << 31) | (unsigned(sample & 2) << 29);
+  return Ints(drawn + shift) < threshold;
+}
+
+}  // namespace ls

@@ -1,0 +1,53 @@
+"""The stages that a device provides. Each works on one camera and writes into tensors that it is given.
+
+Tensors are contiguous, float32 unless they hold integers, and already checked.
+"""
+
+from typing import NamedTuple, Protocol
+
+from torch import Tensor
+
+# The columns of a footprint, as in kernels/fragment.h.
+FOOTPRINT_WIDTH = 8
+MEAN2D, CONIC, DEPTH = slice(0, 2), slice(2, 5), 5
+
+
+class Gaussians(NamedTuple):
+    means: Tensor  # [N,3]
+    quats: Tensor  # [N,4]
+    scales: Tensor  # [N,3]
+    opacities: Tensor  # [N]
+
+
+class Frustum(NamedTuple):
+    """What all the cameras of a call share. The names and their order are those of the kernels' `View`."""
+
+    width: int
+    height: int
+    near_plane: float
+    far_plane: float
+    radius_clip: float
+    eps2d: float
+
+
+class Screen(NamedTuple):
+    """What projection makes of a scene. The rows of Gaussians that are out of view are zero."""
+
+    footprints: Tensor  # [N,8]
+    radii: Tensor  # [N,2] int32, in pixels
+
+
+class Stages(Protocol):
+    def project(self, gaussians: Gaussians, viewmat: Tensor, K: Tensor, frustum: Frustum, out: Screen) -> None:
+        """Projects the Gaussians into one camera."""
+
+    def shade(self, means: Tensor, sh: Tensor, degree: int, viewmat: Tensor, radii: Tensor, rgb: Tensor) -> None:
+        """Turns `sh` [N,K,3] into `rgb` [N,3] for the Gaussians in view, and zero for the rest."""
+
+    def blend(
+        self, screen: Screen, rows: Tensor, spp: int, seed: int, image: Tensor, alphas: Tensor
+    ) -> None:
+        """Averages the winners' `rows` [N,D] into `image` [H,W,D], and the hits into `alphas` [H,W,1]."""
+
+    def find_winners(self, screen: Screen, seed: int, ids: Tensor) -> None:
+        """Writes each sample's winner, or -1, into `ids` [S,H,W]."""

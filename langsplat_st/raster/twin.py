@@ -1,0 +1,105 @@
+"""A slow twin of the kernels that reads like the papers: every Gaussian at every pixel, in plain torch.
+
+It is the tests' reference, for one camera and small scenes. Give it float64 for exact answers.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+MIN_ALPHA, MAX_ALPHA = 1 / 255, 0.99
+_WORD = 0xFFFFFFFF
+
+
+class Projection(NamedTuple):
+    means2d: Tensor  # [N,2], pixels
+    covariances: Tensor  # [N,2,2]
+    depths: Tensor  # [N]
+
+
+def rotations(quats: Tensor) -> Tensor:
+    """[N,3,3] from wxyz quaternions, by R = I + 2 w [v]x + 2 [v]x^2."""
+    w, x, y, z = (quats / quats.norm(dim=1, keepdim=True)).T
+    zero = torch.zeros_like(w)
+    skew = torch.stack([zero, -z, y, z, zero, -x, -y, x, zero], dim=1).view(-1, 3, 3)
+    return torch.eye(3).to(quats) + 2 * w[:, None, None] * skew + 2 * skew @ skew
+
+
+def project(
+    means: Tensor, quats: Tensor, scales: Tensor, viewmat: Tensor, K: Tensor, width: int, height: int, eps2d: float = 0.3
+) -> Projection:
+    in_camera = means @ viewmat[:3, :3].T + viewmat[:3, 3]
+    depths = in_camera[:, 2]
+    focal, principal, size = K.diagonal()[:2], K[:2, 2], K.new_tensor([width, height])
+    tangents = in_camera[:, :2] / depths[:, None]
+    margin = 0.3 * (size / 2) / focal
+    held = tangents.clamp(-principal / focal - margin, (size - principal) / focal + margin)
+    jacobians = torch.cat([torch.eye(2).to(means).expand(len(means), 2, 2), -held[:, :, None]], dim=2)
+    jacobians = jacobians * (focal / depths[:, None])[:, :, None]
+    axes = jacobians @ viewmat[:3, :3] @ (rotations(quats) * scales[:, None])
+    return Projection(tangents * focal + principal, axes @ axes.mT + eps2d * torch.eye(2).to(means), depths)
+
+
+def shade(sh: Tensor, degree: int, means: Tensor, viewmat: Tensor) -> Tensor:
+    """Colours [N,3], from the recurrence for associated Legendre functions."""
+    x, y, z = torch.nn.functional.normalize(means - viewmat.inverse()[:3, 3]).T
+    colors = torch.full_like(means, 0.5)
+    cosine, sine = torch.ones_like(x), torch.zeros_like(x)  # (x + iy)^m
+    for m in range(degree + 1):
+        previous, legendre = torch.zeros_like(z), torch.full_like(z, (-1) ** m * math.prod(range(1, 2 * m, 2)))
+        for n in range(m, degree + 1):
+            norm = math.sqrt((2 * n + 1) / (4 * math.pi) * math.factorial(n - m) / math.factorial(n + m))
+            for order, wave in ((m, math.sqrt(2) * cosine), (-m, math.sqrt(2) * sine)) if m else ((0, cosine),):
+                colors = colors + (norm * legendre * wave)[:, None] * sh[:, n * (n + 1) + order]
+            previous, legendre = legendre, ((2 * n + 1) * z * legendre - (n + m) * previous) / (n - m + 1)
+        cosine, sine = x * cosine - y * sine, x * sine + y * cosine
+    return colors.clamp(min=0)
+
+
+def alphas(projection: Projection, opacities: Tensor, width: int, height: int, near_plane: float = 0.01) -> Tensor:
+    """The opacity of every fragment, [N,H,W]."""
+    centres = torch.stack(torch.meshgrid(torch.arange(width), torch.arange(height), indexing="xy"), dim=-1) + 0.5
+    offsets = centres.to(opacities) - projection.means2d[:, None, None]
+    distances = torch.einsum("nhwi,nij,nhwj->nhw", offsets, projection.covariances.inverse(), offsets)
+    alpha = (opacities[:, None, None] * torch.exp(-distances / 2)).clamp(max=MAX_ALPHA)
+    return torch.where((alpha >= MIN_ALPHA) & (projection.depths >= near_plane)[:, None, None], alpha, 0)
+
+
+def weights(alpha: Tensor, depths: Tensor) -> Tensor:
+    """Blending weights [N,H,W]: alpha times the light that gets through all nearer fragments."""
+    order = depths.argsort(stable=True)
+    through = torch.cat([torch.ones_like(alpha[:1]), 1 - alpha[order][:-1]]).cumprod(0)
+    return alpha * through[order.argsort()]
+
+
+def _scramble(x: Tensor) -> Tensor:
+    x = x & _WORD
+    x = (x ^ (x >> 16)) * 0x85EBCA6B & _WORD
+    x = (x ^ (x >> 13)) * 0xC2B2AE35 & _WORD
+    return x ^ (x >> 16)
+
+
+def uniforms(count: int, width: int, height: int, seed: int, sample: int) -> Tensor:
+    """The number in [0, 1) that each fragment draws for one sample, [N,H,W], as in kernels/random.h."""
+    first = _scramble(torch.tensor((seed & _WORD) + 0x9E3779B9))
+    gaussian_salt = _scramble(_scramble(first ^ (seed >> 32)) + sample // 4)
+    pixel_salt = _scramble(first + gaussian_salt)
+    pixels = _scramble((torch.arange(height)[:, None] << 16 | torch.arange(width)) ^ pixel_salt)
+    gaussians = _scramble(_scramble(torch.arange(count) + gaussian_salt) + pixel_salt)
+    mixed = (pixels ^ gaussians[:, None, None]) * 0x85EBCA6B & _WORD
+    drawn = (mixed ^ (mixed >> 15)) * 0xC2B2AE35 & _WORD
+    # The half is there because the kernels read a draw as signed.
+    return (drawn.double() / 2**32 + 0.5 + (0, 0.5, 0.25, 0.75)[sample % 4]) % 1
+
+
+def winners(alpha: Tensor, depths: Tensor, spp: int, seed: int) -> Tensor:
+    """The nearest accepted Gaussian of each sample, the lower id on a tie, or -1: [S,H,W]."""
+    count, height, width = alpha.shape
+    ids = []
+    for sample in range(spp):
+        accepted = uniforms(count, width, height, seed, sample).to(alpha.device) < alpha
+        nearest = torch.where(accepted, depths[:, None, None], torch.inf).argmin(0)
+        ids.append(torch.where(accepted.any(0), nearest, -1))
+    return torch.stack(ids).int()
