@@ -1,5 +1,6 @@
 """Splat PLY as the 3DGS trainer writes it: one vertex a Gaussian, stored before activation."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from langsplat_st.formats import compressed_ply
 from langsplat_st.formats.ply_columns import columns, higher_harmonics, numbered
 from langsplat_st.geometry import Splats
 
+_STANDARD = re.compile(r"[xyz]|opacity|scale_[0-2]|rot_[0-3]|f_dc_[0-2]|f_rest_\d+")
 _LOGIT_LIMIT = 20.0  # float32 cannot tell its sigmoid from 1
 _LOG_SCALE_LIMIT = 80.0  # within float32's range
 
@@ -20,7 +22,9 @@ def read(path: Path) -> Splats:
     try:
         if "vertex" not in data:
             raise InputError("it has no `vertex` element")
-        return compressed_ply.unpack(data) if "packed_position" in data["vertex"] else _activate(data["vertex"])
+        return (
+            compressed_ply.unpack(data) if "packed_position" in data["vertex"] else _activate(data["vertex"])
+        )
     except InputError as error:
         raise InputError(f"{path}: not a Gaussian splat PLY: {error}.") from error
 
@@ -30,7 +34,9 @@ def _parse(path: Path) -> PlyData:
         return PlyData.read(str(path))
     except PlyElementParseError as error:
         cut_off = "end-of-" in error.message
-        cause = "the file is cut off: it holds less than its header lists" if cut_off else "the file is damaged"
+        cause = (
+            "the file is cut off: it holds less than its header lists" if cut_off else "the file is damaged"
+        )
         raise InputError(f"{path}: {cause} ({error}).") from error
     except (PlyParseError, ValueError, OverflowError) as error:
         raise InputError(f"{path}: not a PLY file, or its header is cut off or damaged ({error}).") from error
@@ -47,6 +53,11 @@ def _activate(vertex: PlyElement) -> Splats:
         scales=columns(vertex, numbered("scale", 3)).exp(),
         opacities=columns(vertex, ["opacity"])[:, 0].sigmoid(),
         sh=torch.cat([columns(vertex, numbered("f_dc", 3))[:, None], higher_harmonics(vertex)], dim=1),
+        extras={
+            name: values.astype(values.dtype.newbyteorder("="))
+            for name in vertex.data.dtype.names
+            if not _STANDARD.fullmatch(name) and (values := np.asarray(vertex[name])).dtype != object
+        },
     )
 
 
@@ -64,5 +75,6 @@ def write(splats: Splats, path: Path) -> None:
         splats.quats,
     ]
     table = torch.cat(parts, dim=1).detach().cpu().float().numpy()
-    rows = table.view(np.dtype([(name, "f4") for name in names]))[:, 0]
+    properties = dict(zip(names, table.T, strict=True)) | splats.extras
+    rows = np.rec.fromarrays(list(properties.values()), names=list(properties))
     PlyData([PlyElement.describe(rows, "vertex")], byte_order="<").write(str(path))

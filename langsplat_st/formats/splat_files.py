@@ -13,7 +13,9 @@ def load_splats(path: str | PathLike[str]) -> Splats:
     """Reads a splat PLY, plain or compressed, into activated CPU tensors. Rows keep the file's order."""
     path = Path(path)
     if not path.is_file():
-        raise InputError(f"{path}: {'this is a folder, not a splat file' if path.is_dir() else 'no such file'}.")
+        raise InputError(
+            f"{path}: {'this is a folder, not a splat file' if path.is_dir() else 'no such file'}."
+        )
     _require_ply(path)
     return ply.read(path)
 

@@ -1,30 +1,70 @@
-"""A pinhole camera."""
+"""A camera: its pose, its pinhole model and the lens that took its photo."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
 
+from langsplat_st.geometry.lens import Lens
+
 
 @dataclass(frozen=True, eq=False)
 class Camera:
-    """x points right, y down and z forward. Pixel (i, j) has its centre at (i + 0.5, j + 0.5)."""
+    """x points right, y down and z forward. Pixel (i, j) has its centre at (i + 0.5, j + 0.5).
+
+    Renders are always those of the pinhole. `lens` only relates them to the camera's photo.
+    """
 
     viewmat: Tensor  # [4,4] float32, camera from world
     K: Tensor  # [3,3] float32, in pixels
     width: int
     height: int
+    lens: Lens = field(default_factory=Lens)
+
+    @property
+    def position(self) -> Tensor:
+        """[3], in the world frame."""
+        return self.viewmat.inverse()[:3, 3]
 
     def resized(self, width: int, height: int) -> "Camera":
         """The same field of view on another grid of pixels."""
         stretch = self.K.new_tensor([[width / self.width], [height / self.height], [1.0]])
-        return Camera(self.viewmat, self.K * stretch, width, height)
+        return replace(self, K=self.K * stretch, width=width, height=height)
 
     def reduced(self, longest_side: int) -> "Camera":
         """The same view with no side longer than this. A smaller camera keeps its size."""
         factor = min(1.0, longest_side / max(self.width, self.height))
         return self.resized(max(1, round(self.width * factor)), max(1, round(self.height * factor)))
 
+    def turned(self) -> "Camera":
+        """The camera whose picture is this one's, turned a quarter clockwise."""
+        turn = self.viewmat.new_tensor([[0, -1, 0, 0], [1, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
+        (fx, _, cx), (_, fy, cy), _ = self.K.tolist()
+        lens = replace(self.lens, tangential=(-self.lens.tangential[1], self.lens.tangential[0]))
+        return Camera(
+            turn @ self.viewmat, intrinsics(fy, fx, self.height - cy, cx), self.height, self.width, lens
+        )
+
+    def pixel_centres(self) -> Tensor:
+        """[H,W,2], as (x, y)."""
+        return (
+            torch.stack(
+                torch.meshgrid(torch.arange(self.width), torch.arange(self.height), indexing="xy"), -1
+            )
+            + 0.5
+        )
+
+    def in_photo(self, points: Tensor) -> Tensor:
+        """Where points [...,2] of a render lie in the camera's photo."""
+        if not self.lens.bends:
+            return points
+        focal, principal = self.K.diagonal()[:2], self.K[:2, 2]
+        return self.lens.distort((points - principal) / focal) * focal + principal
+
     def arguments(self, device: torch.device) -> tuple[Tensor, Tensor, int, int]:
         """`viewmats`, `Ks`, `width` and `height`, for rendering this camera alone."""
         return self.viewmat[None].to(device), self.K[None].to(device), self.width, self.height
+
+
+def intrinsics(fx: float, fy: float, cx: float, cy: float) -> Tensor:
+    return torch.tensor([[fx, 0, cx], [0, fy, cy], [0, 0, 1]], dtype=torch.float32)

@@ -1,8 +1,9 @@
 """A set of 3D Gaussians."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -23,6 +24,7 @@ class Splats:
     scales: Tensor  # [N,3], standard deviations
     opacities: Tensor  # [N]
     sh: Tensor  # [N,K,3], with K = (degree + 1)^2
+    extras: dict[str, np.ndarray] = field(default_factory=dict)  # a file's other properties, [N] each
 
     def __len__(self) -> int:
         return len(self.means)
@@ -37,4 +39,5 @@ class Splats:
         return self.means, self.quats, self.scales, self.opacities
 
     def to(self, device: torch.device | str) -> "Splats":
-        return Splats(*(tensor.to(device) for tensor in (*self.geometry, self.sh)))
+        means, quats, scales, opacities = (tensor.to(device) for tensor in self.geometry)
+        return Splats(means, quats, scales, opacities, self.sh.to(device), self.extras)

@@ -7,7 +7,16 @@ from torch import Tensor
 
 from langsplat_st.raster import checks, cpu, gsplat_sorted, nvrtc
 from langsplat_st.raster.cuda import CudaStages
-from langsplat_st.raster.stages import CONIC, DEPTH, FOOTPRINT_WIDTH, MEAN2D, Frustum, Gaussians, Screen, Stages
+from langsplat_st.raster.stages import (
+    CONIC,
+    DEPTH,
+    FOOTPRINT_WIDTH,
+    MEAN2D,
+    Frustum,
+    Gaussians,
+    Screen,
+    Stages,
+)
 
 
 def rasterization(
@@ -78,7 +87,9 @@ def rasterization(
 
     if sampling is None and device.type == "cuda":
         options = {"sh_degree": sh_degree, "render_mode": render_mode, "packed": packed, **gsplat_options}
-        image, alphas, meta = gsplat_sorted.load()(*gaussians, colors, viewmats, Ks, **frustum._asdict(), **options)
+        image, alphas, meta = gsplat_sorted.load()(
+            *gaussians, colors, viewmats, Ks, **frustum._asdict(), **options
+        )
     else:
         stages = stages_for(device)
         screens = _project(stages, gaussians, viewmats, Ks, frustum)

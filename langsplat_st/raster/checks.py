@@ -35,7 +35,9 @@ def gsplat_options(options: dict[str, Any]) -> None:
             raise InputError(f"The option `{name}` is not supported.")
         default = _GSPLAT_DEFAULTS[name]
         if type(value) is not type(default) or value != default:
-            raise InputError(f"gsplat's option `{name}` is not supported, except as its default, {default!r}.")
+            raise InputError(
+                f"gsplat's option `{name}` is not supported, except as its default, {default!r}."
+            )
 
 
 def one_of(name: str, value: str, choices: tuple[str, ...]) -> None:
@@ -100,7 +102,12 @@ def colors(value: Tensor, sh_degree: int | None, cameras: int, means: Tensor) ->
 
 
 def frustum(width: int, height: int, near: float, far: float, radius_clip: float, eps2d: float) -> Frustum:
-    for name, value in (("near_plane", near), ("far_plane", far), ("radius_clip", radius_clip), ("eps2d", eps2d)):
+    for name, value in (
+        ("near_plane", near),
+        ("far_plane", far),
+        ("radius_clip", radius_clip),
+        ("eps2d", eps2d),
+    ):
         if not value >= 0:
             raise InputError(f"`{name}` must be zero or more, not {value!r}.")
     size = integer("width", width, 1, MAX_SIDE), integer("height", height, 1, MAX_SIDE)

@@ -29,10 +29,14 @@ def _run(name: str, *arguments: Tensor | float) -> None:
 
 
 class CpuStages:
-    def project(self, gaussians: Gaussians, viewmat: Tensor, K: Tensor, frustum: Frustum, out: Screen) -> None:
+    def project(
+        self, gaussians: Gaussians, viewmat: Tensor, K: Tensor, frustum: Frustum, out: Screen
+    ) -> None:
         _run("project", *gaussians, viewmat, K, *frustum, *out)
 
-    def shade(self, means: Tensor, sh: Tensor, degree: int, viewmat: Tensor, radii: Tensor, rgb: Tensor) -> None:
+    def shade(
+        self, means: Tensor, sh: Tensor, degree: int, viewmat: Tensor, radii: Tensor, rgb: Tensor
+    ) -> None:
         _run("shade", means, sh, degree, viewmat, radii, rgb)
 
     def blend(self, screen: Screen, rows: Tensor, spp: int, seed: int, image: Tensor, alphas: Tensor) -> None:

@@ -42,7 +42,9 @@ def compile_kernels(architecture: int) -> bytes:
     """The kernels as a cubin for a compute capability, such as 86. Needs no GPU."""
     nvrtc = _bindings("nvrtc")
     headers, names = [_source(name) for name in _HEADERS], [name.encode() for name in _HEADERS]
-    program = _value(nvrtc.nvrtcCreateProgram(_source("cuda/kernels.cu"), b"kernels.cu", len(names), headers, names))
+    program = _value(
+        nvrtc.nvrtcCreateProgram(_source("cuda/kernels.cu"), b"kernels.cu", len(names), headers, names)
+    )
     try:
         options = [b"--std=c++17", f"--gpu-architecture=sm_{architecture}".encode()]
         if nvrtc.nvrtcCompileProgram(program, len(options), options)[0] != 0:
@@ -85,7 +87,9 @@ def launcher(device_index: int) -> Launcher:
         return in_context(driver.cuModuleGetFunction, module, name.encode())
 
     def launch(name: str, threads: int, parameters: Sequence[Parameter]) -> None:
-        blocks = min(-(-threads // BLOCK_THREADS), _BLOCKS_PER_MULTIPROCESSOR * properties.multi_processor_count)
+        blocks = min(
+            -(-threads // BLOCK_THREADS), _BLOCKS_PER_MULTIPROCESSOR * properties.multi_processor_count
+        )
         stream = driver.CUstream(torch.cuda.current_stream(device_index).cuda_stream)
         addresses = parameter_addresses(parameters)
         shape = (blocks, 1, 1, BLOCK_THREADS, 1, 1)

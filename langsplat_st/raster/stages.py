@@ -38,15 +38,17 @@ class Screen(NamedTuple):
 
 
 class Stages(Protocol):
-    def project(self, gaussians: Gaussians, viewmat: Tensor, K: Tensor, frustum: Frustum, out: Screen) -> None:
+    def project(
+        self, gaussians: Gaussians, viewmat: Tensor, K: Tensor, frustum: Frustum, out: Screen
+    ) -> None:
         """Projects the Gaussians into one camera."""
 
-    def shade(self, means: Tensor, sh: Tensor, degree: int, viewmat: Tensor, radii: Tensor, rgb: Tensor) -> None:
+    def shade(
+        self, means: Tensor, sh: Tensor, degree: int, viewmat: Tensor, radii: Tensor, rgb: Tensor
+    ) -> None:
         """Turns `sh` [N,K,3] into `rgb` [N,3] for the Gaussians in view, and zero for the rest."""
 
-    def blend(
-        self, screen: Screen, rows: Tensor, spp: int, seed: int, image: Tensor, alphas: Tensor
-    ) -> None:
+    def blend(self, screen: Screen, rows: Tensor, spp: int, seed: int, image: Tensor, alphas: Tensor) -> None:
         """Averages the winners' `rows` [N,D] into `image` [H,W,D], and the hits into `alphas` [H,W,1]."""
 
     def find_winners(self, screen: Screen, seed: int, ids: Tensor) -> None:

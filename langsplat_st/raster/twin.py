@@ -28,7 +28,14 @@ def rotations(quats: Tensor) -> Tensor:
 
 
 def project(
-    means: Tensor, quats: Tensor, scales: Tensor, viewmat: Tensor, K: Tensor, width: int, height: int, eps2d: float = 0.3
+    means: Tensor,
+    quats: Tensor,
+    scales: Tensor,
+    viewmat: Tensor,
+    K: Tensor,
+    width: int,
+    height: int,
+    eps2d: float = 0.3,
 ) -> Projection:
     in_camera = means @ viewmat[:3, :3].T + viewmat[:3, 3]
     depths = in_camera[:, 2]
@@ -48,19 +55,28 @@ def shade(sh: Tensor, degree: int, means: Tensor, viewmat: Tensor) -> Tensor:
     colors = torch.full_like(means, 0.5)
     cosine, sine = torch.ones_like(x), torch.zeros_like(x)  # (x + iy)^m
     for m in range(degree + 1):
-        previous, legendre = torch.zeros_like(z), torch.full_like(z, (-1) ** m * math.prod(range(1, 2 * m, 2)))
+        previous, legendre = (
+            torch.zeros_like(z),
+            torch.full_like(z, (-1) ** m * math.prod(range(1, 2 * m, 2))),
+        )
         for n in range(m, degree + 1):
             norm = math.sqrt((2 * n + 1) / (4 * math.pi) * math.factorial(n - m) / math.factorial(n + m))
-            for order, wave in ((m, math.sqrt(2) * cosine), (-m, math.sqrt(2) * sine)) if m else ((0, cosine),):
+            for order, wave in (
+                ((m, math.sqrt(2) * cosine), (-m, math.sqrt(2) * sine)) if m else ((0, cosine),)
+            ):
                 colors = colors + (norm * legendre * wave)[:, None] * sh[:, n * (n + 1) + order]
             previous, legendre = legendre, ((2 * n + 1) * z * legendre - (n + m) * previous) / (n - m + 1)
         cosine, sine = x * cosine - y * sine, x * sine + y * cosine
     return colors.clamp(min=0)
 
 
-def alphas(projection: Projection, opacities: Tensor, width: int, height: int, near_plane: float = 0.01) -> Tensor:
+def alphas(
+    projection: Projection, opacities: Tensor, width: int, height: int, near_plane: float = 0.01
+) -> Tensor:
     """The opacity of every fragment, [N,H,W]."""
-    centres = torch.stack(torch.meshgrid(torch.arange(width), torch.arange(height), indexing="xy"), dim=-1) + 0.5
+    centres = (
+        torch.stack(torch.meshgrid(torch.arange(width), torch.arange(height), indexing="xy"), dim=-1) + 0.5
+    )
     offsets = centres.to(opacities) - projection.means2d[:, None, None]
     distances = torch.einsum("nhwi,nij,nhwj->nhw", offsets, projection.covariances.inverse(), offsets)
     alpha = (opacities[:, None, None] * torch.exp(-distances / 2)).clamp(max=MAX_ALPHA)

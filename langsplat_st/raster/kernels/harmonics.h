@@ -54,7 +54,8 @@ LS_INLINE void shade(int degree, const float* coefficients, const float* mean, c
     for (int j = 0; j < 3; ++j) ray[j] += p * column[j];
     determinant += r[0] * column[0];
   }
-  const float unit = (determinant < 0.0f ? -1.0f : 1.0f) / root(ray[0] * ray[0] + ray[1] * ray[1] + ray[2] * ray[2]);
+  const float unit =
+      (determinant < 0.0f ? -1.0f : 1.0f) / root(ray[0] * ray[0] + ray[1] * ray[1] + ray[2] * ray[2]);
 
   float basis[kMaxHarmonics], sum[3] = {0.5f, 0.5f, 0.5f};
   harmonics(degree, ray[0] * unit, ray[1] * unit, ray[2] * unit, basis);

@@ -66,7 +66,8 @@ LS_INLINE Mask project(const View& view, const Floats (&position)[3], const Floa
   if (!any(seen)) return seen;
 
   const Floats inverse_depth = 1.0f / depth;
-  const ScreenAxis u = screen_axis(view, 0, mean, inverse_depth), v = screen_axis(view, 1, mean, inverse_depth);
+  const ScreenAxis u = screen_axis(view, 0, mean, inverse_depth),
+                   v = screen_axis(view, 1, mean, inverse_depth);
   const Floats log2_opacity = logarithm2(opacity);
   const Floats reach = (2.0f / kLog2e) * (log2_opacity - kLog2MinAlpha);  // squared, in standard deviations
 
@@ -93,8 +94,8 @@ LS_INLINE Mask project(const View& view, const Floats (&position)[3], const Floa
       dot(area, area * y_precision) + view.eps2d * (var_x + var_y - view.eps2d) * y_precision;
   const Floats a = 1.0f / row_variance, slope = dot(mu, mv) * y_precision;
 
-  out.footprint = {u.centre, v.centre, a, -a * slope, a * slope * slope + y_precision, depth, y_precision,
-                   log2_opacity};
+  out.footprint = {u.centre, v.centre,    a,           -a * slope, a * slope * slope + y_precision,
+                   depth,    y_precision, log2_opacity};
   out.radius_x = round_up(lesser(root(reach * var_x), broadcast(kMaxRadius)));
   out.radius_y = round_up(lesser(root(reach * var_y), broadcast(kMaxRadius)));
   return seen & (row_variance + var_x + var_y < kLargestFloat) & (out.footprint.c < kLargestFloat) &

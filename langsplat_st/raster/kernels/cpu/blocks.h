@@ -15,8 +15,12 @@ constexpr int kTileSide = kBlockSide * kBlocksAcross;
 using Blocks = std::uint64_t;  // bit 8 * row + column
 
 // The blocks in columns [first, last] of every row, and those in rows [first, last].
-LS_INLINE Blocks block_columns(int first, int last) { return ((2u << last) - (1u << first)) * 0x0101010101010101u; }
-LS_INLINE Blocks block_rows(int first, int last) { return (~Blocks{0} << 8 * first) & (~Blocks{0} >> 8 * (7 - last)); }
+LS_INLINE Blocks block_columns(int first, int last) {
+  return ((2u << last) - (1u << first)) * 0x0101010101010101u;
+}
+LS_INLINE Blocks block_rows(int first, int last) {
+  return (~Blocks{0} << 8 * first) & (~Blocks{0} >> 8 * (7 - last));
+}
 
 template <class Visit>
 LS_INLINE void for_blocks(Blocks blocks, const Visit& visit) {
@@ -39,7 +43,9 @@ struct Tile {
   LS_INLINE Ints ys(int block, int vector) const {
     return y + block / kBlocksAcross * kBlockSide + ((vector * kLanes + lane_index()) >> 2);
   }
-  LS_INLINE Mask in_image(int block, int vector) const { return (xs(block) < width) & (ys(block, vector) < height); }
+  LS_INLINE Mask in_image(int block, int vector) const {
+    return (xs(block) < width) & (ys(block, vector) < height);
+  }
 
   LS_INLINE Blocks blocks_in_image() const {
     return block_columns(0, (std::min(width - x, kTileSide) - 1) / kBlockSide) &
@@ -83,7 +89,8 @@ class Stamp {
     const float widest = f.slope * root(reach / (f.down * (f.slope * f.slope + f.down * row_scale)));
     Blocks covered = 0;
     for (int first_row = 0; first_row < kBlocksAcross; first_row += kLanes) {
-      const Floats top = dy_ + to_floats((first_row + lane_index()) * kBlockSide), bottom = top + (kBlockSide - 1.0f);
+      const Floats top = dy_ + to_floats((first_row + lane_index()) * kBlockSide),
+                   bottom = top + (kBlockSide - 1.0f);
       const auto nearest = [&](float dy) { return lesser(greater(broadcast(dy), top), bottom); };
       const auto room = [&](Floats dy) { return reach - f.down * dy * dy; };
       const auto edge = [&](float side) {

@@ -31,7 +31,8 @@ void project_lanes(const Gaussians& gaussians, long first, const View& view, Foo
 }
 
 // Projects the Gaussians from `first` on, which are fewer than kLanes, through padded copies.
-void project_rest(const Gaussians& gaussians, long first, const View& view, Footprint* footprints, int* radii) {
+void project_rest(const Gaussians& gaussians, long first, const View& view, Footprint* footprints,
+                  int* radii) {
   const long count = gaussians.count - first;
   float means[3 * kLanes] = {}, quats[4 * kLanes] = {}, scales[3 * kLanes] = {}, opacities[kLanes] = {};
   std::copy_n(gaussians.means + 3 * first, 3 * count, means);
@@ -47,10 +48,12 @@ void project_rest(const Gaussians& gaussians, long first, const View& view, Foot
 
 }  // namespace
 
-void project_all(const Gaussians& gaussians, const View& view, Footprint* footprints, int* radii, int threads) {
+void project_all(const Gaussians& gaussians, const View& view, Footprint* footprints, int* radii,
+                 int threads) {
   const long whole = gaussians.count / kLanes * kLanes;
   for_runs(whole, kRun, threads, [&](int, long begin, long end) {
-    for (long i = begin; i < end; i += kLanes) project_lanes(gaussians, i, view, footprints + i, radii + 2 * i);
+    for (long i = begin; i < end; i += kLanes)
+      project_lanes(gaussians, i, view, footprints + i, radii + 2 * i);
   });
   project_rest(gaussians, whole, view, footprints + whole, radii + 2 * whole);
 }

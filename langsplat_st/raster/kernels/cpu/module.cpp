@@ -22,10 +22,11 @@ ls::Screen screen_of(const Footprints& footprints, const Radii& radii, size_t wi
           int(width), int(height)};
 }
 
-void project(Array<const float, -1, 3> means, Array<const float, -1, 4> quats, Array<const float, -1, 3> scales,
-             Array<const float, -1> opacities, Array<const float, 4, 4> viewmat, Array<const float, 3, 3> K,
-             int width, int height, float near_plane, float far_plane, float radius_clip, float eps2d,
-             Footprints footprints, Radii radii, int threads) {
+void project(Array<const float, -1, 3> means, Array<const float, -1, 4> quats,
+             Array<const float, -1, 3> scales, Array<const float, -1> opacities,
+             Array<const float, 4, 4> viewmat, Array<const float, 3, 3> K, int width, int height,
+             float near_plane, float far_plane, float radius_clip, float eps2d, Footprints footprints,
+             Radii radii, int threads) {
   const nb::gil_scoped_release unlocked;
   ls::project_all({long(means.shape(0)), means.data(), quats.data(), scales.data(), opacities.data()},
                   {viewmat.data(), K.data(), width, height, near_plane, far_plane, radius_clip, eps2d},
@@ -55,8 +56,8 @@ void blend_stochastic(Footprints footprints, Radii radii, Rows rows, int spp, un
 void find_winners(Footprints footprints, Radii radii, unsigned long long seed, Array<int, -1, -1, -1> ids,
                   int threads) {
   const nb::gil_scoped_release unlocked;
-  ls::find_winners(screen_of(footprints, radii, ids.shape(2), ids.shape(1)), ids.data(), int(ids.shape(0)), seed,
-                   threads);
+  ls::find_winners(screen_of(footprints, radii, ids.shape(2), ids.shape(1)), ids.data(), int(ids.shape(0)),
+                   seed, threads);
 }
 
 bool processor_has_avx2() {

@@ -25,9 +25,8 @@ void share_jobs(int jobs, int threads, const MakeWorker& make_worker) {
 // Calls body(run, begin, end) for consecutive runs of `length` items that together cover [0, count).
 template <class Body>
 void for_runs(long count, long length, int threads, const Body& body) {
-  share_jobs(int((count + length - 1) / length), threads, [&] {
-    return [&](int run) { body(run, run * length, std::min(count, (run + 1) * length)); };
-  });
+  share_jobs(int((count + length - 1) / length), threads,
+             [&] { return [&](int run) { body(run, run * length, std::min(count, (run + 1) * length)); }; });
 }
 
 }  // namespace ls

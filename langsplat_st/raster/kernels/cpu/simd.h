@@ -31,7 +31,9 @@ LS_INLINE Floats broadcast(float x) { return x - Floats{}; }
 LS_INLINE Ints truncate(Floats x) { return __builtin_convertvector(x, Ints); }
 LS_INLINE Floats to_floats(Ints x) { return __builtin_convertvector(x, Floats); }
 LS_INLINE Ints select(Mask mask, Ints yes, Ints no) { return (yes & mask) | (no & ~mask); }
-LS_INLINE Floats select(Mask mask, Floats yes, Floats no) { return Floats(select(mask, Ints(yes), Ints(no))); }
+LS_INLINE Floats select(Mask mask, Floats yes, Floats no) {
+  return Floats(select(mask, Ints(yes), Ints(no)));
+}
 LS_INLINE float root(float x) { return __builtin_sqrtf(x); }
 
 // lesser and greater return their second argument if the first is NaN.
@@ -97,7 +99,9 @@ LS_INLINE Floats round_up(Floats x) {
 LS_INLINE Floats pow2(Floats x) {
   constexpr float kRounder = 12582912.0f;  // adding 1.5 * 2^23 leaves round(x) in the low bits
   const Floats shifted = x + kRounder, f = x - (shifted - kRounder);
-  const Floats fraction = 1.0f + f * (0.693146978f + f * (0.240222421f + f * (0.0555073375f + f * (0.00967151305f + f * 0.00132647273f))));
+  const Floats fraction =
+      1.0f + f * (0.693146978f +
+                  f * (0.240222421f + f * (0.0555073375f + f * (0.00967151305f + f * 0.00132647273f))));
   return Floats(Uints(fraction) + (Uints(shifted) << 23));
 }
 

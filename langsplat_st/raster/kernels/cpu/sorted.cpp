@@ -172,7 +172,8 @@ void blend_tile(const Screen& screen, const Canvas& canvas, const Tile tile, Sla
 
   for_blocks(tile.blocks_in_image(), [&](int block) {
     sums.finish(tile, block);
-    tile.for_pixels(block, [&](int local, long pixel) { canvas.alphas[pixel] = 1.0f - transmittance[block].at(local); });
+    tile.for_pixels(
+        block, [&](int local, long pixel) { canvas.alphas[pixel] = 1.0f - transmittance[block].at(local); });
   });
 }
 

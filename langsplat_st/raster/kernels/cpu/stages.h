@@ -27,7 +27,8 @@ struct Canvas {
   float* alphas;      // [H,W]
 };
 
-void project_all(const Gaussians& gaussians, const View& view, Footprint* footprints, int* radii, int threads);
+void project_all(const Gaussians& gaussians, const View& view, Footprint* footprints, int* radii,
+                 int threads);
 
 // `sh` is [N,coefficients,3] and `rgb` is [N,3]. Gaussians out of view are black.
 void shade_all(long count, const float* means, const float* sh, long coefficients, int degree,

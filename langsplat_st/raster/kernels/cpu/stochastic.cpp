@@ -28,7 +28,9 @@ class Contest {
     }
   }
 
-  LS_INLINE int winner(int sample, int block, int pixel) const { return samples_[block][sample].ids.at(pixel); }
+  LS_INLINE int winner(int sample, int block, int pixel) const {
+    return samples_[block][sample].ids.at(pixel);
+  }
 
  private:
   struct Sample {
@@ -43,7 +45,8 @@ class Contest {
         keys_[block].vectors[v] = pixel_key(salt, Uints(tile.xs(block)), Uints(tile.ys(block, v)));
         for (int s = 0; s < kSamples; ++s) {
           // Pixels outside the image start as won, so that they keep no block open.
-          samples_[block][s].depths.vectors[v] = select(tile.in_image(block, v), broadcast(kEmpty), broadcast(0.0f));
+          samples_[block][s].depths.vectors[v] =
+              select(tile.in_image(block, v), broadcast(kEmpty), broadcast(0.0f));
           samples_[block][s].ids.vectors[v] = Ints{} - 1;
         }
       }
@@ -108,32 +111,36 @@ void for_contests(const Screen& screen, int spp, unsigned long long seed, int th
 template <int kChannels>
 void gather(const Screen& screen, const Canvas canvas, int spp, unsigned long long seed, int threads) {
   const std::vector<float> zeros(canvas.channels);
-  for_contests(screen, spp, seed, threads, [&](const Tile& tile, const Contest& contest, int first, int samples) {
-    const long channels = kChannels ? kChannels : canvas.channels;
-    const bool last = first + samples == spp;
-    const float scale = last ? 1.0f / float(spp) : 1.0f;
-    for_blocks(tile.blocks_in_image(), [&](int block) {
-      tile.for_pixels(block, [&](int local, long pixel) {
-        const float* rows[kGroup];
-        float hits = first > 0 ? canvas.alphas[pixel] : 0.0f;
-        for (int s = 0; s < kGroup; ++s) {
-          const int id = s < samples ? contest.winner(s, block, local) : -1;
-          rows[s] = id < 0 ? zeros.data() : canvas.rows + id * channels;
-          hits += id >= 0;
-        }
-        canvas.alphas[pixel] = last ? hits / float(spp) : hits;
-        float* const out = canvas.image + pixel * channels;
-        if (spp == 1) return void(std::memcpy(out, rows[0], channels * sizeof(float)));
-        const float* const before = first > 0 ? out : zeros.data();
-        const auto total = [&](auto read, long c) {
-          return (read(before + c) + ((read(rows[0] + c) + read(rows[1] + c)) + (read(rows[2] + c) + read(rows[3] + c)))) * scale;
-        };
-        long c = 0;
-        for (; c + kLanes <= channels; c += kLanes) store(out + c, total([](const float* p) { return load(p); }, c));
-        for (; c < channels; ++c) out[c] = total([](const float* p) { return *p; }, c);
+  for_contests(
+      screen, spp, seed, threads, [&](const Tile& tile, const Contest& contest, int first, int samples) {
+        const long channels = kChannels ? kChannels : canvas.channels;
+        const bool last = first + samples == spp;
+        const float scale = last ? 1.0f / float(spp) : 1.0f;
+        for_blocks(tile.blocks_in_image(), [&](int block) {
+          tile.for_pixels(block, [&](int local, long pixel) {
+            const float* rows[kGroup];
+            float hits = first > 0 ? canvas.alphas[pixel] : 0.0f;
+            for (int s = 0; s < kGroup; ++s) {
+              const int id = s < samples ? contest.winner(s, block, local) : -1;
+              rows[s] = id < 0 ? zeros.data() : canvas.rows + id * channels;
+              hits += id >= 0;
+            }
+            canvas.alphas[pixel] = last ? hits / float(spp) : hits;
+            float* const out = canvas.image + pixel * channels;
+            if (spp == 1) return void(std::memcpy(out, rows[0], channels * sizeof(float)));
+            const float* const before = first > 0 ? out : zeros.data();
+            const auto total = [&](auto read, long c) {
+              return (read(before + c) +
+                      ((read(rows[0] + c) + read(rows[1] + c)) + (read(rows[2] + c) + read(rows[3] + c)))) *
+                     scale;
+            };
+            long c = 0;
+            for (; c + kLanes <= channels; c += kLanes)
+              store(out + c, total([](const float* p) { return load(p); }, c));
+            for (; c < channels; ++c) out[c] = total([](const float* p) { return *p; }, c);
+          });
+        });
       });
-    });
-  });
 }
 
 }  // namespace
@@ -144,14 +151,16 @@ void blend_stochastic(const Screen& screen, const Canvas& canvas, int spp, unsig
 }
 
 void find_winners(const Screen& screen, int* ids, int spp, unsigned long long seed, int threads) {
-  for_contests(screen, spp, seed, threads, [&](const Tile& tile, const Contest& contest, int first, int samples) {
-    for (int s = 0; s < samples; ++s) {
-      int* const plane = ids + long(first + s) * screen.width * screen.height;
-      for_blocks(tile.blocks_in_image(), [&](int block) {
-        tile.for_pixels(block, [&](int local, long pixel) { plane[pixel] = contest.winner(s, block, local); });
+  for_contests(
+      screen, spp, seed, threads, [&](const Tile& tile, const Contest& contest, int first, int samples) {
+        for (int s = 0; s < samples; ++s) {
+          int* const plane = ids + long(first + s) * screen.width * screen.height;
+          for_blocks(tile.blocks_in_image(), [&](int block) {
+            tile.for_pixels(block,
+                            [&](int local, long pixel) { plane[pixel] = contest.winner(s, block, local); });
+          });
+        }
       });
-    }
-  });
 }
 
 }  // namespace ls

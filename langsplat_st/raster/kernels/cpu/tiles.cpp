@@ -37,7 +37,8 @@ void group_by_depth(const Candidate* begin, const Candidate* end, Slabs& slabs) 
     if (size > 0) slabs.ends.push_back(total);
   }
   if (long(slabs.candidates.size()) < total) slabs.candidates.resize(total);
-  for (const Candidate* c = begin; c != end; ++c) slabs.candidates[cursors[(depth_bits(*c) - nearest) >> shift]++] = *c;
+  for (const Candidate* c = begin; c != end; ++c)
+    slabs.candidates[cursors[(depth_bits(*c) - nearest) >> shift]++] = *c;
 }
 
 // Calls visit(tile, candidate) for Gaussians [begin, end) and the tiles in rows [first_row, end_row).
@@ -68,7 +69,8 @@ LS_INLINE void for_overlaps(const Screen screen, long begin, long end, int first
 }  // namespace
 
 void for_tiles(const Screen& screen, int threads, const std::function<TileWorker()>& make_worker) {
-  const int columns = (screen.width + kTileSide - 1) / kTileSide, rows = (screen.height + kTileSide - 1) / kTileSide;
+  const int columns = (screen.width + kTileSide - 1) / kTileSide,
+            rows = (screen.height + kTileSide - 1) / kTileSide;
   const long tiles = long(columns) * rows;
 
   // Each run of Gaussians has its own part of each tile's list, so lists are in order of id without locks.
@@ -96,7 +98,8 @@ void for_tiles(const Screen& screen, int threads, const std::function<TileWorker
     share_jobs((end_row - first_row) * columns, threads, [&] {
       return [&, worker = make_worker(), slabs = Slabs()](int job) mutable {
         const int tile = first_row * columns + job;
-        group_by_depth(lists.get() + (starts[tile] - skipped), lists.get() + (starts[tile + 1] - skipped), slabs);
+        group_by_depth(lists.get() + (starts[tile] - skipped), lists.get() + (starts[tile + 1] - skipped),
+                       slabs);
         worker({tile % columns * kTileSide, tile / columns * kTileSide, screen.width, screen.height}, slabs);
       };
     });

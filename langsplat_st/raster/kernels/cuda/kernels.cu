@@ -86,7 +86,8 @@ extern "C" __global__ void count_patches(i64 count, const Footprint* footprints,
                                          i64 height, i64* patches) {
   for (i64 i = thread_index(); i < count; i += thread_count()) {
     const Box box = box_of(footprints[i], radii + 2 * i, int(width), int(height));
-    patches[i] = area_of(box) > kTinyArea ? patches_along(box.x1 - box.x0) * patches_along(box.y1 - box.y0) : 0;
+    patches[i] =
+        area_of(box) > kTinyArea ? patches_along(box.x1 - box.x0) * patches_along(box.y1 - box.y0) : 0;
   }
 }
 

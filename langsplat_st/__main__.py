@@ -1,0 +1,3 @@
+from langsplat_st.cli.main import main
+
+main()

@@ -1,0 +1,56 @@
+"""Chooses a few views that between them show what the whole capture shows."""
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from langsplat_st.geometry import Camera, Splats
+from langsplat_st.progress import Progress
+from langsplat_st.renderer import Renderer
+
+_CANDIDATES = 200  # more views than this are thinned out evenly; neighbours in a capture are much alike
+_SIDE = 128  # of the id buffers that the choice is made on
+_CELL_PIXELS = 3  # how wide a cell of space looks in them, at the usual distance
+
+
+def choose_views(
+    splats: Splats, renderer: Renderer, cameras: dict[str, Camera], count: int, progress: Progress
+) -> list[str]:
+    """Up to `count` names, the most useful first. A view that sees no Gaussian is never chosen.
+
+    Space is cut into cells. A cell matters by how much of the capture is spent on it, and a view covers it
+    by how large it shows it, against the view that shows it largest.
+    """
+    names = list(cameras)
+    names = [
+        names[round(i)] for i in np.linspace(0, len(names) - 1, min(len(names), max(_CANDIDATES, count)))
+    ]
+    seen, pixel_sizes = {}, []
+    for i, name in enumerate(names):
+        camera = cameras[name].reduced(_SIDE)
+        ids = renderer.ids(camera, spp=1, seed=0).cpu()
+        if (ids >= 0).any():
+            seen[name] = splats.means[ids[ids >= 0]]
+            pixel_sizes.append((seen[name] - camera.position).norm(dim=1).median() / camera.K[0, 0])
+        progress("Choosing views", (i + 1) / len(names), "")
+    if not seen:
+        return []
+
+    pixels = _pixels_by_view_and_cell(list(seen.values()), _CELL_PIXELS * torch.stack(pixel_sizes).median())
+    coverage = pixels.multiply(1 / pixels.max(axis=0).toarray().reshape(1, -1)).tocsr()
+    wanted = pixels.sum(axis=0)
+    chosen: list[int] = []
+    for _ in range(min(count, len(seen))):
+        gains = coverage @ wanted
+        gains[chosen] = -1
+        chosen.append(int(gains.argmax()))
+        wanted *= 1 - 0.9 * coverage[[chosen[-1]]].toarray()[0]  # a second look is still worth a little
+    return [list(seen)[i] for i in chosen]
+
+
+def _pixels_by_view_and_cell(points: list[Tensor], cell_size: Tensor) -> sparse.csr_array:
+    corners = (torch.cat(points) / cell_size).floor().clamp(-(2**20), 2**20 - 1).long() + 2**20
+    _, cells = (corners[:, 0] << 42 | corners[:, 1] << 21 | corners[:, 2]).unique(return_inverse=True)
+    views = np.repeat(np.arange(len(points)), [len(p) for p in points])
+    return sparse.csr_array((np.ones(len(views)), (views, cells.numpy())))

@@ -1,0 +1,1 @@
+"""The `langsplat-st` command. Commands import what they use when they run, so that --help is instant."""

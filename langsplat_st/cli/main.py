@@ -1,0 +1,33 @@
+"""Puts the commands together, and turns a user's mistake into one message."""
+
+import logging
+import sys
+
+import typer
+
+from langsplat_st.cli import asking, building, serving
+from langsplat_st.errors import LangSplatError
+
+app = typer.Typer(
+    name="langsplat-st",
+    help="Ask a 3D Gaussian splat scene a question in words, and see where it is.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (serving.demo, building.build, asking.query, asking.render, serving.app):
+    app.command()(command)
+
+
+def main() -> None:
+    notes = logging.getLogger("langsplat_st")
+    notes.handlers, notes.propagate = [logging.StreamHandler()], False
+    notes.setLevel(logging.INFO)
+    try:
+        app(prog_name="langsplat-st")
+    except LangSplatError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")

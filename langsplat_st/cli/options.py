@@ -1,0 +1,34 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from langsplat_st.errors import InputError
+
+SceneFolder = Annotated[Path, typer.Argument(metavar="SCENE", help="A folder that `build` or `demo` made.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+Spp = Annotated[str, typer.Option(metavar="N|sorted", help="Samples a pixel, or exact sorted blending.")]
+Seed = Annotated[int, typer.Option(help="Chooses the random samples.")]
+Port = Annotated[int | None, typer.Option(min=1, max=65535, help="By default, the first free one from 7860.")]
+TextModel = Annotated[
+    str | None,
+    typer.Option("--embedder", metavar="PATH", help="Where the scene's text model is, if it has moved."),
+]
+
+
+def parse_spp(text: str) -> int | None:
+    """None stands for sorted."""
+    word = text.strip().lower()
+    if word == "sorted":
+        return None
+    if not word.isdecimal() or int(word) < 1:
+        raise InputError(f"--spp must be `sorted` or a whole number from 1, not {text!r}.")
+    return int(word)
+
+
+def require_suffix(path: Path, *suffixes: str) -> None:
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"{path}: the output must end in {' or '.join(suffixes)}.")

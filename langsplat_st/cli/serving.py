@@ -1,0 +1,58 @@
+"""`demo` and `app`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from langsplat_st.cli import console, options
+
+Browser = Annotated[bool, typer.Option(help="Open the page in your browser.")]
+
+
+def demo(
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="SCENE", help="By default, your cache folder.")
+    ] = None,
+    no_app: Annotated[bool, typer.Option("--no-app", help="Only build the scene.")] = False,
+    port: options.Port = None,
+    browser: Browser = True,
+    device: options.Device = "auto",
+    as_json: options.Json = False,
+) -> None:
+    """Build a real scene of a garage, the first time, and open the app on it."""
+    folder = _garage(output, device)
+    if no_app:
+        console.show({"scene": str(folder)}, f"The garage scene is in {folder}", as_json)
+    else:
+        app([folder], port, browser, None, device, as_json)
+
+
+def app(
+    folders: Annotated[
+        list[Path] | None, typer.Argument(metavar="[SCENE]...", help="By default, the demo.")
+    ] = None,
+    port: options.Port = None,
+    browser: Browser = True,
+    embedder: options.TextModel = None,
+    device: options.Device = "auto",
+    as_json: options.Json = False,
+) -> None:
+    """Ask scenes questions in a web page, on this machine only."""
+    from langsplat_st.app.page import create_page
+    from langsplat_st.app.server import open_scenes, start
+
+    page = create_page(open_scenes(folders or [_garage(None, device)], device, embedder))
+    url = start(page, port, browser)
+    console.show({"url": url}, f"The app is at {url} (Ctrl+C stops it).", as_json)
+    page.block_thread()
+
+
+def _garage(folder: Path | None, device: str) -> Path:
+    from langsplat_st import devices
+    from langsplat_st.build import garage
+
+    folder = folder or garage.default_folder()
+    with console.progress_bars() as progress:
+        garage.ensure_built(folder, devices.resolve(device), progress)
+    return folder

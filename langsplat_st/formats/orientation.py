@@ -1,0 +1,55 @@
+"""Brings a camera and its photo upright together.
+
+A photo's EXIF tag may say that it is stored on its side. COLMAP poses the pixels as stored, other tools pose
+them upright, and no file says which was done.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from langsplat_st.errors import InputError
+from langsplat_st.formats.photos import Photo, read_header
+from langsplat_st.geometry import Camera
+
+_THUMBNAIL_SIDE = 96
+
+
+def same_shape(camera: Camera, width: int, height: int) -> bool:
+    """Whether a size could be the camera's, scaled and rounded."""
+    slack = 1.5 / min(width, height, camera.width, camera.height) + 0.005
+    return abs(width * camera.height / (height * camera.width) - 1) <= slack
+
+
+def posed_photo(path: Path, camera: Camera, read_points: Callable[[], tuple[Tensor, Tensor]]) -> Photo:
+    """The photo with an upright camera of its own size."""
+    width, height, turns = read_header(path)
+    upright = (height, width) if turns % 2 else (width, height)
+    turned = camera
+    for _ in range(turns):
+        turned = turned.turned()
+    readings = [turned, camera] if turns else [camera]
+    photos = [Photo(path, c.resized(*upright), turns) for c in readings if same_shape(c, *upright)]
+    if not photos:
+        raise InputError(
+            f"{path}: the photo is {width}x{height}, but its camera is {camera.width}x{camera.height}. "
+            "It was cropped or turned after it was posed."
+        )
+    if len(photos) == 1:
+        return photos[0]
+    # Upside down or square, so the shape does not tell. Without points, COLMAP's reading comes first.
+    return min(photos, key=lambda photo: _disagreement(photo, *read_points()))
+
+
+def _disagreement(photo: Photo, positions: Tensor, colors: Tensor) -> float:
+    """How far the colours of the points in view are from those of the pixels that they land on."""
+    camera, pixels, _ = photo.load(_THUMBNAIL_SIDE)
+    projected = (positions @ camera.viewmat[:3, :3].T + camera.viewmat[:3, 3]) @ camera.K.T
+    places = projected[:, :2] / projected[:, 2:]
+    seen = (projected[:, 2] > 0) & (
+        (places >= 0) & (places < torch.tensor([camera.width, camera.height]))
+    ).all(1)
+    x, y = places[seen].long().T
+    return float((pixels[y, x] / 255 - colors[seen]).abs().mean()) if seen.any() else 0.0

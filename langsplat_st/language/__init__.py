@@ -1,0 +1,1 @@
+"""From photos and words to scores on Gaussians."""

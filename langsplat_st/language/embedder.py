@@ -1,0 +1,86 @@
+"""Embeds masks and texts with an open_clip model."""
+
+import pickle
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+from pydantic import BaseModel, ConfigDict, Field
+from safetensors import SafetensorError
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from langsplat_st.errors import InputError
+from langsplat_st.language.crops import crops_of
+from langsplat_st.language.model_files import locate
+from langsplat_st.language.precision import narrow_linear_layers
+
+
+class EmbedderSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    model: str
+    context: float = Field(ge=1, le=4)
+
+
+class Embedder:
+    """Finds its weights at once, so that a missing model fails early, but loads them only when it must."""
+
+    def __init__(self, name: str, device: torch.device, revision: str | None = None) -> None:
+        weights, self.id = locate(
+            name, ("open_clip_model.safetensors", "open_clip_pytorch_model.bin"), revision
+        )
+        self._folder, self._device = weights.parent, device
+        if not (self._folder / "open_clip_config.json").is_file():
+            raise InputError(f"{name}: this is not an open_clip model, for it has no open_clip_config.json.")
+
+    @cached_property
+    def _parts(self) -> tuple[Any, Any]:
+        """The model and its tokenizer."""
+        import open_clip  # takes seconds, which commands that use no model should not pay
+
+        source = f"local-dir:{self._folder}"
+        try:
+            model = open_clip.create_model_from_pretrained(
+                source, device=self._device, return_transform=False
+            )
+            tokenizer = open_clip.get_tokenizer(source)
+        except (SafetensorError, pickle.UnpicklingError, OSError, RuntimeError, ValueError) as error:
+            raise InputError(
+                f"{self._folder}: open_clip cannot load this model ({str(error)[:200]})."
+            ) from error
+        model.eval().requires_grad_(False)
+        narrow_linear_layers(model.visual, self._device)
+        return model, tokenizer
+
+    @property
+    def logit_scale(self) -> float:
+        """What the model multiplies cosines by to get logits."""
+        return float(self._parts[0].logit_scale.exp())
+
+    @torch.no_grad()
+    def embed_texts(self, texts: Sequence[str]) -> Tensor:
+        """Unit vectors [T,D], on the CPU."""
+        model, tokenizer = self._parts
+        return model.encode_text(tokenizer(list(texts)).to(self._device), normalize=True).cpu()
+
+    @torch.no_grad()
+    def embed_masks(
+        self, pixels: Tensor, masks: Tensor, context: float, report: Callable[[float], None]
+    ) -> Tensor:
+        """Unit vectors [M,D] on the CPU, for at least one mask [M,H,W] of a uint8 picture [H,W,3]."""
+        model, _ = self._parts
+        config = model.visual.preprocess_cfg
+        side = int(torch.tensor(config["size"]).max())
+        mean, deviation = (
+            torch.tensor(config[key], device=self._device).view(3, 1, 1) for key in ("mean", "std")
+        )
+        batches = masks.split(32 if self._device.type == "cuda" else 4)
+        embeddings = []
+        for i, batch in enumerate(batches):
+            crops = torch.cat([crops_of(pixels, mask, context, side) for mask in batch]).to(self._device)
+            each = model.encode_image((crops - mean) / deviation, normalize=True)
+            embeddings.append(normalize(each.unflatten(0, (len(batch), -1)).sum(1)).cpu())
+            report((i + 1) / len(batches))
+        return torch.cat(embeddings)

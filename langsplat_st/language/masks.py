@@ -1,0 +1,41 @@
+"""The masks of one picture, and the rules that thin them out."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch import Tensor
+
+LEVELS = (1, 2, 3)  # subpart, part and whole: SAM's three answers to a point
+_ISLAND_SHARE = 0.1  # of a mask's largest piece
+
+
+class Masks(NamedTuple):
+    pixels: Tensor  # [M,H,W] bool; masks may overlap
+    levels: Tensor  # [M,3] bool; a simple object is the same mask at several levels
+
+
+def distinct(pixels: Tensor, levels: Tensor, quality: Tensor, duplicate_iou: float) -> tuple[Tensor, Tensor]:
+    """The best mask of each set of near copies, as indices [K], with all the levels [K,3] of its set."""
+    flat = pixels.flatten(1).float()
+    overlaps = (flat @ flat.T).cpu()
+    areas = overlaps.diagonal()
+    alike = overlaps > duplicate_iou * (areas[:, None] + areas - overlaps)
+    unclaimed = areas > 0
+    kept, merged = [], torch.zeros_like(levels)
+    for index in quality.argsort(descending=True, stable=True).tolist():
+        if unclaimed[index]:
+            kept.append(index)
+            merged[index] = levels[alike[index] & unclaimed].any(0) | levels[index]
+            unclaimed &= ~alike[index]
+    indices = torch.tensor(kept, dtype=torch.long)
+    return indices, merged[indices]
+
+
+def without_islands(mask: Tensor) -> Tensor:
+    """Drops the specks of a mask [H,W], which would stretch its crop over the picture."""
+    pieces, _ = ndimage.label(mask.numpy(), structure=np.ones((3, 3)))
+    sizes = np.bincount(pieces.ravel())
+    sizes[0] = 0
+    return torch.from_numpy((sizes >= max(1, _ISLAND_SHARE * sizes.max()))[pieces])

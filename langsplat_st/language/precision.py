@@ -1,0 +1,41 @@
+"""Runs a model's large matrix products in 16 bits where the hardware has instructions for them.
+
+Only the linear layers change. Casting a whole transformer gains little on a CPU, because attention, GELU and
+normalisation get slower in bfloat16 by about as much as the products get faster.
+"""
+
+import platform
+
+import torch
+from torch import Tensor, nn
+
+
+class _NarrowLinear(nn.Module):
+    def __init__(self, linear: nn.Linear, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.weight, self.bias = linear.weight.to(dtype), linear.bias
+
+    def forward(self, x: Tensor) -> Tensor:
+        product = nn.functional.linear(x.to(self.weight.dtype), self.weight).float()
+        return product if self.bias is None else product.add_(self.bias)
+
+
+def _fast_dtype(device: torch.device) -> torch.dtype | None:
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else None
+    if platform.machine() == "x86_64":
+        native = torch.cpu._is_avx512_bf16_supported()
+    else:
+        native = torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return torch.bfloat16 if native else None
+
+
+def narrow_linear_layers(model: nn.Module, device: torch.device) -> None:
+    """Changes a model that is already on its device, for inference only."""
+    dtype = _fast_dtype(device)
+    if dtype is None:
+        return
+    for parent in list(model.modules()):
+        for name, child in parent.named_children():
+            if type(child) is nn.Linear:
+                setattr(parent, name, _NarrowLinear(child, dtype))
