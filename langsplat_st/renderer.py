@@ -30,7 +30,8 @@ class Renderer:
         """How and where such a frame is drawn, to stand beside its time."""
         if spp is None and self._sorts_on_cpu:
             return f"sorted, on the CPU: {gsplat_sorted.why_unavailable()}"
-        return f"{'sorted' if spp is None else f'{spp} SPP'}, on the {'GPU' if self.device.type == 'cuda' else 'CPU'}"
+        method = "sorted" if spp is None else f"{spp} SPP"
+        return f"{method}, on the {'GPU' if self.device.type == 'cuda' else 'CPU'}"
 
     def color(self, camera: Camera, spp: int | None, seed: int | None) -> Tensor:
         """[H,W,3], in [0, 1]."""
@@ -54,7 +55,7 @@ class Renderer:
         spp: int | None,
         seed: int | None,
     ) -> Tensor:
-        """`blend` for rows too large to make at once. `rows_of` makes some channels of some Gaussians, or all."""
+        """`blend` for rows too large to make at once. `rows_of` takes ids (None for all) and channels."""
         shape = (camera.height, camera.width, channels)
         checks.fits_in_memory(shape, self.device)
         seed = None if spp is None else checks.seed(seed)  # every part must use the same samples

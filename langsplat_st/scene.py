@@ -131,7 +131,7 @@ class Scene:
         )
 
     def gaussian_features(self, level: int = 2, ids: Tensor | Sequence[int] | None = None) -> Tensor:
-        """[N,D] on the CPU, or the rows asked for. Rows have unit length, or are zero where nothing is known."""
+        """[N,D] on the CPU, or the rows asked for. Each has unit length, or is zero if nothing is known."""
         count = len(self.splats)
         rows = torch.arange(count) if ids is None else torch.as_tensor(ids).cpu()
         if rows.dtype == torch.bool and rows.shape == (count,):

@@ -43,7 +43,7 @@ class _Handlers:
     def ask(
         self, text: str, view: str, rendering: str, spp: int, scene: str
     ) -> tuple[Image.Image, str, dict[str, Any]]:
-        """Finds the text in a scene. Returns the heatmap over the picture, a sentence, and the answer as JSON."""
+        """Finds the text. Returns the heatmap over the picture, a sentence, and the answer as JSON."""
         with _shown_on_page():
             chosen, samples = self._chosen(scene, rendering, spp)
             start = time.perf_counter()
@@ -52,7 +52,8 @@ class _Handlers:
             where = answer.view
             color = chosen.color(where.camera, samples).cpu()
             drawn = time.perf_counter()
-        times = f"Answered in {1000 * (answered - start):.0f} ms; picture drawn in {1000 * (drawn - answered):.0f} ms"
+        answering, drawing = 1000 * (answered - start), 1000 * (drawn - answered)
+        times = f"Answered in {answering:.0f} ms; picture drawn in {drawing:.0f} ms"
         picture = pictures.heat_over(color, where.heatmap.cpu(), where.heatmap_peak)
         return (
             picture,

@@ -1,5 +1,6 @@
 """Opens the scenes and serves the page, to this machine only."""
 
+import socket
 import threading
 import webbrowser
 from collections.abc import Sequence
@@ -40,6 +41,8 @@ def open_scenes(folders: Sequence[Path], device: str, embedder: str | None = Non
 def start(page: gr.Blocks, port: int | None, browser: bool) -> str:
     """Starts serving in the background, and returns the address."""
     try:
+        if port:  # tried first, because Gradio logs its own errors and waits for seconds when a port is taken
+            socket.create_server((LAUNCH_OPTIONS["server_name"], port)).close()
         _, url, _ = page.launch(server_port=port, prevent_thread_lock=True, quiet=True, **LAUNCH_OPTIONS)
     except OSError as error:
         raise SetupError(

@@ -24,10 +24,7 @@ NAME = "the garage demo"
 _FOCAL, _PRINCIPAL_X, _PRINCIPAL_Y = 994.978, 311.193, 254.877  # pixels, for the left camera
 _PRINCIPAL_SHIFT = 31.086  # pixels, from the left camera's principal point to the right one's
 _BASELINE = 0.193001  # metres
-_SIZE_IN_PIXELS, _OPACITY = (
-    0.3,
-    0.9,
-)  # with the rasterizer's blur, enough to close the gaps between neighbours
+_SIZE_IN_PIXELS = 0.35  # with the rasterizer's blur, enough to close the gaps between neighbours
 
 
 def default_folder() -> Path:
@@ -72,7 +69,7 @@ def garage() -> Source:
         means=means,
         quats=torch.tensor([1.0, 0, 0, 0]).repeat(len(means), 1),
         scales=(means[:, 2:] * _SIZE_IN_PIXELS / _FOCAL).repeat(1, 3),
-        opacities=torch.full((len(means),), _OPACITY),
+        opacities=torch.ones(len(means)),
         sh=sh_from_rgb(colors),
     )
     photos = {"left": left, "right": right}

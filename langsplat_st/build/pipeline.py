@@ -1,6 +1,6 @@
 """Builds a scene's language field from its splats and its photos."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -30,7 +30,7 @@ class Source:
     name: str
     splats: Splats
     cameras: dict[str, Camera]  # all of these stay in the scene
-    pictures: dict[str, Callable[[int], Picture]]  # the views that may be used; each takes a longest side
+    pictures: Mapping[str, Callable[[int], Picture]]  # the views that may be used; each takes a longest side
     held_out: Collection[str] = ()
 
 

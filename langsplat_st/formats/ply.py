@@ -76,5 +76,5 @@ def write(splats: Splats, path: Path) -> None:
     ]
     table = torch.cat(parts, dim=1).detach().cpu().float().numpy()
     properties = dict(zip(names, table.T, strict=True)) | splats.extras
-    rows = np.rec.fromarrays(list(properties.values()), names=list(properties))
+    rows = np.rec.fromarrays(list(properties.values()), dtype=[(k, v.dtype) for k, v in properties.items()])
     PlyData([PlyElement.describe(rows, "vertex")], byte_order="<").write(str(path))

@@ -25,7 +25,7 @@ class Field:
         return self.table.shape[1]
 
     def relevancy(self, of_segments: Tensor) -> Tensor:
-        """[N,3] from [S]. Segments are scored first and pooled after, which keeps what one clear view knew."""
+        """[N,3] from [S]. Scoring segments before pooling them keeps what one clear view knew."""
         return torch.stack([self._pool(level, of_segments[:, None])[:, 0] for level in LEVELS], 1).clamp(
             max=1
         )

@@ -66,7 +66,7 @@ class Segmenter:
         return Masks(masks[present], levels[present])
 
     def _encode(self, pixels: Tensor) -> Tensor:
-        """[1,256,rows,columns]. The picture takes the top left of SAM's canvas, and the rest is never run."""
+        """[1,256,rows,columns]. The picture takes the top left of SAM's canvas; the rest is not run."""
         sam = self._sam
         scale = self._settings.size / _PATCH / max(pixels.shape[:2])
         rows, columns = (max(1, round(side * scale)) for side in pixels.shape[:2])

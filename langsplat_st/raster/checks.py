@@ -96,7 +96,8 @@ def colors(value: Tensor, sh_degree: int | None, cameras: int, means: Tensor) ->
         raise InputError("`colors` must have at least one channel.")
     if sh_degree is not None and value.shape[-2] < (sh_degree + 1) ** 2:
         raise InputError(
-            f"`sh_degree` {sh_degree} needs {(sh_degree + 1) ** 2} coefficients, but `colors` has {value.shape[-2]}."
+            f"`sh_degree` {sh_degree} needs {(sh_degree + 1) ** 2} coefficients, "
+            f"but `colors` has {value.shape[-2]}."
         )
     return value
 

@@ -1,0 +1,136 @@
+"""`ls.Scene`, `query` and `render`."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import langsplat_st as ls
+from langsplat_st import renderer
+from tests import toy
+
+
+@pytest.mark.parametrize("spp", [None, 1, 40])
+def test_each_thing_lights_up_alone(built, spp):
+    scene = ls.Scene.open(built)
+    camera = scene.cameras["view_3"]
+    for channel, name in enumerate(toy.SQUARES):
+        heat, inside = scene.heatmap(name, camera, spp=spp), toy.photo_of(camera)[..., channel]
+        assert heat.shape == (68, 120)
+        assert heat[inside > 240].mean() > 0.8 and heat[inside == 0].max() < 0.01
+        toy.assert_on_square(scene.query(name, "view_3", spp).view.peak, camera, name)
+
+
+def test_the_peak_is_in_the_photos_pixels_when_the_heatmap_is_reduced(built):
+    scene = ls.Scene.open(built)
+    view = scene.query("blue", "view_0.png", size=48).view
+    assert view.heatmap.shape == (36, 48)
+    toy.assert_on_square(view.peak, scene.cameras["view_0"], "blue")
+
+
+def test_the_score_tells_present_from_absent(built):
+    scene = ls.Scene.open(built)
+    assert scene.query("green").score > 0.99
+    assert scene.query("giraffe").score == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("spp", [None, 1, 3, 40])
+@pytest.mark.parametrize("values_at_once", [2**26, 5 * 128 * 96])
+def test_a_feature_map_is_the_gaussians_features_rasterized(built, monkeypatch, spp, values_at_once):
+    monkeypatch.setattr(renderer, "_VALUES_AT_ONCE", values_at_once)
+    scene = ls.Scene.open(built)
+    camera, rows = scene.cameras["view_0"], scene.gaussian_features(level=2)
+    expected = ls.rasterization(*scene.splats.geometry, rows, *camera.arguments("cpu"), spp=spp, seed=0)[0][0]
+    torch.testing.assert_close(scene.features(camera, level=2, spp=spp), expected)
+
+
+def test_rows_of_features_by_id(built):
+    scene = ls.Scene.open(built)
+    assert scene.gaussian_features(3, ids=[200, -1])[:, :3].tolist() == [[0, 1, 0], [0, 0, 0]]
+    with pytest.raises(ls.InputError, match="`ids`"):
+        scene.gaussian_features(ids=[432])
+    with pytest.raises(ls.InputError, match="`level`"):
+        scene.gaussian_features(level=0)
+
+
+def test_a_thing_has_one_feature_colour_in_every_view(built):
+    scene = ls.Scene.open(built)
+
+    def colours(camera):
+        image = scene.feature_colors(camera)
+        return torch.stack(
+            [image[int(y), int(x)] for x, y in (toy.pixel_of(camera, c) for c in toy.SQUARES.values())]
+        )
+
+    first, second = colours(scene.cameras["view_0"]), colours(scene.cameras["view_3"])
+    torch.testing.assert_close(first, second, rtol=0, atol=0.05)
+    assert torch.pdist(first).min() > 0.5
+
+
+def test_a_new_query_on_an_unmoved_camera_rasterizes_nothing(built, monkeypatch):
+    scene = ls.Scene.open(built)
+    scene.heatmap("red", scene.cameras["view_0"], spp=2)
+    monkeypatch.setattr(renderer, "visibility", None)
+    monkeypatch.setattr(renderer, "rasterization", None)
+    assert scene.heatmap("blue", scene.cameras["view_0"], spp=2).max() > 0.8
+    with pytest.raises(TypeError, match="not callable"):
+        scene.heatmap("blue", scene.cameras["view_2"], spp=2)
+
+
+def test_query_prints_one_object_and_saves_the_heatmap(built, command, tmp_path):
+    result = command(
+        "query", built, " a  red one ", "--view", "view_2", "--spp", 1, "--json", "-o", tmp_path / "a.PNG"
+    )
+    answer = json.loads(result.out)
+    assert answer["view"]["name"] == "view_2" and answer["score"] > 0.5
+    toy.assert_on_square(answer["view"]["peak"], toy.cameras()["view_2"], "red")
+    assert Image.open(tmp_path / "a.PNG").size == (128, 96)
+
+
+@pytest.mark.parametrize(
+    ("show", "shape"), [("color", (96, 128, 3)), ("depth", (96, 128)), ("features", (96, 128, 12))]
+)
+def test_render_writes_a_picture_or_the_values(built, command, tmp_path, show, shape):
+    for name in ("a.png", "a.npy"):
+        assert command("render", built, "--view", "view_2", "--show", show, "-o", tmp_path / name).status == 0
+    values = np.load(tmp_path / "a.npy")
+    assert values.shape == shape and np.asarray(Image.open(tmp_path / "a.png")).std() > 10
+    x, y = toy.pixel_of(toy.cameras()["view_2"], toy.SQUARES["red"]).long()
+    assert values[y, x].flat[0] == pytest.approx(3 if show == "depth" else 1, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([""], "The query is empty"),
+        ([" \t"], "The query is empty"),
+        (["?!"], "no words"),
+        (["a" * 501], "limit is 500"),
+        (["red", "--view", "view_9"], "no view 'view_9'"),
+        (["red", "--spp", "0"], "--spp"),
+        (["red", "--spp", "9999999"], "65536"),
+        (["red", "--device", "tpu"], "device"),
+        (["red", "-o", "out.txt"], "must end in .png"),
+        (["red", "--embedder", "another"], "not the weights that the scene was built with"),
+    ],
+)
+def test_a_mistake_in_a_query_is_one_message(built, command, arguments, cause):
+    result = command("query", built, *arguments, "--json")
+    assert cause in result.status and result.out == ""
+
+
+def test_what_is_not_a_whole_scene_does_not_open(built):
+    with pytest.raises(ls.InputError, match="no such scene"):
+        ls.Scene.open(built / "nothing")
+    field = next(built.glob("field-*"))
+    whole = field.read_bytes()
+    for damaged in (whole[:-5], whole[:-5] + b"\1" * 5):
+        field.write_bytes(damaged)
+        with pytest.raises(ls.InputError, match=f"{field.name}: .*damaged"):
+            ls.Scene.open(built)
+    manifest = built / "scene.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 99}))
+    with pytest.raises(ls.InputError, match="version 99.*Upgrade"):
+        ls.Scene.open(built)

@@ -1,0 +1,62 @@
+"""The whole product with the real SAM and SigLIP."""
+
+import json
+
+import pytest
+import torch
+
+import langsplat_st as ls
+from langsplat_st.build import garage
+from langsplat_st.renderer import Renderer
+from tests.data import real
+
+# Boxes (x0, y0, x1, y1) in the garage's left photo, model-labelled.
+GARAGE = {
+    "headlight": (495, 115, 570, 195),
+    "front wheel": (495, 225, 695, 455),
+    "wooden bench": (30, 95, 300, 315),
+}
+
+
+def inside(peak, box):
+    (x0, x1), (y0, y1) = sorted(box[::2]), sorted(box[1::2])
+    return x0 <= peak[0] <= x1 and y0 <= peak[1] <= y1
+
+
+def test_the_garages_gaussians_show_both_photos():
+    source = garage.garage()
+    renderer = Renderer(source.splats, torch.device("cpu"))
+    for name, camera in source.cameras.items():
+        error = renderer.color(camera, None, None) - source.pictures[name](1280).pixels / 255
+        assert (
+            -10 * error.square().mean().log10() > 22
+        )  # a wrong baseline or principal point gives under 16 dB
+
+
+@pytest.mark.models
+def test_the_demo_finds_things_in_the_garage(command, tmp_path):
+    folder = json.loads(command("demo", "-o", tmp_path / "garage", "--no-app", "--json").out)["scene"]
+    scene = ls.Scene.open(folder)
+    for text, box in GARAGE.items():
+        for spp in (None, 1):
+            answer = scene.query(text, "left", spp)
+            assert inside(answer.view.peak, box), (text, spp, answer.view.peak)
+            assert answer.score > scene.query("giraffe", "left", spp).score
+    assert scene.features(scene.cameras["right"].reduced(64), spp=1).shape == (43, 64, 768)
+
+
+@pytest.mark.models
+def test_teatime_from_a_held_out_view(command, tmp_path):
+    capture, labels = real("lerf_mini/teatime"), real("lerf_mini/label/teatime")
+    options = ["--splats", capture / "splats.ply", "--hold-out", labels, "-o", tmp_path / "teatime"]
+    assert command("build", capture, *options).status == 0
+    scene = ls.Scene.open(tmp_path / "teatime")
+    things = json.loads((labels / "frame_09001.json").read_text())["objects"]
+    things.append({"category": "apple", "bbox": (203, 184, 224, 207)})  # model-labelled; LERF has no apple
+    for text in ("stuffed bear", "sheep", "apple"):
+        for spp in (None, 1):
+            peak = scene.query(text, "frame_09001", spp).view.peak
+            assert any(inside(peak, thing["bbox"]) for thing in things if thing["category"] == text), (
+                text,
+                spp,
+            )

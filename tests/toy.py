@@ -1,0 +1,153 @@
+"""A capture of three coloured squares, and fake models that know those colours by name."""
+
+import hashlib
+import json
+import struct
+
+import numpy as np
+import torch
+from PIL import Image
+from scipy.spatial.transform import Rotation
+
+import langsplat_st as ls
+from langsplat_st.geometry.camera import intrinsics
+from langsplat_st.geometry.splats import sh_from_rgb
+from langsplat_st.language.masks import Masks
+from langsplat_st.language.model_files import ModelId
+
+SQUARES = {"red": (-0.9, -0.3, 3.0), "green": (0.0, 0.4, 3.4), "blue": (0.9, -0.2, 2.8)}
+HALF_SIDE = 0.3
+
+
+def splats():
+    steps = torch.linspace(-HALF_SIDE, HALF_SIDE, 12)
+    square = torch.cartesian_prod(steps, steps, torch.zeros(1))
+    means = torch.cat([square + torch.tensor(centre) for centre in SQUARES.values()])
+    means[:, 2] += 0.02 * torch.rand(len(means), generator=torch.Generator().manual_seed(0))
+    return ls.Splats(
+        means=means,
+        quats=torch.tensor([1.0, 0, 0, 0]).repeat(len(means), 1),
+        scales=torch.full((len(means), 3), 0.035),
+        opacities=torch.full((len(means),), 0.9),
+        sh=sh_from_rgb(torch.eye(3).repeat_interleave(len(square), dim=0)),
+    )
+
+
+def cameras(count=5):
+    """A row of views from two cameras of different sizes."""
+    result = {}
+    for i, x in enumerate(np.linspace(-0.5, 0.5, count)):
+        viewmat = torch.eye(4)
+        viewmat[:3, :3] = torch.from_numpy(Rotation.from_euler("yz", [0.25 * x, 0.1 * x]).as_matrix())
+        viewmat[0, 3] = -x
+        size = (128, 96) if i % 2 == 0 else (120, 68)
+        result[f"view_{i}"] = ls.Camera(
+            viewmat, intrinsics(100, 104, size[0] / 2 - 3, size[1] / 2 + 2), *size
+        )
+    return result
+
+
+def photo_of(camera, scene=None):
+    scene = scene or splats()
+    color = ls.rasterization(*scene.geometry, scene.sh, *camera.arguments("cpu"), sh_degree=0)[0][0]
+    return (color.clamp(0, 1) * 255).round().to(torch.uint8)
+
+
+def pixel_of(camera, point):
+    projected = camera.K @ (camera.viewmat @ torch.tensor([*point, 1.0]))[:3]
+    return projected[:2] / projected[2]
+
+
+def assert_on_square(peak, camera, name):
+    centre = torch.tensor(SQUARES[name])
+    reach = HALF_SIDE * camera.K[0, 0] / centre[2]
+    assert (torch.tensor(peak) - pixel_of(camera, centre)).abs().max() < reach
+
+
+def write_colmap(folder, posed, binary=True, model=("PINHOLE", 1), distortion=()):
+    """`posed` has cameras by their photos' file names. The points are the toy's Gaussians."""
+    folder.mkdir(parents=True, exist_ok=True)
+    records = {"cameras": [], "images": [], "points3D": []}  # each as bytes and as text
+
+    def add(kind, layout, values, text=None):
+        records[kind].append((struct.pack("<" + layout, *values), text or " ".join(map(str, values))))
+
+    for i, (name, camera) in enumerate(posed.items(), start=3):
+        (fx, _, cx), (_, fy, cy), _ = camera.K.tolist()
+        values = [camera.width, camera.height, fx, fy, cx, cy, *distortion]
+        add(
+            "cameras",
+            f"IiQQ{len(values) - 2}d",
+            [i, model[1], *values],
+            f"{i} {model[0]} {' '.join(map(str, values))}",
+        )
+        x, y, z, w = Rotation.from_matrix(camera.viewmat[:3, :3]).as_quat().tolist()
+        head = [i, w, x, y, z, *camera.viewmat[:3, 3].tolist(), i]
+        features = [1.5, 2.5, -1] * (i % 2)  # every other image has none, so that its second line is empty
+        layout = f"I7dI{len(name.encode()) + 1}sQ" + "ddq" * (i % 2)
+        text = f"{' '.join(map(str, head))} {name}\n{' '.join(map(str, features))}"
+        add("images", layout, [*head, name.encode(), i % 2, *features], text)
+    for i, position in enumerate(splats().means.tolist()):
+        head = [i, *position, *(255 * (i // 144 == c) for c in range(3)), 0.5]
+        add("points3D", "Q3d3BdQII", [*head, 1, 3, 0], " ".join(map(str, [*head, 3, 0])))
+
+    for kind, rows in records.items():
+        if binary:
+            (folder / f"{kind}.bin").write_bytes(
+                struct.pack("<Q", len(rows)) + b"".join(row[0] for row in rows)
+            )
+        else:
+            (folder / f"{kind}.txt").write_text("# a comment\n" + "".join(row[1] + "\n" for row in rows))
+
+
+def write_capture(folder, count=5, binary=True):
+    posed = {f"{name}.png": camera for name, camera in cameras(count).items()}
+    write_colmap(folder / "sparse" / "0", posed, binary)
+    (folder / "images").mkdir()
+    for name, camera in posed.items():
+        Image.fromarray(photo_of(camera).numpy()).save(folder / "images" / name)
+    ls.save_splats(splats(), folder / "splats.ply")
+    return folder
+
+
+def write_labels(folder, *views):
+    folder.mkdir(parents=True)
+    for view in views:
+        (folder / f"{view}.json").write_text(json.dumps({"info": {"name": f"{view}.jpg"}, "objects": []}))
+    return folder
+
+
+def _identity(name):
+    return ModelId(name, "main", hashlib.sha256(name.encode()).hexdigest())
+
+
+class FakeSegmenter:
+    """A mask for each primary colour, at all three levels."""
+
+    calls = 0
+
+    def __init__(self, settings, device):
+        self.id = _identity(settings.model)
+
+    def segment(self, pixels, report):
+        FakeSegmenter.calls += 1
+        masks = pixels.permute(2, 0, 1) > 128
+        masks = masks[masks.flatten(1).any(1)]
+        return Masks(masks, torch.ones(len(masks), 3, dtype=torch.bool))
+
+
+class FakeEmbedder:
+    """Red, green and blue are the first three axes, and every other word is the fourth."""
+
+    calls, logit_scale, WIDTH = 0, 10.0, 12
+
+    def __init__(self, name, device, revision=None):
+        self.id = _identity(name)
+
+    def embed_texts(self, texts):
+        axes = [next((i for i, name in enumerate(SQUARES) if name in text), 3) for text in texts]
+        return torch.eye(self.WIDTH)[axes]
+
+    def embed_masks(self, pixels, masks, context, report):
+        FakeEmbedder.calls += 1
+        return torch.eye(self.WIDTH)[[int(pixels[mask].float().mean(0).argmax()) for mask in masks]]
