@@ -5,13 +5,12 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
-set(cpu langsplat_st/raster/kernels/cpu)
+file(GLOB sources CONFIGURE_DEPENDS langsplat_st/raster/kernels/cpu/*.cpp)
 
 # Each instruction set is a module of its own, chosen at import. Within one module the linker could hand an
 # AVX2 copy of some inline function to the code that is meant for older processors.
 function(add_kernels name)
-  nanobind_add_module(${name} NOMINSIZE NOSTRIP
-    ${cpu}/module.cpp ${cpu}/gaussians.cpp ${cpu}/tiles.cpp ${cpu}/sorted.cpp ${cpu}/stochastic.cpp)
+  nanobind_add_module(${name} NOMINSIZE NOSTRIP ${sources})
   target_compile_definitions(${name} PRIVATE LS_MODULE=${name})
   # No -ffast-math: the kernels rely on comparisons with NaN being false.
   target_compile_options(${name} PRIVATE -O3 -ffp-contract=fast -fno-math-errno -Wall -Wextra ${ARGN})

@@ -82,7 +82,7 @@ class Segmenter:
         return functional_call(sam.image_encoder, positions, ((planes - sam.pixel_mean) / sam.pixel_std,))
 
     def _decode(self, embedding: Tensor, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The good answers to points [P,2]: logits [M,h,w], quality [M] and which of SAM's slots gave each."""
+        """The good answers to points [P,2]: logits [M,h,w], quality [M] and SAM's slot for each."""
         prompts = self._sam.prompt_encoder
         sparse, _ = prompts((points[:, None], torch.ones_like(points[:, :1])), None, None)
         positions = prompts.get_dense_pe()[:, :, : embedding.shape[2], : embedding.shape[3]]

@@ -5,15 +5,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from langsplat_st.raster import checks, cpu, gsplat_sorted, nvrtc
+from langsplat_st.raster import checks, cpu, differentiable, gsplat_sorted, nvrtc
 from langsplat_st.raster.cuda import CudaStages
 from langsplat_st.raster.stages import (
     CONIC,
     DEPTH,
-    FOOTPRINT_WIDTH,
     MEAN2D,
     Frustum,
-    Gaussians,
+    Sampling,
     Screen,
     Stages,
 )
@@ -35,6 +34,7 @@ def rasterization(
     spp: int | None = None,
     seed: int | None = None,
     depth: str = "center",
+    estimator: str = "two_winners",
     render_mode: str = "RGB",
     near_plane: float = 0.01,
     far_plane: float = 1e10,
@@ -58,6 +58,8 @@ def rasterization(
         spp: Samples a pixel. None sorts and blends exactly; a number gives an unbiased estimate of that.
         seed: Fixes the samples, on any number of threads. None draws one from torch's generator.
         depth: What orders the fragments. "center" is the camera z of the Gaussian's mean.
+        estimator: How gradients are sampled when `spp` is given: "two_winners", or "replay" as in
+            StochasticSplats. Both draw samples of their own, and are unbiased for an L2 loss only.
         render_mode: "D" renders blended depth and "ED" that divided by alpha. "RGB+D" and "RGB+ED" append
             it to the colours.
         radius_clip: Gaussians with no radius over this many pixels are left out.
@@ -67,6 +69,7 @@ def rasterization(
     Returns:
         colors [C,H,W,D] and alphas [C,H,W,1], both float32, and `meta`, which has `means2d` [C,N,2],
         `depths` [C,N], `conics` [C,N,3] and `radii` [C,N,2] (zero when out of view).
+        Gradients reach the Gaussians, `colors` and `backgrounds`, but not the cameras.
     """
     checks.gsplat_options(gsplat_options)
     checks.one_of("depth", depth, ("center",))
@@ -80,7 +83,12 @@ def rasterization(
     colors = checks.colors(colors, sh_degree, len(viewmats), gaussians.means)
     if backgrounds is not None:
         backgrounds = checks.tensor("backgrounds", backgrounds, device, (len(viewmats), colors.shape[-1]))
-    sampling = None if spp is None else (checks.integer("spp", spp, 1, checks.MAX_SPP), checks.seed(seed))
+    checks.one_of("estimator", estimator, ("two_winners", "replay"))
+    sampling = None
+    if spp is not None:
+        sampling = Sampling(
+            checks.integer("spp", spp, 1, checks.MAX_SPP), checks.seed(seed), estimator == "replay"
+        )
     color_channels = colors.shape[-1] if render_mode.startswith("RGB") else 0
     shape = (len(viewmats), frustum.height, frustum.width, color_channels + render_mode.endswith("D"))
     checks.fits_in_memory(shape, device)
@@ -91,25 +99,38 @@ def rasterization(
             *gaussians, colors, viewmats, Ks, **frustum._asdict(), **options
         )
     else:
+        checks.no_gradient(viewmats=viewmats, Ks=Ks)
         stages = stages_for(device)
-        screens = _project(stages, gaussians, viewmats, Ks, frustum)
-        image, alphas = colors.new_empty(shape), colors.new_empty((*shape[:3], 1))
-        for c, screen in enumerate(map(Screen, *screens)):
-            rows = _rows(stages, screen, gaussians.means, colors, sh_degree, render_mode, viewmats, c)
-            if sampling is None:
-                cpu.blend_sorted(screen, rows, image[c], alphas[c])
-            else:
-                stages.blend(screen, rows, *sampling, image[c], alphas[c])
+        footprints, radii = differentiable.project(stages, gaussians, viewmats, Ks, frustum)
+        meta = _meta(footprints, radii, gaussians.opacities, frustum, packed)
+        rows = [
+            _rows(
+                stages,
+                Screen(footprints[c], radii[c]),
+                gaussians.means,
+                colors,
+                sh_degree,
+                render_mode,
+                viewmats,
+                c,
+            )
+            for c in range(len(viewmats))
+        ]
+        image, alphas = differentiable.blend(
+            stages, Screen(footprints, radii), _means2d(meta, footprints), rows, shape, sampling
+        )
         if render_mode.endswith("ED"):
+            image = _own(image)
             image[..., -1:] /= alphas.clamp(min=1e-10)
-        meta = _meta(screens, gaussians.opacities, frustum, packed)
 
     # Added here for every path, since gsplat 1.5.3 rejects backgrounds when it packs.
     if backgrounds is not None and color_channels:
+        image = _own(image)
         image[..., :color_channels].addcmul_(1 - alphas, backgrounds[:, None, None])
     return image, alphas, meta
 
 
+@torch.no_grad()
 def visibility(
     means: Tensor,
     quats: Tensor,
@@ -145,7 +166,9 @@ def visibility(
     stages = stages_for(device)
     ids = torch.empty(shape, dtype=torch.int32, device=device)
     for c in range(len(viewmats)):
-        footprints, radii = _project(stages, gaussians, viewmats[c : c + 1], Ks[c : c + 1], frustum)
+        footprints, radii = differentiable.project(
+            stages, gaussians, viewmats[c : c + 1], Ks[c : c + 1], frustum
+        )
         stages.find_winners(Screen(footprints[0], radii[0]), seed, ids[c])
     return ids
 
@@ -154,15 +177,20 @@ def stages_for(device: torch.device) -> Stages:
     return CudaStages(nvrtc.launcher(device.index)) if device.type == "cuda" else cpu.CpuStages()
 
 
-def _project(stages: Stages, gaussians: Gaussians, viewmats: Tensor, Ks: Tensor, frustum: Frustum) -> Screen:
-    """The screens of all the cameras, stacked along a first axis."""
-    pairs = (len(viewmats), len(gaussians.means))
-    checks.fits_in_memory((*pairs, FOOTPRINT_WIDTH + 2), viewmats.device)
-    footprints = viewmats.new_empty((*pairs, FOOTPRINT_WIDTH))
-    radii = viewmats.new_empty((*pairs, 2), dtype=torch.int32)
-    for c, (viewmat, K) in enumerate(zip(viewmats, Ks, strict=True)):
-        stages.project(gaussians, viewmat, K, frustum, Screen(footprints[c], radii[c]))
-    return Screen(footprints, radii)
+def _own(image: Tensor) -> Tensor:
+    """An image that may be changed in place: a copy, if the backward pass needs the original."""
+    return image.clone() if image.requires_grad else image
+
+
+def _means2d(meta: dict[str, Any], footprints: Tensor) -> Tensor:
+    """[C,N,2], computed from `meta`'s, so that gradients pass through the tensor that gsplat's strategies watch."""
+    if meta["camera_ids"] is None:
+        return meta["means2d"]
+    return (
+        footprints[..., MEAN2D]
+        .detach()
+        .index_put((meta["camera_ids"], meta["gaussian_ids"]), meta["means2d"])
+    )
 
 
 def _rows(
@@ -181,13 +209,13 @@ def _rows(
         return depths.contiguous()
     rows = colors[camera] if colors.ndim == (3 if sh_degree is None else 4) else colors
     if sh_degree is not None:
-        sh, rows = rows, means.new_empty(means.shape)
-        stages.shade(means, sh, sh_degree, viewmats[camera], screen.radii, rows)
+        rows = differentiable.shade(stages, means, rows, sh_degree, viewmats[camera], screen.radii)
     return rows if render_mode == "RGB" else torch.cat([rows, depths], dim=1)
 
 
-def _meta(screens: Screen, opacities: Tensor, frustum: Frustum, packed: bool) -> dict[str, Any]:
-    footprints, radii = screens
+def _meta(
+    footprints: Tensor, radii: Tensor, opacities: Tensor, frustum: Frustum, packed: bool
+) -> dict[str, Any]:
     cameras = len(radii)
     camera_ids = gaussian_ids = None
     opacities = opacities.expand(cameras, -1)

@@ -88,6 +88,12 @@ def cameras(viewmats: Tensor, Ks: Tensor, device: torch.device) -> tuple[Tensor,
     return viewmats, tensor("Ks", Ks, device, (len(viewmats), 3, 3))
 
 
+def no_gradient(**tensors: Tensor) -> None:
+    for name, value in tensors.items():
+        if value.requires_grad and torch.is_grad_enabled():
+            raise InputError(f"Gradients with respect to `{name}` are not supported. Pass `{name}.detach()`.")
+
+
 def colors(value: Tensor, sh_degree: int | None, cameras: int, means: Tensor) -> Tensor:
     """Colours [N,D] or [C,N,D], or with a degree, coefficients [N,K,3] or [C,N,K,3]."""
     row: tuple[int | str, ...] = ("D",) if sh_degree is None else ("K", 3)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from langsplat_st.errors import SetupError
-from langsplat_st.raster.stages import Frustum, Gaussians, Screen
+from langsplat_st.raster.stages import BlendGradient, Frustum, Gaussians, Sampling, Screen
 
 
 @cache
@@ -45,7 +45,61 @@ class CpuStages:
     def find_winners(self, screen: Screen, seed: int, ids: Tensor) -> None:
         _run("find_winners", *screen, seed, ids)
 
+    def project_backward(
+        self,
+        gaussians: Gaussians,
+        viewmat: Tensor,
+        K: Tensor,
+        frustum: Frustum,
+        screen: Screen,
+        v_footprints: Tensor,
+        out: Gaussians,
+    ) -> None:
+        _run(
+            "project_backward",
+            *gaussians,
+            viewmat,
+            K,
+            frustum.width,
+            frustum.height,
+            *screen,
+            v_footprints,
+            *out,
+        )
+
+    def shade_backward(
+        self,
+        means: Tensor,
+        sh: Tensor,
+        degree: int,
+        viewmat: Tensor,
+        rgb: Tensor,
+        v_rgb: Tensor,
+        v_sh: Tensor,
+        v_means: Tensor,
+    ) -> None:
+        _run("shade_backward", means, sh, degree, viewmat, rgb, v_rgb, v_sh, v_means)
+
+    def blend_backward(
+        self, screen: Screen, rows: Tensor, sampling: Sampling, gradient: BlendGradient
+    ) -> None:
+        _run("blend_stochastic_backward", *screen, rows, *sampling, *gradient)
+
 
 def blend_sorted(screen: Screen, rows: Tensor, image: Tensor, alphas: Tensor) -> None:
     """The exact counterpart of `CpuStages.blend`. On CUDA, gsplat takes its place."""
     _run("blend_sorted", *screen, rows, image, alphas)
+
+
+def blend_sorted_backward(
+    screen: Screen, rows: Tensor, image: Tensor, alphas: Tensor, gradient: BlendGradient
+) -> None:
+    _run("blend_sorted_backward", *screen, rows, image, alphas, *gradient)
+
+
+def blur(planes: Tensor, taps: Tensor) -> Tensor:
+    """Filters planes [P,H,W] along both axes, with zeros outside. There must be an odd number of taps."""
+    planes = planes.contiguous()
+    out = torch.empty_like(planes)
+    _run("blur", planes, taps, out)
+    return out

@@ -4,13 +4,14 @@ This file does not touch CUDA itself, so the tests run it on CPU tensors with a 
 """
 
 import ctypes
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from langsplat_st.raster.stages import Frustum, Gaussians, Screen
+from langsplat_st.raster.stages import BlendGradient, Frustum, Gaussians, Sampling, Screen
 
 Parameter = ctypes.c_void_p | ctypes.c_longlong | ctypes.c_float
 Launcher = Callable[[str, int, Sequence[Parameter]], None]
@@ -20,10 +21,27 @@ GROUP = 4  # samples in a pass: kGroup of kernels/random.h
 _AS_MANY_AS_FIT = 1 << 30
 
 
-def _parameter(value: Tensor | float) -> Parameter:
+def _parameter(value: Tensor | float | None) -> Parameter:
+    if value is None:
+        return ctypes.c_void_p()
     if isinstance(value, Tensor):
         return ctypes.c_void_p(value.data_ptr())
     return ctypes.c_longlong(value) if isinstance(value, int) else ctypes.c_float(value)
+
+
+def _groups(spp: int) -> range:
+    return range(-(-spp // GROUP))
+
+
+class _Frame(NamedTuple):
+    """The first arguments of the kernels that visit every fragment."""
+
+    gaussians: int
+    footprints: Tensor
+    radii: Tensor
+    patch_ends: Tensor
+    width: int
+    height: int
 
 
 @dataclass(frozen=True)
@@ -45,42 +63,81 @@ class CudaStages:
 
     def blend(self, screen: Screen, rows: Tensor, spp: int, seed: int, image: Tensor, alphas: Tensor) -> None:
         height, width, channels = image.shape
-        for group, slots in self._contests(screen, width, height, spp, seed):
+        frame = self._frame(screen, width, height)
+        for group in _groups(spp):
+            slots = self._scatter(frame, spp, seed, group)
             self._run(
                 "gather", image.numel(), height * width, channels, slots, group, spp, rows, image, alphas
             )
 
     def find_winners(self, screen: Screen, seed: int, ids: Tensor) -> None:
         spp, height, width = ids.shape
-        for group, slots in self._contests(screen, width, height, spp, seed):
+        frame = self._frame(screen, width, height)
+        for group in _groups(spp):
+            slots = self._scatter(frame, spp, seed, group)
             ids[group * GROUP : (group + 1) * GROUP] = slots.view(torch.int32)[..., ::2]  # the low halves
 
-    def _contests(
-        self, screen: Screen, width: int, height: int, spp: int, seed: int
-    ) -> Iterator[tuple[int, Tensor]]:
-        """Each group's number and its slots [samples,H,W], which the next group overwrites."""
+    def project_backward(
+        self,
+        gaussians: Gaussians,
+        viewmat: Tensor,
+        K: Tensor,
+        frustum: Frustum,
+        screen: Screen,
+        v_footprints: Tensor,
+        out: Gaussians,
+    ) -> None:
+        count, camera = len(gaussians.means), (viewmat, K, frustum.width, frustum.height)
+        self._run(
+            "project_gaussians_backward", count, count, *gaussians, *camera, *screen, v_footprints, *out
+        )
+
+    def shade_backward(
+        self,
+        means: Tensor,
+        sh: Tensor,
+        degree: int,
+        viewmat: Tensor,
+        rgb: Tensor,
+        v_rgb: Tensor,
+        v_sh: Tensor,
+        v_means: Tensor,
+    ) -> None:
+        shading = (len(means), means, sh, sh.shape[1], degree, viewmat)
+        self._run("shade_gaussians_backward", len(means), *shading, rgb, v_rgb, v_sh, v_means)
+
+    def blend_backward(
+        self, screen: Screen, rows: Tensor, sampling: Sampling, gradient: BlendGradient
+    ) -> None:
+        height, width, channels = gradient.image.shape
+        frame, (spp, seed, replay) = self._frame(screen, width, height), sampling
+        for group in _groups(spp):
+            winners = self._scatter(frame, spp, seed, group)
+            seconds = None if replay else self._scatter(frame, spp, seed, group, behind=winners)
+            worth = rows.new_empty(winners.shape)
+            common = (width, height, channels, len(winners), 1 / spp, winners, gradient.image)
+            self._run("rows_backward", gradient.image.numel(), *common, gradient.rows)
+            more = (gradient.alphas, seconds, rows, screen.footprints, worth, gradient.footprints)
+            self._run("winners_backward", winners.numel(), *common, *more)
+            if replay:
+                self._run(
+                    "replay", _AS_MANY_AS_FIT, *frame, len(winners), winners, worth, gradient.footprints
+                )
+
+    def _frame(self, screen: Screen, width: int, height: int) -> _Frame:
         count = len(screen.radii)
         patches = screen.radii.new_empty(count, dtype=torch.int64)
         self._run("count_patches", count, count, *screen, width, height, patches)
-        ends = patches.cumsum(0)
-        buffer = ends.new_empty((min(spp, GROUP), height, width))
-        for group, first in enumerate(range(0, spp, GROUP)):
-            slots = buffer[: spp - first].fill_(-1)
-            self._run(
-                "scatter",
-                _AS_MANY_AS_FIT,
-                count,
-                *screen,
-                ends,
-                width,
-                height,
-                seed,
-                group,
-                len(slots),
-                slots,
-            )
-            yield group, slots
+        return _Frame(count, *screen, patches.cumsum(0), width, height)
 
-    def _run(self, kernel: str, threads: int, *arguments: Tensor | float) -> None:
+    def _scatter(
+        self, frame: _Frame, spp: int, seed: int, group: int, behind: Tensor | None = None
+    ) -> Tensor:
+        """The slots [samples,H,W] of one group."""
+        slots = frame.patch_ends.new_full((min(GROUP, spp - group * GROUP), frame.height, frame.width), -1)
+        self._run("scatter", _AS_MANY_AS_FIT, *frame, seed, group, len(slots), behind, slots)
+        return slots
+
+    def _run(self, kernel: str, threads: int, *arguments: Tensor | float | None) -> None:
         if threads > 0:
             self.launch(kernel, threads, [_parameter(argument) for argument in arguments])

@@ -14,7 +14,10 @@ from langsplat_st.raster.cuda import Launcher, Parameter
 
 BLOCK_THREADS = 256  # a multiple of the warp size, which `scatter` relies on
 _BLOCKS_PER_MULTIPROCESSOR = 32
-_HEADERS = ("cuda/scalar.h", "fragment.h", "harmonics.h", "projection.h", "random.h")
+_HEADERS = (
+    *("cuda/scalar.h", "cuda/schedule.h", "cuda/backward.cu"),
+    *("fragment.h", "gradients.h", "harmonics.h", "projection.h", "random.h"),
+)
 
 
 def _bindings(name: str) -> ModuleType:

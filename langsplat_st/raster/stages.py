@@ -37,6 +37,21 @@ class Screen(NamedTuple):
     radii: Tensor  # [N,2] int32, in pixels
 
 
+class Sampling(NamedTuple):
+    spp: int
+    seed: int
+    replay: bool = False  # which estimator the backward pass uses: the paper's, or two winners
+
+
+class BlendGradient(NamedTuple):
+    """A loss's gradient on its way back through a blend. The last two are added to."""
+
+    image: Tensor  # [H,W,D]
+    alphas: Tensor  # [H,W,1]
+    rows: Tensor  # [N,D]
+    footprints: Tensor  # [N,8]
+
+
 class Stages(Protocol):
     def project(
         self, gaussians: Gaussians, viewmat: Tensor, K: Tensor, frustum: Frustum, out: Screen
@@ -53,3 +68,33 @@ class Stages(Protocol):
 
     def find_winners(self, screen: Screen, seed: int, ids: Tensor) -> None:
         """Writes each sample's winner, or -1, into `ids` [S,H,W]."""
+
+    def project_backward(
+        self,
+        gaussians: Gaussians,
+        viewmat: Tensor,
+        K: Tensor,
+        frustum: Frustum,
+        screen: Screen,
+        v_footprints: Tensor,
+        out: Gaussians,
+    ) -> None:
+        """Adds the Gaussians' gradients to `out`."""
+
+    def shade_backward(
+        self,
+        means: Tensor,
+        sh: Tensor,
+        degree: int,
+        viewmat: Tensor,
+        rgb: Tensor,
+        v_rgb: Tensor,
+        v_sh: Tensor,
+        v_means: Tensor,
+    ) -> None:
+        """Writes the last two."""
+
+    def blend_backward(
+        self, screen: Screen, rows: Tensor, sampling: Sampling, gradient: BlendGradient
+    ) -> None:
+        """An unbiased estimate of the gradient of sorted blending."""

@@ -29,6 +29,8 @@ unsigned __float_as_uint(float x) {
 
 void atomicMin(unsigned long long* slot, unsigned long long value) { *slot = min(*slot, value); }
 
+void atomicAdd(float* sum, float value) { *sum += value; }
+
 #include "cuda/kernels.cu"
 
 struct Kernel {
@@ -52,8 +54,16 @@ Kernel wrap(void (*kernel)(Parameters...)) {
 
 #define KERNEL(name) \
   { #name, wrap(name) }
-const std::map<std::string, Kernel> kKernels = {KERNEL(project_gaussians), KERNEL(shade_gaussians),
-                                                KERNEL(count_patches), KERNEL(scatter), KERNEL(gather)};
+const std::map<std::string, Kernel> kKernels = {KERNEL(project_gaussians),
+                                                KERNEL(shade_gaussians),
+                                                KERNEL(count_patches),
+                                                KERNEL(scatter),
+                                                KERNEL(gather),
+                                                KERNEL(rows_backward),
+                                                KERNEL(winners_backward),
+                                                KERNEL(replay),
+                                                KERNEL(project_gaussians_backward),
+                                                KERNEL(shade_gaussians_backward)};
 
 extern "C" const char* signature(const char* name) { return kKernels.at(name).signature.c_str(); }
 

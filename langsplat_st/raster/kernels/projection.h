@@ -27,10 +27,31 @@ LS_INLINE Vec3 cross(const Vec3& a, const Vec3& b) {
 
 LS_INLINE Vec3 operator*(const Vec3& a, Floats s) { return {a.x * s, a.y * s, a.z * s}; }
 
+LS_INLINE Vec3 operator+(const Vec3& a, const Vec3& b) { return {a.x + b.x, a.y + b.y, a.z + b.z}; }
+
+LS_INLINE Floats depth_of(const View& view, const Vec3& mean) {
+  const float* forward = view.viewmat + 8;
+  return forward[0] * mean.x + forward[1] * mean.y + forward[2] * mean.z + forward[3];
+}
+
+// The columns of the rotation of a wxyz quaternion of any length.
+struct Axes {
+  Vec3 first, second, third;
+};
+
+LS_INLINE Axes axes_of(const Floats (&quat)[4]) {
+  const Floats w = quat[0], x = quat[1], y = quat[2], z = quat[3];
+  const Floats k = 2.0f / (w * w + x * x + y * y + z * z);
+  return {{1.0f - k * (y * y + z * z), k * (x * y + w * z), k * (x * z - w * y)},
+          {k * (x * y - w * z), 1.0f - k * (x * x + z * z), k * (y * z + w * x)},
+          {k * (x * z + w * y), k * (y * z - w * x), 1.0f - k * (x * x + y * y)}};
+}
+
 // One screen axis of a Gaussian's centre: where it lands, and how fast that moves with its world position.
 struct ScreenAxis {
   Floats centre;
   Vec3 gradient;
+  Floats tangent, held;  // x/z or y/z, and the value at which the gradient is taken
 };
 
 LS_INLINE ScreenAxis screen_axis(const View& view, int axis, const Vec3& mean, Floats inverse_depth) {
@@ -42,7 +63,7 @@ LS_INLINE ScreenAxis screen_axis(const View& view, int axis, const Vec3& mean, F
   const Floats held = lesser(greater(tangent, broadcast((-kJacobianMargin * size - principal) / focal)),
                              broadcast(((1.0f + kJacobianMargin) * size - principal) / focal));
   const Vec3 direction = {row[0] - held * forward[0], row[1] - held * forward[1], row[2] - held * forward[2]};
-  return {focal * tangent + principal, direction * (focal * inverse_depth)};
+  return {focal * tangent + principal, direction * (focal * inverse_depth), tangent, held};
 }
 
 // False if a Gaussian of this squared half-width misses the image along one axis, or has a NaN.
@@ -60,8 +81,7 @@ struct Projected {
 LS_INLINE Mask project(const View& view, const Floats (&position)[3], const Floats (&quat)[4],
                        const Floats (&scale)[3], Floats opacity, Projected& out) {
   const Vec3 mean = {position[0], position[1], position[2]};
-  const float* forward = view.viewmat + 8;
-  const Floats depth = forward[0] * mean.x + forward[1] * mean.y + forward[2] * mean.z + forward[3];
+  const Floats depth = depth_of(view, mean);
   Mask seen = (depth >= view.near_plane) & (depth <= view.far_plane) & (opacity >= 1.0f / 255.0f);
   if (!any(seen)) return seen;
 
@@ -77,11 +97,8 @@ LS_INLINE Mask project(const View& view, const Floats (&position)[3], const Floa
          reaches(v.centre, reach * (dot(v.gradient, v.gradient) * sphere + view.eps2d), view.height);
   if (!any(seen)) return seen;
 
-  const Floats w = quat[0], x = quat[1], y = quat[2], z = quat[3];
-  const Floats k = 2.0f / (w * w + x * x + y * y + z * z);
-  const Vec3 e0 = Vec3{1.0f - k * (y * y + z * z), k * (x * y + w * z), k * (x * z - w * y)} * scale[0];
-  const Vec3 e1 = Vec3{k * (x * y - w * z), 1.0f - k * (x * x + z * z), k * (y * z + w * x)} * scale[1];
-  const Vec3 e2 = Vec3{k * (x * z + w * y), k * (y * z - w * x), 1.0f - k * (x * x + y * y)} * scale[2];
+  const Axes axes = axes_of(quat);
+  const Vec3 e0 = axes.first * scale[0], e1 = axes.second * scale[1], e2 = axes.third * scale[2];
 
   // The 2D covariance is the Gram matrix of these two, plus the blur.
   const Vec3 mu = {dot(u.gradient, e0), dot(u.gradient, e1), dot(u.gradient, e2)};

@@ -32,11 +32,17 @@ template <class Vector>
 struct PerPixel {
   Vector vectors[kBlockVectors];
   LS_INLINE auto at(int pixel) const { return vectors[pixel / kLanes][pixel % kLanes]; }
+  LS_INLINE void set(int pixel, float value) { vectors[pixel / kLanes][pixel % kLanes] = value; }
 };
 
 struct Tile {
   int x, y;           // its first pixel
   int width, height;  // of the whole image
+
+  // Its place among the tiles, row by row.
+  LS_INLINE int index() const {
+    return y / kTileSide * ((width + kTileSide - 1) / kTileSide) + x / kTileSide;
+  }
 
   // The coordinates of the pixels in one vector of a block.
   LS_INLINE Ints xs(int block) const { return x + block % kBlocksAcross * kBlockSide + (lane_index() & 3); }
@@ -70,13 +76,18 @@ class Stamp {
   LS_INLINE Stamp(const Footprint& g, const Tile& tile)
       : falloff_(falloff_of(g)), dx_(float(tile.x) + 0.5f - g.x), dy_(float(tile.y) + 0.5f - g.y) {}
 
+  // The offsets from the centre of the pixels in one vector of a block.
+  LS_INLINE Floats dx(unsigned block) const {
+    return dx_ + float(block % kBlocksAcross * kBlockSide) + to_floats(lane_index() & 3);
+  }
+  LS_INLINE Floats dy(unsigned block, int vector) const {
+    return dy_ + float(block / kBlocksAcross * kBlockSide) + to_floats((vector * kLanes + lane_index()) >> 2);
+  }
+
   LS_INLINE PerPixel<Floats> alphas(unsigned block) const {
-    const Floats dx = dx_ + float(block % kBlocksAcross * kBlockSide) + to_floats(lane_index() & 3);
-    const float top = dy_ + float(block / kBlocksAcross * kBlockSide);
     PerPixel<Floats> result;
-    LS_UNROLL for (int v = 0; v < kBlockVectors; ++v) {
-      result.vectors[v] = alpha_at(falloff_, dx, top + to_floats((v * kLanes + lane_index()) >> 2));
-    }
+    LS_UNROLL for (int v = 0; v < kBlockVectors; ++v) result.vectors[v] =
+        alpha_at(falloff_, dx(block), dy(block, v));
     return result;
   }
 

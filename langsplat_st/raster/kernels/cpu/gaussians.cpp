@@ -1,8 +1,9 @@
-// The stages that treat each Gaussian alone: projection, a Gaussian to a lane, and shading.
+// The stages that treat each Gaussian alone: projection, a Gaussian to a lane, and shading; and their
+// gradients.
 #include "parallel.h"
 #include "stages.h"
 
-#include "../harmonics.h"
+#include "../gradients.h"
 
 namespace ls {
 namespace {
@@ -46,6 +47,46 @@ void project_rest(const Gaussians& gaussians, long first, const View& view, Foot
   std::copy_n(padded_radii, 2 * count, radii);
 }
 
+// Reads the rows `ids` of an [N,kWidth] array, a row to each lane.
+template <int kWidth>
+LS_INLINE void pick_rows(const float* array, const long (&ids)[kLanes], Floats (&columns)[kWidth]) {
+  float rows[kLanes * kWidth];
+  for (int lane = 0; lane < kLanes; ++lane)
+    std::copy_n(array + ids[lane] * kWidth, kWidth, rows + lane * kWidth);
+  load_rows(rows, columns);
+}
+
+template <int kWidth>
+LS_INLINE void add_rows(const Floats (&columns)[kWidth], const long (&ids)[kLanes], int count, float* array) {
+  for (int lane = 0; lane < count; ++lane) {
+    for (int k = 0; k < kWidth; ++k) array[ids[lane] * kWidth + k] += columns[k][lane];
+  }
+}
+
+LS_INLINE FootprintOf<Floats> pick_footprints(const Footprint* footprints, const long (&ids)[kLanes]) {
+  Floats f[8];
+  pick_rows(reinterpret_cast<const float*>(footprints), ids, f);
+  return {f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7]};
+}
+
+// The first `count` of `ids` are used.
+void project_backward_lanes(const Gaussians& gaussians, const View& view, const Screen& screen,
+                            const Footprint* v_footprints, const long (&ids)[kLanes], int count,
+                            const GaussianGradients& out) {
+  Floats mean[3], quat[4], scale[3], opacity[1];
+  pick_rows(gaussians.means, ids, mean);
+  pick_rows(gaussians.quats, ids, quat);
+  pick_rows(gaussians.scales, ids, scale);
+  pick_rows(gaussians.opacities, ids, opacity);
+  const GaussianGradient gradient =
+      project_backward(view, mean, quat, scale, opacity[0], pick_footprints(screen.footprints, ids),
+                       pick_footprints(v_footprints, ids));
+  add_rows(gradient.mean, ids, count, out.means);
+  add_rows(gradient.quat, ids, count, out.quats);
+  add_rows(gradient.scale, ids, count, out.scales);
+  add_rows(gradient.opacity, ids, count, out.opacities);
+}
+
 }  // namespace
 
 void project_all(const Gaussians& gaussians, const View& view, Footprint* footprints, int* radii,
@@ -66,6 +107,32 @@ void shade_all(long count, const float* means, const float* sh, long coefficient
     std::fill(rgb + 3 * begin, rgb + 3 * end, 0.0f);
     for (long i = begin; i < end; ++i) {
       if (radii[2 * i] > 0) shade(degree, sh + 3 * coefficients * i, means + 3 * i, camera, rgb + 3 * i);
+    }
+  });
+}
+
+void project_backward_all(const Gaussians& gaussians, const View& view, const Screen& screen,
+                          const Footprint* v_footprints, const GaussianGradients& out, int threads) {
+  for_runs(gaussians.count, kRun, threads, [&](int, long begin, long end) {
+    long ids[kLanes] = {};  // lanes are filled with the Gaussians that are in view
+    int count = 0;
+    for (long i = begin; i < end; ++i) {
+      if (screen.radii[2 * i] > 0) ids[count++] = i;
+      if (count == kLanes || (i + 1 == end && count > 0)) {
+        project_backward_lanes(gaussians, view, screen, v_footprints, ids, count, out);
+        count = 0;
+      }
+    }
+  });
+}
+
+void shade_backward_all(long count, const float* means, const float* sh, long coefficients, int degree,
+                        const float* viewmat, const float* rgb, const float* v_rgb, float* v_sh,
+                        float* v_means, int threads) {
+  for_runs(count, kRun, threads, [&](int, long begin, long end) {
+    for (long i = begin; i < end; ++i) {
+      shade_backward(degree, int(coefficients), sh + 3 * coefficients * i, means + 3 * i, viewmat,
+                     rgb + 3 * i, v_rgb + 3 * i, v_sh + 3 * coefficients * i, v_means + 3 * i);
     }
   });
 }

@@ -17,9 +17,12 @@ using Radii = Array<int, -1, 2>;
 using Rows = Array<const float, -1, -1>;
 using Image = Array<float, -1, -1, -1>;
 
+ls::Footprint* rows_of(const Footprints& footprints) {
+  return reinterpret_cast<ls::Footprint*>(footprints.data());
+}
+
 ls::Screen screen_of(const Footprints& footprints, const Radii& radii, size_t width, size_t height) {
-  return {long(footprints.shape(0)), reinterpret_cast<const ls::Footprint*>(footprints.data()), radii.data(),
-          int(width), int(height)};
+  return {long(footprints.shape(0)), rows_of(footprints), radii.data(), int(width), int(height)};
 }
 
 void project(Array<const float, -1, 3> means, Array<const float, -1, 4> quats,
@@ -30,7 +33,7 @@ void project(Array<const float, -1, 3> means, Array<const float, -1, 4> quats,
   const nb::gil_scoped_release unlocked;
   ls::project_all({long(means.shape(0)), means.data(), quats.data(), scales.data(), opacities.data()},
                   {viewmat.data(), K.data(), width, height, near_plane, far_plane, radius_clip, eps2d},
-                  reinterpret_cast<ls::Footprint*>(footprints.data()), radii.data(), threads);
+                  rows_of(footprints), radii.data(), threads);
 }
 
 void shade(Array<const float, -1, 3> means, Array<const float, -1, -1, 3> sh, int degree,
@@ -60,6 +63,52 @@ void find_winners(Footprints footprints, Radii radii, unsigned long long seed, A
                    seed, threads);
 }
 
+void blend_sorted_backward(Footprints footprints, Radii radii, Rows rows, Image image, Image alphas,
+                           Image v_image, Image v_alphas, Array<float, -1, -1> v_rows,
+                           Footprints v_footprints, int threads) {
+  const nb::gil_scoped_release unlocked;
+  ls::blend_sorted_backward(screen_of(footprints, radii, image.shape(1), image.shape(0)),
+                            {long(rows.shape(1)), rows.data(), image.data(), alphas.data()},
+                            {v_image.data(), v_alphas.data(), v_rows.data(), rows_of(v_footprints)}, threads);
+}
+
+void blend_stochastic_backward(Footprints footprints, Radii radii, Rows rows, int spp,
+                               unsigned long long seed, bool replay, Image v_image, Image v_alphas,
+                               Array<float, -1, -1> v_rows, Footprints v_footprints, int threads) {
+  const nb::gil_scoped_release unlocked;
+  ls::blend_stochastic_backward(screen_of(footprints, radii, v_image.shape(1), v_image.shape(0)),
+                                {long(rows.shape(1)), rows.data(), nullptr, nullptr},
+                                {v_image.data(), v_alphas.data(), v_rows.data(), rows_of(v_footprints)}, spp,
+                                seed, replay, threads);
+}
+
+void project_backward(Array<const float, -1, 3> means, Array<const float, -1, 4> quats,
+                      Array<const float, -1, 3> scales, Array<const float, -1> opacities,
+                      Array<const float, 4, 4> viewmat, Array<const float, 3, 3> K, int width, int height,
+                      Footprints footprints, Radii radii, Footprints v_footprints,
+                      Array<float, -1, 3> v_means, Array<float, -1, 4> v_quats, Array<float, -1, 3> v_scales,
+                      Array<float, -1> v_opacities, int threads) {
+  const nb::gil_scoped_release unlocked;
+  ls::project_backward_all(
+      {long(means.shape(0)), means.data(), quats.data(), scales.data(), opacities.data()},
+      {viewmat.data(), K.data(), width, height, 0, 0, 0, 0}, screen_of(footprints, radii, width, height),
+      rows_of(v_footprints), {v_means.data(), v_quats.data(), v_scales.data(), v_opacities.data()}, threads);
+}
+
+void shade_backward(Array<const float, -1, 3> means, Array<const float, -1, -1, 3> sh, int degree,
+                    Array<const float, 4, 4> viewmat, Rows rgb, Rows v_rgb, Image v_sh,
+                    Array<float, -1, 3> v_means, int threads) {
+  const nb::gil_scoped_release unlocked;
+  ls::shade_backward_all(means.shape(0), means.data(), sh.data(), sh.shape(1), degree, viewmat.data(),
+                         rgb.data(), v_rgb.data(), v_sh.data(), v_means.data(), threads);
+}
+
+void blur(Image planes, Array<const float, -1> taps, Image out, int threads) {
+  const nb::gil_scoped_release unlocked;
+  ls::blur_planes(planes.data(), planes.shape(0), int(planes.shape(1)), int(planes.shape(2)), taps.data(),
+                  int(taps.shape(0)), out.data(), threads);
+}
+
 bool processor_has_avx2() {
 #ifdef __x86_64__
   return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
@@ -79,5 +128,10 @@ LS_DEFINE_MODULE(LS_MODULE, m) {
   m.def("blend_sorted", blend_sorted);
   m.def("blend_stochastic", blend_stochastic);
   m.def("find_winners", find_winners);
+  m.def("blend_sorted_backward", blend_sorted_backward);
+  m.def("blend_stochastic_backward", blend_stochastic_backward);
+  m.def("project_backward", project_backward);
+  m.def("shade_backward", shade_backward);
+  m.def("blur", blur);
   m.def("processor_has_avx2", processor_has_avx2);
 }

@@ -60,6 +60,16 @@ LS_INLINE Ints lane_index() { return Ints{0, 1, 2, 3, 4, 5, 6, 7}; }
 LS_INLINE Ints lane_index() { return Ints{0, 1, 2, 3}; }
 #endif
 
+LS_INLINE float total(Floats x) {
+#if defined(__aarch64__)
+  return vaddvq_f32(x);
+#else
+  float sum = x[0];
+  for (int lane = 1; lane < kLanes; ++lane) sum += x[lane];
+  return sum;
+#endif
+}
+
 LS_INLINE Floats load(const float* from) {
   Floats x;
   std::memcpy(&x, from, sizeof x);

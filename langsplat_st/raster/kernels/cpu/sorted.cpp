@@ -2,12 +2,10 @@
 #include <array>
 #include <memory>
 
-#include "tiles.h"
+#include "front_to_back.h"
 
 namespace ls {
 namespace {
-
-constexpr float kOpaque = 1e-4f;  // a pixel stops once its transmittance is below this
 
 // Up to four channels: a running sum for each, with a pixel to a lane.
 template <int kChannels>
@@ -127,53 +125,18 @@ class WideSums {
 
 template <class Sums>
 void blend_tile(const Screen& screen, const Canvas& canvas, const Tile tile, Slabs& slabs, Sums& sums) {
-  PerPixel<Floats> transmittance[kBlocks];
-  for (int block = 0; block < kBlocks; ++block) {
-    for (int v = 0; v < kBlockVectors; ++v) {
-      transmittance[block].vectors[v] = select(tile.in_image(block, v), broadcast(1.0f), broadcast(0.0f));
-    }
-  }
   sums.start();
-
-  Blocks open = tile.blocks_in_image();
-  Candidate* const candidates = slabs.candidates.data();
-  long begin = 0;
-  for (const long end : slabs.ends) {
-    if (!open) break;
-    long kept = begin;
-    for (long i = begin; i < end; ++i) {
-      slabs.look_ahead(i, open, screen);
-      candidates[kept] = candidates[i];
-      kept += (candidates[kept].box & open) != 0;
-    }
-    std::sort(candidates + begin, candidates + kept, [](const Candidate& a, const Candidate& b) {
-      return a.depth != b.depth ? a.depth < b.depth : a.id < b.id;
-    });
-    for (long i = begin; i < kept; ++i) {
-      const Candidate& candidate = candidates[i];
-      if (!(candidate.box & open)) continue;
-      const Stamp stamp(screen.footprints[candidate.id], tile);
-      const typename Sums::Row row = sums.row(candidate.id);
-      for_blocks(stamp.coverage() & candidate.box & open, [&](int block) {
-        PerPixel<Floats> weights = stamp.alphas(block);
-        Floats clearest = {};
-        LS_UNROLL for (int v = 0; v < kBlockVectors; ++v) {
-          Floats& light = transmittance[block].vectors[v];
-          weights.vectors[v] = select(light >= kOpaque, weights.vectors[v] * light, broadcast(0.0f));
-          light -= weights.vectors[v];
-          clearest = v == 0 ? light : greater(clearest, light);
-        }
-        sums.add(tile, block, row, weights);
-        open &= ~(Blocks(!any(clearest >= kOpaque)) << block);
-      });
-    }
-    begin = end;
-  }
-
+  FrontToBack walk(tile);
+  walk.run(screen, slabs, [&](unsigned id, const Stamp& stamp, Blocks blocks) {
+    const typename Sums::Row row = sums.row(id);
+    for_blocks(blocks,
+               [&](int block) { sums.add(tile, block, row, walk.absorb(block, stamp.alphas(block))); });
+  });
   for_blocks(tile.blocks_in_image(), [&](int block) {
     sums.finish(tile, block);
-    tile.for_pixels(
-        block, [&](int local, long pixel) { canvas.alphas[pixel] = 1.0f - transmittance[block].at(local); });
+    tile.for_pixels(block, [&](int local, long pixel) {
+      canvas.alphas[pixel] = 1.0f - walk.transmittance(block, local);
+    });
   });
 }
 

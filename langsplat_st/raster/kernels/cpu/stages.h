@@ -42,4 +42,36 @@ void blend_stochastic(const Screen& screen, const Canvas& canvas, int spp, unsig
 // `ids` is [spp,H,W].
 void find_winners(const Screen& screen, int* ids, int spp, unsigned long long seed, int threads);
 
+// The gradient of a loss on its way back through a Canvas. The last two are added to.
+struct CanvasGradient {
+  const float *image, *alphas;  // [H,W,D], [H,W]
+  float* rows;                  // [N,D]
+  Footprint* footprints;        // [N]
+};
+
+// Here the canvas's picture is read: it is what blend_sorted made.
+void blend_sorted_backward(const Screen& screen, const Canvas& canvas, const CanvasGradient& gradient,
+                           int threads);
+
+// Only the canvas's rows are read.
+void blend_stochastic_backward(const Screen& screen, const Canvas& canvas, const CanvasGradient& gradient,
+                               int spp, unsigned long long seed, bool replay, int threads);
+
+struct GaussianGradients {
+  float *means, *quats, *scales, *opacities;
+};
+
+// Adds to `out`.
+void project_backward_all(const Gaussians& gaussians, const View& view, const Screen& screen,
+                          const Footprint* v_footprints, const GaussianGradients& out, int threads);
+
+// `rgb` is what shade_all made. Writes v_sh and v_means.
+void shade_backward_all(long count, const float* means, const float* sh, long coefficients, int degree,
+                        const float* viewmat, const float* rgb, const float* v_rgb, float* v_sh,
+                        float* v_means, int threads);
+
+// Filters each of `count` planes [H,W] along both axes, with zeros outside.
+void blur_planes(const float* planes, long count, int height, int width, const float* taps, int length,
+                 float* out, int threads);
+
 }  // namespace ls

@@ -4,54 +4,23 @@
 // Accepted fragments race for it with atomicMin, so the nearest wins, and the lower id on a tie.
 //
 // The launcher passes every integer as a long long. Threads never talk to each other except through
-// atomicMin, which is what lets the tests run this very file on a CPU.
-#include "cuda/scalar.h"
+// atomics, which is what lets the tests run this very file on a CPU.
+#include "cuda/schedule.h"
 
-#include "harmonics.h"
-#include "projection.h"
+#include "gradients.h"
 #include "random.h"
 
 using namespace ls;
-using i64 = long long;
-using u64 = unsigned long long;
 
-constexpr int kWarp = 32;
-constexpr int kTinyArea = 64;  // a box of up to this many pixels is one thread's work
-constexpr int kPatch = 32;     // a larger box is cut into squares of this side, one warp's work each
+// One Gaussian's rows, in registers.
+struct Pose {
+  float mean[3], quat[4], scale[3];
 
-// Every kernel strides over its items, so any grid is right, and none need be sized from the GPU's data.
-LS_INLINE i64 thread_index() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
-LS_INLINE i64 thread_count() { return i64(gridDim.x) * blockDim.x; }
-
-LS_INLINE int patches_along(int pixels) { return (pixels + kPatch - 1) / kPatch; }
-LS_INLINE int area_of(const Box& box) { return (box.x1 - box.x0) * (box.y1 - box.y0); }
-
-struct Target {
-  u64* slots;  // [samples,H,W]
-  int width, height, samples;
-  Salt salt;
-};
-
-// Offers a Gaussian to pixels first, first + step, ... of a box, counted along its rows.
-LS_INLINE void offer(const Target& target, const Footprint& g, unsigned id, const Box& box, int first,
-                     int step) {
-  const Falloff falloff = falloff_of(g);
-  const unsigned key = gaussian_key(target.salt, id);
-  const u64 entry = (u64(__float_as_uint(g.depth)) << 32) | id;
-  const int columns = box.x1 - box.x0, area = area_of(box);
-  for (int i = first; i < area; i += step) {
-    const int x = box.x0 + i % columns, y = box.y0 + i / columns;
-    const float alpha = alpha_at(falloff, float(x) + 0.5f - g.x, float(y) + 0.5f - g.y);
-    if (alpha == 0.0f) continue;
-    const unsigned drawn = draw(pixel_key(target.salt, x, y), key);
-    const int threshold = threshold_of(alpha);
-    for (int s = 0; s < target.samples; ++s) {
-      u64* slot = target.slots + (i64(s) * target.height + y) * target.width + x;
-      // Slots only fall, so a stale read costs at most a needless atomic.
-      if (accepts(drawn, s, threshold) && entry < *slot) atomicMin(slot, entry);
-    }
+  LS_INLINE Pose(const float* means, const float* quats, const float* scales, i64 i) {
+    for (int k = 0; k < 3; ++k) mean[k] = means[3 * i + k], scale[k] = scales[3 * i + k];
+    for (int k = 0; k < 4; ++k) quat[k] = quats[4 * i + k];
   }
-}
+};
 
 // An item is a Gaussian. Writes its footprint and radii.
 extern "C" __global__ void project_gaussians(i64 count, const float* means, const float* quats,
@@ -61,11 +30,9 @@ extern "C" __global__ void project_gaussians(i64 count, const float* means, cons
                                              float eps2d, Footprint* footprints, int* radii) {
   const View view = {viewmat, K, int(width), int(height), near_plane, far_plane, radius_clip, eps2d};
   for (i64 i = thread_index(); i < count; i += thread_count()) {
-    const float mean[3] = {means[3 * i], means[3 * i + 1], means[3 * i + 2]};
-    const float quat[4] = {quats[4 * i], quats[4 * i + 1], quats[4 * i + 2], quats[4 * i + 3]};
-    const float scale[3] = {scales[3 * i], scales[3 * i + 1], scales[3 * i + 2]};
+    const Pose pose(means, quats, scales, i);
     Projected out;
-    if (!project(view, mean, quat, scale, opacities[i], out)) out = Projected{};
+    if (!project(view, pose.mean, pose.quat, pose.scale, opacities[i], out)) out = Projected{};
     footprints[i] = out.footprint;
     radii[2 * i] = int(out.radius_x);
     radii[2 * i + 1] = int(out.radius_y);
@@ -91,37 +58,24 @@ extern "C" __global__ void count_patches(i64 count, const Footprint* footprints,
   }
 }
 
-// Draws the tiny Gaussians, a thread each, and then the patches of the others, a warp each.
-// `patch_ends` is the running sum of count_patches.
+// Finds each sample's nearest accepted fragment; with `winners`, the nearest behind those.
 extern "C" __global__ void scatter(i64 count, const Footprint* footprints, const int* radii,
                                    const i64* patch_ends, i64 width, i64 height, i64 seed, i64 group,
-                                   i64 samples, u64* slots) {
-  const Target target = {slots, int(width), int(height), int(samples), salt_of(u64(seed), int(group))};
-  for (i64 i = thread_index(); i < count; i += thread_count()) {
-    if (radii[2 * i] == 0) continue;
-    const Footprint g = footprints[i];
-    const Box box = box_of(g, radii + 2 * i, target.width, target.height);
-    if (area_of(box) <= kTinyArea) offer(target, g, unsigned(i), box, 0, 1);
-  }
-
-  const i64 total = count > 0 ? patch_ends[count - 1] : 0;
-  for (i64 patch = thread_index() / kWarp; patch < total; patch += thread_count() / kWarp) {
-    i64 id = 0;  // the first Gaussian whose patches end after this one
-    for (i64 last = count - 1; id < last;) {
-      const i64 middle = (id + last) / 2;
-      if (patch_ends[middle] > patch) {
-        last = middle;
-      } else {
-        id = middle + 1;
+                                   i64 samples, const u64* winners, u64* slots) {
+  const Salt salt = salt_of(u64(seed), int(group));
+  share_fragments(count, footprints, radii, patch_ends, int(width), int(height), [&](const Share& share) {
+    const unsigned key = gaussian_key(salt, share.id);
+    const u64 entry = share.entry();
+    share.for_fragments([&](int x, int y, float alpha) {
+      const unsigned drawn = draw(pixel_key(salt, x, y), key);
+      const int threshold = threshold_of(alpha);
+      for (int s = 0; s < samples; ++s) {
+        const i64 slot = (s * height + y) * width + x;
+        if (!accepts(drawn, s, threshold) || (winners && entry <= winners[slot])) continue;
+        if (entry < slots[slot]) atomicMin(slots + slot, entry);  // a stale read costs only a needless atomic
       }
-    }
-    const Footprint g = footprints[id];
-    const Box box = box_of(g, radii + 2 * id, target.width, target.height);
-    const int index = int(patch_ends[id] - 1 - patch), columns = patches_along(box.x1 - box.x0);
-    const int x = box.x0 + index % columns * kPatch, y = box.y0 + index / columns * kPatch;
-    const Box part = {x, y, min(x + kPatch, box.x1), min(y + kPatch, box.y1)};
-    offer(target, g, unsigned(id), part, int(threadIdx.x % kWarp), kWarp);
-  }
+    });
+  });
 }
 
 // An item is one channel of one pixel. Adds the rows of a group's winners to the sums in `image` and
@@ -134,7 +88,7 @@ extern "C" __global__ void gather(i64 pixels, i64 channels, const u64* slots, i6
     const i64 pixel = i / channels, channel = i - pixel * channels;
     float sum = 0.0f, hits = 0.0f;
     for (int s = 0; s < samples; ++s) {
-      const int id = int(unsigned(slots[s * pixels + pixel]));  // an empty slot is all ones: -1
+      const int id = winner_in(slots[s * pixels + pixel]);
       if (id < 0) continue;
       sum += rows[id * channels + channel];
       hits += 1.0f;
@@ -143,3 +97,5 @@ extern "C" __global__ void gather(i64 pixels, i64 channels, const u64* slots, i6
     if (channel == 0) alphas[pixel] = ((group > 0 ? alphas[pixel] : 0.0f) + hits) / divisor;
   }
 }
+
+#include "cuda/backward.cu"

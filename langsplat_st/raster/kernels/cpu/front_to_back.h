@@ -1,0 +1,69 @@
+// The walk that sorted blending and its backward pass share.
+#pragma once
+#include "tiles.h"
+
+namespace ls {
+
+// Takes a tile's Gaussians in order of depth, and keeps the light that is left at each pixel.
+class FrontToBack {
+ public:
+  static constexpr float kOpaque = 1e-4f;  // a pixel stops once its transmittance is below this
+
+  LS_INLINE explicit FrontToBack(const Tile& tile) : tile_(tile), open_(tile.blocks_in_image()) {
+    for (int block = 0; block < kBlocks; ++block) {
+      for (int v = 0; v < kBlockVectors; ++v) {
+        light_[block].vectors[v] = select(tile.in_image(block, v), broadcast(1.0f), broadcast(0.0f));
+      }
+    }
+  }
+
+  // Calls visit(id, stamp, blocks) for each Gaussian that can still be seen. It must absorb those blocks.
+  template <class Visit>
+  LS_INLINE void run(const Screen& screen, Slabs& slabs, const Visit& visit) {
+    Candidate* const candidates = slabs.candidates.data();
+    long begin = 0;
+    for (const long end : slabs.ends) {
+      if (!open_) break;
+      long kept = begin;
+      for (long i = begin; i < end; ++i) {
+        slabs.look_ahead(i, open_, screen);
+        candidates[kept] = candidates[i];
+        kept += (candidates[kept].box & open_) != 0;
+      }
+      std::sort(candidates + begin, candidates + kept, [](const Candidate& a, const Candidate& b) {
+        return a.depth != b.depth ? a.depth < b.depth : a.id < b.id;
+      });
+      for (long i = begin; i < kept; ++i) {
+        const Candidate& candidate = candidates[i];
+        if (!(candidate.box & open_)) continue;
+        const Stamp stamp(screen.footprints[candidate.id], tile_);
+        const Blocks blocks = stamp.coverage() & candidate.box & open_;
+        if (blocks) visit(candidate.id, stamp, blocks);
+      }
+      begin = end;
+    }
+  }
+
+  // Takes a Gaussian's share of a block's light, and returns it: the blending weights.
+  LS_INLINE PerPixel<Floats> absorb(int block, const PerPixel<Floats>& alphas) {
+    PerPixel<Floats> weights;
+    Floats clearest = {};
+    LS_UNROLL for (int v = 0; v < kBlockVectors; ++v) {
+      Floats& light = light_[block].vectors[v];
+      weights.vectors[v] = select(light >= kOpaque, alphas.vectors[v] * light, broadcast(0.0f));
+      light -= weights.vectors[v];
+      clearest = v == 0 ? light : greater(clearest, light);
+    }
+    open_ &= ~(Blocks(!any(clearest >= kOpaque)) << block);
+    return weights;
+  }
+
+  LS_INLINE float transmittance(int block, int pixel) const { return light_[block].at(pixel); }
+
+ private:
+  const Tile tile_;
+  Blocks open_;
+  PerPixel<Floats> light_[kBlocks];
+};
+
+}  // namespace ls

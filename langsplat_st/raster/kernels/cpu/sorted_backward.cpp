@@ -1,0 +1,96 @@
+// The gradient of sorted blending, by the same walk from front to back.
+//
+// Call a fragment's worth d = v_image . row + v_alpha. The loss changes as the sum of w d over a pixel, which
+// the forward picture gives. So what lies behind a fragment is that sum less the part walked so far, and
+// v_log_alpha = w d - behind * alpha / (1 - alpha).
+#include "front_to_back.h"
+#include "ledger.h"
+
+namespace ls {
+namespace {
+
+// kChannels is the width if it is small enough for its sums to stay in registers, or else 0.
+template <int kChannels>
+class Worker {
+ public:
+  Worker(const Screen& screen, const Canvas& canvas, const CanvasGradient& gradient, Ledger& ledger)
+      : screen_(screen),
+        canvas_(canvas),
+        gradient_(gradient),
+        ledger_(ledger),
+        v_image_(kBlocks * canvas.channels),
+        wide_sums_(canvas.channels) {}
+
+  void operator()(const Tile& tile, Slabs& slabs) {
+    const long channels = kChannels ? kChannels : canvas_.channels;
+    PerPixel<Floats> v_alphas[kBlocks] = {}, behind[kBlocks] = {};
+    std::fill(v_image_.begin(), v_image_.end(), PerPixel<Floats>{});
+    for_blocks(tile.blocks_in_image(), [&](int block) {
+      tile.for_pixels(block, [&](int local, long pixel) {
+        float sum = gradient_.alphas[pixel] * canvas_.alphas[pixel];
+        for (long c = 0; c < channels; ++c) {
+          const float v = gradient_.image[pixel * channels + c];
+          v_image_[block * channels + c].set(local, v);
+          sum += v * canvas_.image[pixel * channels + c];
+        }
+        v_alphas[block].set(local, gradient_.alphas[pixel]);
+        behind[block].set(local, sum);
+      });
+    });
+
+    Page page;
+    FrontToBack walk(tile);
+    walk.run(screen_, slabs, [&](unsigned id, const Stamp& stamp, Blocks blocks) {
+      const float* const row = canvas_.rows + id * channels;
+      Floats narrow_sums[kChannels + 1];
+      Floats* const v_row = kChannels ? narrow_sums : wide_sums_.data();
+      for (long c = 0; c < channels; ++c) v_row[c] = Floats{};
+      Moments<Floats> moments = {};
+      for_blocks(blocks, [&](int block) {
+        const PerPixel<Floats> alphas = stamp.alphas(block), weights = walk.absorb(block, alphas);
+        PerPixel<Floats> worth = v_alphas[block];
+        const PerPixel<Floats>* const v_image = &v_image_[block * channels];
+        for (long c = 0; c < channels; ++c) {
+          Floats sum = v_row[c];
+          LS_UNROLL for (int v = 0; v < kBlockVectors; ++v) {
+            worth.vectors[v] += row[c] * v_image[c].vectors[v];
+            sum += weights.vectors[v] * v_image[c].vectors[v];
+          }
+          v_row[c] = sum;
+        }
+        LS_UNROLL for (int v = 0; v < kBlockVectors; ++v) {
+          const Floats alpha = alphas.vectors[v], own = weights.vectors[v] * worth.vectors[v];
+          const Floats rest = behind[block].vectors[v] -= own;
+          const Mask counts = (weights.vectors[v] > 0.0f) & (alpha < kNearlyMaxAlpha);
+          moments.add(select(counts, own - rest * (alpha / (1.0f - alpha)), Floats{}), stamp.dx(block),
+                      stamp.dy(block, v));
+        }
+      });
+      const int line = page.add_line(id, channels);
+      page.add(line, moments);
+      for (long c = 0; c < channels; ++c) page.rows[line * channels + c] = total(v_row[c]);
+    });
+    ledger_.hand_in(tile, std::move(page));
+  }
+
+ private:
+  const Screen screen_;
+  const Canvas canvas_;
+  const CanvasGradient gradient_;
+  Ledger& ledger_;
+  std::vector<PerPixel<Floats>> v_image_;  // [block,channel]
+  std::vector<Floats> wide_sums_;
+};
+
+}  // namespace
+
+void blend_sorted_backward(const Screen& screen, const Canvas& canvas, const CanvasGradient& gradient,
+                           int threads) {
+  Ledger ledger(screen, canvas.channels, gradient);
+  for_tiles(screen, threads, [&]() -> TileWorker {
+    if (canvas.channels == 3) return Worker<3>(screen, canvas, gradient, ledger);
+    return Worker<0>(screen, canvas, gradient, ledger);
+  });
+}
+
+}  // namespace ls
