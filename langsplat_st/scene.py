@@ -13,8 +13,8 @@ from torch import Tensor
 
 from langsplat_st import devices, scene_folder
 from langsplat_st.errors import InputError
-from langsplat_st.formats.capture import view_name
 from langsplat_st.formats.json_files import validated
+from langsplat_st.formats.photo_folders import view_name
 from langsplat_st.geometry import Camera
 from langsplat_st.language.embedder import Embedder
 from langsplat_st.language.palette import Palette
@@ -78,7 +78,7 @@ class Scene:
 
     def find_view(self, name: str) -> str:
         """The key in `cameras` for a view's name, given with or without its photo's extension."""
-        for candidate in (name, view_name(name), view_name(f"{name}.jpg")):
+        for candidate in (name, view_name(name)):
             if candidate in self.cameras:
                 return candidate
         closest = difflib.get_close_matches(name, self.cameras, n=3, cutoff=0)

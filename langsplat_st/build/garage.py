@@ -40,7 +40,7 @@ def ensure_built(folder: Path, device: torch.device, progress: Progress = silent
             raise InputError(f"{folder}: this folder holds another scene, made from {origin.source}.")
         if origin.settings == settings.model_dump(mode="json"):
             return
-    build_scene(garage(), folder, settings, device, progress)
+    build_scene(garage, folder, settings, device, progress)
 
 
 def garage() -> Source:

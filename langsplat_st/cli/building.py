@@ -7,20 +7,20 @@ from typing import Annotated
 import typer
 
 from langsplat_st.cli import console, options
+from langsplat_st.errors import InputError
 
 
 def build(
-    source: Annotated[
-        Path, typer.Argument(metavar="CAPTURE", help="A folder with images/ and a COLMAP model.")
-    ],
+    source: options.Capture,
     output: Annotated[
         Path, typer.Option("-o", "--output", metavar="SCENE", help="The scene folder to write.")
     ],
-    splats: Annotated[Path, typer.Option(metavar="FILE", help="Splats trained on the capture, as a PLY.")],
-    preset: Annotated[str, typer.Option(metavar="NAME", help="A preset's name, or a TOML file.")] = "default",
-    hold_out: Annotated[
-        Path | None, typer.Option(metavar="LABELS", help="Do not use the views labelled here.")
+    splats: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Its splats. Without them, they are trained.")
     ] = None,
+    preset: Annotated[str, typer.Option(metavar="NAME", help="A preset's name, or a TOML file.")] = "default",
+    hold_out: options.HoldOut = None,
+    steps: options.Steps = None,
     views: Annotated[int | None, typer.Option(min=1, help="How many photos to segment.")] = None,
     segmenter: Annotated[
         str | None, typer.Option(metavar="MODEL", help="SAM: a Hugging Face name or a path.")
@@ -31,24 +31,27 @@ def build(
     device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
-    """Put a language field on the splats of a capture. Run it again to resume."""
+    """Make a scene that can be asked questions. Run it again to resume."""
     from langsplat_st import devices
-    from langsplat_st.build.pipeline import Source, build_scene
+    from langsplat_st.build import sources
+    from langsplat_st.build.pipeline import build_scene
     from langsplat_st.build.settings import load_settings
-    from langsplat_st.formats.capture import read_capture
-    from langsplat_st.formats.labels import labelled_views
-    from langsplat_st.formats.splat_files import load_splats
+    from langsplat_st.training.schedule import default_schedule
 
-    start = time.perf_counter()
+    start, where = time.perf_counter(), devices.resolve(device)
+    if splats and steps:
+        raise InputError("--steps is for training, and with --splats nothing is trained.")
     settings = load_settings(
         preset, views={"count": views}, segmenter={"model": segmenter}, embedder={"model": embedder}
     )
-    capture = read_capture(source)
-    held_out = labelled_views(hold_out, capture.cameras) if hold_out else set()
-    pictures = {name: photo.load for name, photo in capture.photos.items()}
-    inputs = Source(source.resolve().name, load_splats(splats), capture.cameras, pictures, held_out)
     with console.progress_bars() as progress:
-        built = build_scene(inputs, output, settings, devices.resolve(device), progress)
+        if splats:
+            prepare = sources.with_splats(source, splats, hold_out)
+        else:
+            prepare = sources.from_photos(
+                source, hold_out, output, default_schedule(where, steps=steps), where, progress
+            )
+        built = build_scene(prepare, output, settings, where, progress)
 
     seconds, segments = time.perf_counter() - start, len(built.field.table)
     console.show(

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from langsplat_st.cli import asking, building, serving
+from langsplat_st.cli import asking, building, serving, training
 from langsplat_st.errors import LangSplatError
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (serving.demo, building.build, asking.query, asking.render, serving.app):
+for command in (serving.demo, building.build, asking.query, asking.render, training.train, serving.app):
     app.command()(command)
 
 

@@ -8,6 +8,11 @@ import typer
 from langsplat_st.errors import InputError
 
 SceneFolder = Annotated[Path, typer.Argument(metavar="SCENE", help="A folder that `build` or `demo` made.")]
+Capture = Annotated[
+    Path, typer.Argument(metavar="CAPTURE", help="A folder of photos, with or without poses, or a video.")
+]
+HoldOut = Annotated[Path | None, typer.Option(metavar="LABELS", help="Do not use the views labelled here.")]
+Steps = Annotated[int | None, typer.Option(min=1, help="Of training: 30,000 on a GPU, 5,000 on a CPU.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Spp = Annotated[str, typer.Option(metavar="N|sorted", help="Samples a pixel, or exact sorted blending.")]

@@ -11,6 +11,13 @@ from langsplat_st.errors import InputError
 PARTIAL_PREFIX = ".partial-"
 
 
+def require_writable(path: Path) -> None:
+    """Finds out now, and not after minutes of work."""
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"{path}: a file cannot be written here.")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A path to write to, with the same extension. It becomes `path` if the block ends without an error."""

@@ -7,7 +7,6 @@ them upright, and no file says which was done.
 from collections.abc import Callable
 from pathlib import Path
 
-import torch
 from torch import Tensor
 
 from langsplat_st.errors import InputError
@@ -23,15 +22,18 @@ def same_shape(camera: Camera, width: int, height: int) -> bool:
     return abs(width * camera.height / (height * camera.width) - 1) <= slack
 
 
-def posed_photo(path: Path, camera: Camera, read_points: Callable[[], tuple[Tensor, Tensor]]) -> Photo:
-    """The photo with an upright camera of its own size."""
+def posed_photo(
+    path: Path, camera: Camera, read_points: Callable[[], tuple[Tensor, Tensor]], is_reduced_copy: bool
+) -> Photo:
+    """The photo with an upright camera. That has the photo's size, unless the photo is a reduced copy."""
     width, height, turns = read_header(path)
     upright = (height, width) if turns % 2 else (width, height)
     turned = camera
     for _ in range(turns):
         turned = turned.turned()
     readings = [turned, camera] if turns else [camera]
-    photos = [Photo(path, c.resized(*upright), turns) for c in readings if same_shape(c, *upright)]
+    fitting = [c if is_reduced_copy else c.resized(*upright) for c in readings if same_shape(c, *upright)]
+    photos = [Photo(path, c, max(upright), turns) for c in fitting]
     if not photos:
         raise InputError(
             f"{path}: the photo is {width}x{height}, but its camera is {camera.width}x{camera.height}. "
@@ -46,10 +48,6 @@ def posed_photo(path: Path, camera: Camera, read_points: Callable[[], tuple[Tens
 def _disagreement(photo: Photo, positions: Tensor, colors: Tensor) -> float:
     """How far the colours of the points in view are from those of the pixels that they land on."""
     camera, pixels, _ = photo.load(_THUMBNAIL_SIDE)
-    projected = (positions @ camera.viewmat[:3, :3].T + camera.viewmat[:3, 3]) @ camera.K.T
-    places = projected[:, :2] / projected[:, 2:]
-    seen = (projected[:, 2] > 0) & (
-        (places >= 0) & (places < torch.tensor([camera.width, camera.height]))
-    ).all(1)
-    x, y = places[seen].long().T
+    places, seen = camera.locate(positions)
+    x, y = places[seen].T
     return float((pixels[y, x] / 255 - colors[seen]).abs().mean()) if seen.any() else 0.0

@@ -60,11 +60,12 @@ def read_rgba(path: Path, width: int, height: int, turns: int) -> Tensor:
 class Photo:
     path: Path
     camera: Camera  # upright, at the size of the original
-    turns: int = 0
+    side: int  # the longer one of the file, which may be a reduced copy
+    turns: int
 
     def load(self, longest_side: int) -> Picture:
         """Upright, reduced and undistorted. What is transparent is black, as an empty render is."""
-        camera = self.camera.reduced(longest_side)
+        camera = self.camera.reduced(min(longest_side, self.side))
         rgba = read_rgba(self.path, camera.width, camera.height, self.turns).float()
         rgb = rgba[..., :3] * (rgba[..., 3:] / 255)
         valid = None

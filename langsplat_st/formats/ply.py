@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from plyfile import PlyData, PlyElement, PlyElementParseError, PlyParseError
+from torch import Tensor
 
 from langsplat_st.errors import InputError
 from langsplat_st.formats import compressed_ply
@@ -27,6 +28,21 @@ def read(path: Path) -> Splats:
         )
     except InputError as error:
         raise InputError(f"{path}: not a Gaussian splat PLY: {error}.") from error
+
+
+def read_points(path: Path) -> tuple[Tensor, Tensor]:
+    """A plain point cloud's positions [P,3] and colours [P,3] in [0, 1]; grey if it has none."""
+    data = _parse(path)
+    try:
+        vertex = data["vertex"]
+        positions = columns(vertex, ["x", "y", "z"])
+        if "red" not in vertex:
+            return positions, torch.full_like(positions, 0.5)
+        return positions, columns(vertex, ["red", "green", "blue"]) / (
+            1 if vertex["red"].dtype.kind == "f" else 255
+        )
+    except (KeyError, InputError) as error:
+        raise InputError(f"{path}: this is not a point cloud with x, y and z.") from error
 
 
 def _parse(path: Path) -> PlyData:

@@ -54,6 +54,16 @@ class Camera:
             + 0.5
         )
 
+    def locate(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """The pixels (x, y) that world points [...,3] land on, kept within the image, and which are in view."""
+        projected = (points @ self.viewmat[:3, :3].T + self.viewmat[:3, 3]) @ self.K.T
+        places, size = (
+            (projected[..., :2] / projected[..., 2:]).nan_to_num(-1),
+            self.K.new_tensor([self.width, self.height]),
+        )
+        in_view = (projected[..., 2] > 0) & ((places >= 0) & (places < size)).all(-1)
+        return places.clamp(min=0).minimum(size - 1).long(), in_view
+
     def in_photo(self, points: Tensor) -> Tensor:
         """Where points [...,2] of a render lie in the camera's photo."""
         if not self.lens.bends:

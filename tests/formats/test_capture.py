@@ -9,7 +9,7 @@ from PIL import ExifTags, Image
 
 import langsplat_st as ls
 from langsplat_st.formats.capture import read_capture
-from langsplat_st.formats.labels import labelled_views
+from langsplat_st.formats.labels import labelled_views, read_labels
 from langsplat_st.geometry import Lens
 from tests import toy
 from tests.data import real
@@ -160,12 +160,12 @@ def test_a_distorted_photo_is_straightened(tmp_path):
 
 
 def test_labels_pair_with_views_by_name(tmp_path):
-    labels = toy.write_labels(tmp_path / "labels", "frame_09001")
+    labels = read_labels(toy.write_labels(tmp_path / "labels", "frame_09001"))
     assert labelled_views(labels, ["frame_00001", "frame_09001"]) == {"frame_09001"}
     with pytest.raises(ls.InputError, match="frame_09001.json: .* no views of that name"):
         labelled_views(labels, ["frame_00001"])
     with pytest.raises(ls.InputError, match="no label files"):
-        labelled_views(tmp_path, ["frame_09001"])
+        read_labels(tmp_path)
 
 
 def test_a_real_model_with_two_cameras():

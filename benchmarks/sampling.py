@@ -1,0 +1,97 @@
+"""What sampling costs a trained scene: quality by SPP, and the time and noise of the backward pass.
+
+    python -m benchmarks.sampling CAPTURE SPLATS [FINE_TUNED ...] [--hold-out LABELS] [--device cuda]
+
+Quality is on every eighth photo, which the splats should not have been trained on.
+"""
+
+import argparse
+from functools import partial
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+import langsplat_st as ls
+from benchmarks.raster import milliseconds
+from langsplat_st.formats.capture import read_capture
+from langsplat_st.formats.labels import labelled_views, read_labels
+from langsplat_st.formats.photos import Picture
+from langsplat_st.renderer import Renderer
+from langsplat_st.training.run import split_views
+from langsplat_st.training.schedule import default_schedule
+from langsplat_st.training.scoring import quality
+
+SPPS = (1, 4, 16, 64, 256)
+NOISE_SEEDS = 16
+
+
+def quality_table(files: list[Path], pictures: list[Picture], device: torch.device) -> None:
+    print("| PSNR / SSIM | " + " | ".join(f"{spp} SPP" for spp in SPPS) + " | Sorted |")
+    for file in files:
+        renderer = Renderer(ls.load_splats(file), device)
+        scores = (quality(renderer, pictures, spp) for spp in (*SPPS, None))
+        print(
+            f"| {file.name} | " + " | ".join(f"{psnr:.2f} / {ssim:.3f}" for psnr, ssim in scores) + " |",
+            flush=True,
+        )
+
+
+def backward_table(splats: ls.Splats, picture: Picture, device: torch.device) -> None:
+    """Every estimator gets the same gradient by the image, so that only its own noise is measured."""
+    leaves = [tensor.to(device).requires_grad_() for tensor in (*splats.geometry, splats.sh)]
+    means, quats, scales, opacities, sh = leaves
+
+    def render(spp: int | None, estimator: str = "two_winners", seed: int = 0) -> Tensor:
+        camera, degree = picture.camera.arguments(device), splats.sh_degree
+        return ls.rasterization(
+            means,
+            quats,
+            scales,
+            opacities,
+            sh,
+            *camera,
+            sh_degree=degree,
+            spp=spp,
+            seed=seed,
+            estimator=estimator,
+        )[0][0]
+
+    residual = render(None).detach() - picture.pixels.to(device) / 255
+
+    def backward(image: Tensor) -> tuple[Tensor, ...]:
+        return torch.autograd.grad(image, leaves, residual, retain_graph=True)
+
+    exact = backward(render(None))
+    print(f"\nSorted backward: {milliseconds(partial(backward, render(None)), device):.0f} ms")
+    print(
+        "| Estimator | " + " | ".join(f"{spp} SPP, ms" for spp in SPPS) + " | Variance: means | opacities |"
+    )
+    for estimator in ("two_winners", "replay"):
+        cells = [f"{milliseconds(partial(backward, render(spp, estimator)), device):.0f}" for spp in SPPS]
+        drawn = [backward(render(1, estimator, seed)) for seed in range(NOISE_SEEDS)]
+        for leaf in (0, 3):  # at 1 SPP, over the squared length of the exact gradient
+            variance = torch.stack([(sample[leaf] - exact[leaf]).square().sum() for sample in drawn]).mean()
+            cells.append(f"{variance / exact[leaf].square().sum():.2f}")
+        print(f"| {estimator} | " + " | ".join(cells) + " |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("capture", type=Path)
+    parser.add_argument("splats", type=Path, nargs="+")
+    parser.add_argument("--hold-out", type=Path)
+    parser.add_argument("--device", type=torch.device, default="cpu")
+    options = parser.parse_args()
+
+    capture = read_capture(options.capture)
+    names = split_views(capture, 8, labelled_views(read_labels(options.hold_out), capture.cameras)).test
+    pictures = [capture.photos[name].load(default_schedule(options.device).size) for name in names]
+    quality_table(options.splats, pictures, options.device)
+    backward_table(ls.load_splats(options.splats[0]), pictures[0], options.device)
+
+
+if __name__ == "__main__":
+    main()

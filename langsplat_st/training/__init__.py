@@ -1,0 +1,1 @@
+"""Fits splats to posed photos, and fine-tunes them for stochastic rendering."""

@@ -1,0 +1,54 @@
+"""Density control: gsplat's DefaultStrategy, with a cap on the count and a working opacity reset."""
+
+from typing import Any
+
+import torch
+from gsplat.strategy import DefaultStrategy, ops
+from torch import Tensor
+
+from langsplat_st.training.model import Model
+from langsplat_st.training.schedule import Schedule
+
+_STATISTICS = ("grad2d", "count")
+
+
+class DensityControl:
+    def __init__(
+        self, schedule: Schedule, extent: float, saved: dict[str, Tensor], device: torch.device
+    ) -> None:
+        self._schedule, refining = schedule, schedule.refine_steps
+        self._strategy = DefaultStrategy(
+            refine_start_iter=refining.start - 1, refine_stop_iter=refining.stop, refine_every=refining.step
+        )
+        self._state = self._strategy.initialize_state(extent)
+        self._state |= {name: saved[name].to(device).clone() for name in _STATISTICS if name in saved}
+
+    def state(self) -> dict[str, Tensor]:
+        return {name: self._state[name] for name in _STATISTICS if self._state[name] is not None}
+
+    def watch(self, model: Model, step: int, meta: dict[str, Any]) -> None:
+        """Call it before the backward pass."""
+        self._strategy.step_pre_backward(model.parameters, model.optimizers, self._state, step, meta)
+
+    def refine(self, model: Model, step: int, meta: dict[str, Any]) -> None:
+        """Call it after the optimisers have stepped."""
+        strategy, arguments = self._strategy, (model.parameters, model.optimizers, self._state)
+        if step not in self._schedule.refine_steps:
+            strategy.step_post_backward(*arguments, step, meta)
+            return
+        self._keep_within_cap(len(model), meta)
+        device = meta["means2d"].device
+        # Splitting draws from torch's generator. Seeding it by the step lets a resumed run match an unbroken one.
+        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+            torch.manual_seed(self._schedule.seed + step)
+            strategy.step_post_backward(*arguments, step, meta)
+        if step % strategy.reset_every == 0:  # gsplat 1.5.3 means to do this, but its condition is never true
+            ops.reset_opa(*arguments, value=2 * strategy.prune_opa)
+
+    def _keep_within_cap(self, count: int, meta: dict[str, Any]) -> None:
+        """Each Gaussian that grows adds one. So all but the neediest few are made to look content."""
+        room = max(0, self._schedule.max_gaussians - count)
+        need = self._state["grad2d"] / self._state["count"].clamp(min=1)
+        content = need.argsort(descending=True, stable=True)[room:]
+        self._state["grad2d"][content] = 0
+        meta["means2d"].grad[:, content] = 0  # this step's, which the strategy has yet to add

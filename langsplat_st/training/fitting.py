@@ -1,0 +1,99 @@
+"""The training loop of 3D Gaussian Splatting."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import interpolate
+
+from langsplat_st.errors import InputError
+from langsplat_st.formats.photos import Picture
+from langsplat_st.geometry import Camera, Splats
+from langsplat_st.progress import Progress
+from langsplat_st.raster import rasterization
+from langsplat_st.training.checkpoint import Checkpoint
+from langsplat_st.training.density import DensityControl
+from langsplat_st.training.losses import photometric_loss, psnr
+from langsplat_st.training.model import Model, unactivated
+from langsplat_st.training.schedule import Schedule
+from langsplat_st.training.start import scene_extent
+
+log = logging.getLogger(__name__)
+
+_REPORT_EVERY = 10  # steps; reading the PSNR waits for a GPU
+_SMALLEST_COARSE_SIDE = 128
+
+
+def fit(
+    start: Splats,
+    pictures: Sequence[Picture],
+    schedule: Schedule,
+    device: torch.device,
+    checkpoint: Checkpoint,
+    progress: Progress,
+) -> Splats:
+    """The fitted splats, on the CPU. Each step's randomness depends on its number alone, so a run can resume."""
+    first, saved = checkpoint.load()
+    if saved:
+        log.info("Resuming from step %d of %d.", first, schedule.steps)
+    model = Model(saved or unactivated(start), device)
+    extent = scene_extent([picture.camera for picture in pictures], start.means)
+    density = DensityControl(schedule, extent, saved, device)
+    quality = None
+
+    for step in range(first, schedule.steps):
+        epoch, place = divmod(step, len(pictures))
+        picture = pictures[np.random.default_rng([schedule.seed, epoch]).permutation(len(pictures))[place]]
+        camera, photo, valid = _target(picture, schedule.size_at(step), device)
+        splats = model.splats(None if schedule.fine_tuning else schedule.sh_degree(step))
+        seed = (schedule.seed << 32) + step
+        renders, _, meta = rasterization(
+            *splats.geometry,
+            splats.sh,
+            *camera.arguments(device),
+            sh_degree=splats.sh_degree,
+            spp=schedule.spp,
+            seed=seed,
+        )
+        render = renders[0] if valid is None else torch.where(valid, renders[0], photo)
+
+        density.watch(model, step, meta)
+        photometric_loss(render, photo).backward()
+        model.descend(extent * schedule.position_rate(step))
+        density.refine(model, step, meta)
+        if len(model) == 0:
+            raise InputError(
+                "Training removed every Gaussian: the photos are blank, or do not fit their poses."
+            )
+
+        checkpoint.save_if_due(step + 1, lambda: model.state() | density.state())
+        if step % _REPORT_EVERY == 0 or step + 1 == schedule.steps:
+            latest = float(psnr(render.detach(), photo))
+            quality = latest if quality is None else 0.9 * quality + 0.1 * latest
+            progress(
+                "Training", (step + 1) / schedule.steps, f"PSNR {quality:.1f} dB, {len(model):,} Gaussians"
+            )
+
+    for parameter in model.parameters.values():
+        parameter.requires_grad_(False)
+    return replace(model.splats().to("cpu"), extras=start.extras)
+
+
+def _target(picture: Picture, scale: float, device: torch.device) -> tuple[Camera, Tensor, Tensor | None]:
+    """The camera, the photo [H,W,3] and where it is valid [H,W,1], at a share of their size."""
+    camera, pixels, valid = picture
+    side = max(camera.width, camera.height)
+    camera = camera.reduced(max(_SMALLEST_COARSE_SIDE, round(scale * side)))
+
+    def sized(image: Tensor) -> Tensor:
+        image = image.to(device).float()
+        if image.shape[:2] == (camera.height, camera.width):
+            return image
+        return interpolate(image.permute(2, 0, 1)[None], (camera.height, camera.width), mode="area")[
+            0
+        ].permute(1, 2, 0)
+
+    return camera, sized(pixels) / 255, None if valid is None else sized(valid[..., None]) == 1

@@ -1,0 +1,63 @@
+"""Splats before activation, with their optimisers, in the shape that gsplat's strategies expect."""
+
+import torch
+from torch import Tensor, nn
+
+from langsplat_st.geometry import Splats
+
+# As published. The rate of the means comes from the schedule at each step.
+_RATES = {"means": 0.0, "quats": 1e-3, "scales": 5e-3, "opacities": 0.05, "sh0": 2.5e-3, "shN": 2.5e-3 / 20}
+_ADAM = ("step", "exp_avg", "exp_avg_sq")
+
+
+class Model:
+    def __init__(self, values: dict[str, Tensor], device: torch.device) -> None:
+        """`values` is from `unactivated` or `state`."""
+        self.parameters = {
+            name: nn.Parameter(values[name].to(device).contiguous().clone()) for name in _RATES
+        }
+        self.optimizers: dict[str, torch.optim.Optimizer] = {}
+        for name, parameter in self.parameters.items():
+            optimizer = self.optimizers[name] = torch.optim.Adam(
+                [parameter], _RATES[name], eps=1e-15, fused=True
+            )
+            if f"{name}.step" in values:
+                optimizer.state[parameter] = {
+                    key: values[f"{name}.{key}"].to(device).clone() for key in _ADAM
+                }
+                optimizer.state[parameter]["step"].squeeze_()
+
+    def __len__(self) -> int:
+        return len(self.parameters["means"])
+
+    def splats(self, sh_degree: int | None = None) -> Splats:
+        """Activated, with gradients, and with no more harmonics than the degree needs."""
+        p = self.parameters
+        higher = p["shN"] if sh_degree is None else p["shN"][:, : (sh_degree + 1) ** 2 - 1]
+        sh = torch.cat([p["sh0"], higher], dim=1) if higher.shape[1] else p["sh0"]
+        return Splats(p["means"], p["quats"], p["scales"].exp(), p["opacities"].sigmoid(), sh)
+
+    def descend(self, position_rate: float) -> None:
+        self.optimizers["means"].param_groups[0]["lr"] = position_rate
+        for optimizer in self.optimizers.values():
+            optimizer.step()
+            optimizer.zero_grad()
+
+    def state(self) -> dict[str, Tensor]:
+        values = {name: parameter.detach() for name, parameter in self.parameters.items()}
+        for name, parameter in self.parameters.items():
+            values |= {
+                f"{name}.{key}": value for key, value in self.optimizers[name].state[parameter].items()
+            }
+        return values
+
+
+def unactivated(splats: Splats) -> dict[str, Tensor]:
+    return {
+        "means": splats.means,
+        "quats": splats.quats,
+        "scales": splats.scales.clamp(min=1e-20).log(),
+        "opacities": splats.opacities.logit(eps=1e-6),
+        "sh0": splats.sh[:, :1],
+        "shN": splats.sh[:, 1:],
+    }

@@ -1,0 +1,102 @@
+"""From a capture to a splat file: which photos are used, the fit, and its score."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from langsplat_st.errors import InputError, SetupError
+from langsplat_st.formats.arrays import digest
+from langsplat_st.formats.capture import Capture
+from langsplat_st.formats.splat_files import save_splats
+from langsplat_st.geometry import Splats
+from langsplat_st.progress import Progress, silent
+from langsplat_st.raster import checks, gsplat_sorted
+from langsplat_st.renderer import Renderer
+from langsplat_st.training.checkpoint import Checkpoint
+from langsplat_st.training.fitting import fit
+from langsplat_st.training.model import unactivated
+from langsplat_st.training.schedule import Schedule
+from langsplat_st.training.scoring import Quality, quality
+from langsplat_st.training.start import initial_splats
+
+_SCORED_TRAINING_VIEWS = 16
+
+
+class Split(NamedTuple):
+    training: list[str]
+    test: list[str]
+
+
+def split_views(capture: Capture, test_every: int | None = None, held_out: Collection[str] = ()) -> Split:
+    """Every Nth photo by name, from the first, is for testing. Held-out ones are in neither part."""
+    test = set(list(capture.photos)[::test_every]) if test_every else set()
+    usable = [name for name in capture.photos if name not in held_out]
+    split = Split([name for name in usable if name not in test], [name for name in usable if name in test])
+    if not split.training:
+        raise InputError(
+            f"{capture.folder}: every photo is held out or kept for testing, so none is left to train on."
+        )
+    return split
+
+
+def require_renderer(schedule: Schedule, device: torch.device) -> None:
+    if schedule.spp is not None:
+        checks.integer("spp", schedule.spp, 1, checks.MAX_SPP)
+    elif device.type == "cuda" and (reason := gsplat_sorted.why_unavailable()):
+        raise SetupError(
+            f"Training on a GPU needs gsplat, and {reason}. Install the CUDA toolkit, or add --device cpu."
+        )
+
+
+@dataclass(frozen=True)
+class Outcome:
+    splats: Splats
+    quality: Quality  # at the schedule's size and SPP
+    scored_on: str  # "test" or, if there are no test views, "training"
+
+
+class Run:
+    """Reads the photos and makes the first Gaussians, which fixes all that the result depends on."""
+
+    def __init__(
+        self,
+        capture: Capture,
+        split: Split,
+        schedule: Schedule,
+        start: Splats | None = None,
+        progress: Progress = silent,
+    ) -> None:
+        self._schedule, self._progress = schedule, progress
+        names, pictures = [*split.training, *split.test], []
+        for name in names:
+            pictures.append(capture.photos[name].load(schedule.size))
+            progress("Reading photos", len(pictures) / len(names), "")
+        self._training, self._test = pictures[: len(split.training)], pictures[len(split.training) :]
+        if start is None:
+            start = initial_splats(
+                *capture.read_points(), self._training, schedule.max_gaussians, schedule.seed
+            )
+        self._start = start
+
+        inputs = {name: values.numpy() for name, values in unactivated(start).items()}
+        for i, (camera, pixels, _) in enumerate(self._training):
+            inputs |= {
+                f"pixels {i}": pixels.numpy(),
+                f"viewmat {i}": camera.viewmat.numpy(),
+                f"K {i}": camera.K.numpy(),
+            }
+        self.fingerprint = digest(inputs | {repr(schedule): np.zeros(1)})
+
+    def train(self, output: Path, device: torch.device) -> Outcome:
+        """Fits, or resumes fitting, and writes `output`."""
+        checkpoint = Checkpoint(output, self.fingerprint)
+        splats = fit(self._start, self._training, self._schedule, device, checkpoint, self._progress)
+        save_splats(splats, output)
+        checkpoint.path.unlink(missing_ok=True)
+        scored = self._test or self._training[:: -(-len(self._training) // _SCORED_TRAINING_VIEWS)]
+        score = quality(Renderer(splats, device), scored, self._schedule.spp)
+        return Outcome(splats, score, "test" if self._test else "training")

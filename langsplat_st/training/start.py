@@ -1,0 +1,75 @@
+"""The Gaussians that training starts from."""
+
+from collections.abc import Sequence
+
+import torch
+from scipy.spatial import KDTree
+from torch import Tensor
+
+from langsplat_st.formats.photos import Picture
+from langsplat_st.geometry import Camera
+from langsplat_st.geometry.splats import Splats, sh_from_rgb
+
+_OPACITY, _SH_DEGREE = 0.1, 3
+_ENOUGH_POINTS = 100
+_GUESSED_POINTS, _GUESSED_DEPTHS, _WITNESSES = 20_000, 96, 6
+
+
+def initial_splats(
+    positions: Tensor, colors: Tensor, pictures: Sequence[Picture], most: int, seed: int
+) -> Splats:
+    """One for each point, as wide as the distance to its neighbours. Too few points are made up from the photos."""
+    generator = torch.Generator().manual_seed(seed)
+    finite = positions.isfinite().all(1)
+    positions, colors = positions[finite], colors[finite]
+    if len(positions) < _ENOUGH_POINTS:
+        positions, colors = _guess_points(pictures, generator)
+    if len(positions) > most:
+        kept = torch.randperm(len(positions), generator=generator)[:most]
+        positions, colors = positions[kept], colors[kept]
+    distances, _ = KDTree(positions.numpy()).query(positions.numpy(), k=[2, 3, 4])
+    spacing = torch.from_numpy(distances).float().square().mean(1).sqrt()
+    spacing = spacing.clamp(min=1e-3 * float(spacing.mean()) + 1e-12)  # points may coincide
+    sh = torch.zeros(len(positions), (_SH_DEGREE + 1) ** 2, 3)
+    sh[:, :1] = sh_from_rgb(colors)
+    quats = torch.tensor([1.0, 0, 0, 0]).repeat(len(positions), 1)
+    return Splats(positions, quats, spacing[:, None].repeat(1, 3), torch.full_like(spacing, _OPACITY), sh)
+
+
+def scene_extent(cameras: Sequence[Camera], means: Tensor) -> float:
+    """The radius of the cameras' path, as in 3DGS; or, if they hardly move, a share of how far they look."""
+    eyes = torch.stack([camera.position for camera in cameras])
+    sight = (means - eyes.mean(0)).norm(dim=1).nanmedian().nan_to_num()
+    return max(_path_radius(eyes), 0.2 * float(sight))
+
+
+def _path_radius(eyes: Tensor) -> float:
+    return 1.1 * float((eyes - eyes.mean(0)).norm(dim=1).max())
+
+
+def _guess_points(pictures: Sequence[Picture], generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    """Random pixels, each at the depth along its ray where nearby photos agree best with its colour."""
+    eyes = torch.stack([picture.camera.position for picture in pictures])
+    depths = (_path_radius(eyes) or 1.0) * torch.logspace(-0.7, 1.3, _GUESSED_DEPTHS)
+    count, positions, colors = _GUESSED_POINTS // len(pictures) + 1, [], []
+    for (camera, pixels, _), eye in zip(pictures, eyes, strict=True):
+        places = torch.rand(count, 2, generator=generator) * torch.tensor([camera.width, camera.height])
+        rays = torch.cat([places, torch.ones(count, 1)], 1) @ (camera.K @ camera.viewmat[:3, :3]).inverse().T
+        candidates = eye + rays[:, None] * depths[:, None]
+        color, _ = _colors_at(camera, pixels, eye + rays)
+        nearby = (eyes - eye).norm(dim=1).argsort()[1 : 1 + max(_WITNESSES, len(pictures) // 6)]
+        # A depth that no other photo sees starts from a middling error, and ties are broken at random.
+        error = 0.1 + 0.01 * torch.rand(count, len(depths), generator=generator)
+        witnesses = torch.ones_like(error)
+        for other in nearby[:: max(1, len(nearby) // _WITNESSES)].tolist():
+            seen, inside = _colors_at(pictures[other].camera, pictures[other].pixels, candidates)
+            error += (seen - color[:, None]).abs().mean(-1).clamp(max=0.2) * inside
+            witnesses += inside
+        positions.append(candidates[torch.arange(count), (error / witnesses).argmin(1)])
+        colors.append(color)
+    return torch.cat(positions), torch.cat(colors)
+
+
+def _colors_at(camera: Camera, pixels: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
+    places, inside = camera.locate(points)
+    return pixels[places[..., 1], places[..., 0]] / 255, inside

@@ -1,0 +1,75 @@
+"""The loss, the schedule, the start and density control."""
+
+import pytest
+import torch
+from torch.nn.functional import conv2d
+
+import langsplat_st as ls
+from langsplat_st.formats.photos import Picture
+from langsplat_st.training.density import DensityControl
+from langsplat_st.training.losses import ssim
+from langsplat_st.training.model import Model, unactivated
+from langsplat_st.training.schedule import Schedule, default_schedule
+from langsplat_st.training.start import initial_splats
+from tests import toy
+
+CPU = torch.device("cpu")
+
+
+@pytest.mark.parametrize("shape", [(37, 53), (4, 3)])
+def test_ssim_and_its_gradient_match_the_textbook(shape):
+    x, y = torch.rand(2, *shape, 3, generator=torch.Generator().manual_seed(0))
+    x = (0.3 * x + 0.7 * y).requires_grad_()
+    taps = torch.exp(-((torch.arange(11.0) - 5) ** 2) / 4.5)
+    window = (taps[:, None] * taps / taps.sum() ** 2)[None, None]
+
+    def mean(image):
+        return conv2d(image.permute(2, 0, 1)[:, None], window, padding=5)
+
+    mx, my = mean(x), mean(y)
+    luminance = (2 * mx * my + 1e-4) / (mx**2 + my**2 + 1e-4)
+    contrast = (2 * (mean(x * y) - mx * my) + 9e-4) / (mean(x * x) - mx**2 + mean(y * y) - my**2 + 9e-4)
+    expected, actual = (luminance * contrast).mean(), ssim(x, y)
+    torch.testing.assert_close(actual, expected)
+    torch.testing.assert_close(
+        torch.autograd.grad(actual, x), torch.autograd.grad(expected, x), rtol=1e-3, atol=1e-6
+    )
+
+
+def test_a_gpu_gets_the_published_schedule():
+    schedule = default_schedule(torch.device("cuda"))
+    assert (schedule.steps, schedule.refine_steps) == (30_000, range(600, 15_000, 100))
+    assert [schedule.sh_degree(step) for step in (999, 1000, 3000, 9000)] == [0, 1, 3, 3]
+    assert [schedule.position_rate(step) for step in (0, 30_000)] == pytest.approx([1.6e-4, 1.6e-6])
+    tuning = default_schedule(CPU, fine_tuning=True, spp=128)
+    assert (tuning.steps, len(tuning.refine_steps), tuning.position_rate(0)) == (1000, 0, 1.6e-5)
+
+
+def refined(step, most):
+    """The toy after one round of density control in which every Gaussian wants to grow."""
+    model = Model(unactivated(toy.splats()), CPU)
+    control = DensityControl(Schedule(30_000, 128, most), 10.0, {}, CPU)
+    for at in (step - 1, step):
+        splats = model.splats()
+        meta = ls.rasterization(*splats.geometry, splats.means, *toy.cameras()["view_2"].arguments(CPU))[2]
+        control.watch(model, at, meta)
+        meta["means2d"].sum().backward()
+        control.refine(model, at, meta)
+    return model.splats()
+
+
+def test_growth_stops_at_the_cap():
+    assert [len(refined(600, most)) for most in (400, 500, 5000)] == [432, 500, 864]
+
+
+def test_opacity_is_reset_every_3000_steps():
+    assert refined(2900, 500).opacities.min().item() == pytest.approx(0.9)
+    assert refined(3000, 500).opacities.max().item() == pytest.approx(0.01)
+
+
+def test_without_points_the_start_is_guessed_from_the_photos():
+    pictures = [Picture(camera, toy.photo_of(camera)) for camera in toy.cameras(9).values()]
+    start = initial_splats(torch.empty(0, 3), torch.empty(0, 3), pictures, most=5000, seed=0)
+    red = start.means[start.sh[:, 0, 0] > 1]
+    assert len(start) == 5000 and len(red) > 50
+    assert (red.median(0).values - torch.tensor(toy.SQUARES["red"])).norm() < toy.HALF_SIDE
