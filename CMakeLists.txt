@@ -23,4 +23,4 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernels(_cpu_avx2 -mavx2 -mfma)
 endif()
 
-install(DIRECTORY configs DESTINATION langsplat_st)
+install(DIRECTORY configs data_manifests DESTINATION langsplat_st)

@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 BUILD_INPUTS := pyproject.toml constraints.txt CMakeLists.txt \
-	$(wildcard configs/* langsplat_st/raster/kernels/*.h langsplat_st/raster/kernels/cpu/*)
+	$(wildcard configs/* data_manifests/* langsplat_st/raster/kernels/*.h langsplat_st/raster/kernels/cpu/*)
 
 .PHONY: demo test lint install gpu-check
 

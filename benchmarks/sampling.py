@@ -63,12 +63,12 @@ def backward_table(splats: ls.Splats, picture: Picture, device: torch.device) ->
         return torch.autograd.grad(image, leaves, residual, retain_graph=True)
 
     exact = backward(render(None))
-    print(f"\nSorted backward: {milliseconds(partial(backward, render(None)), device):.0f} ms")
+    print(f"\nSorted backward: {milliseconds(partial(backward, render(None)), device):.4g} ms")
     print(
         "| Estimator | " + " | ".join(f"{spp} SPP, ms" for spp in SPPS) + " | Variance: means | opacities |"
     )
     for estimator in ("two_winners", "replay"):
-        cells = [f"{milliseconds(partial(backward, render(spp, estimator)), device):.0f}" for spp in SPPS]
+        cells = [f"{milliseconds(partial(backward, render(spp, estimator)), device):.4g}" for spp in SPPS]
         drawn = [backward(render(1, estimator, seed)) for seed in range(NOISE_SEEDS)]
         for leaf in (0, 3):  # at 1 SPP, over the squared length of the exact gradient
             variance = torch.stack([(sample[leaf] - exact[leaf]).square().sum() for sample in drawn]).mean()

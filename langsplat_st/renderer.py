@@ -1,11 +1,13 @@
 """Draws one set of splats from any camera, and remembers what an unmoved camera sees."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from langsplat_st import timing
 from langsplat_st.geometry import Camera, Splats
 from langsplat_st.raster import checks, gather, gsplat_sorted, rasterization, visibility
 
@@ -17,9 +19,9 @@ _VALUES_AT_ONCE = 2**26  # of the rows of a wide map: 256 MB
 class Renderer:
     """Every picture comes back on `device`. `spp=None` sorts."""
 
-    def __init__(self, splats: Splats, device: torch.device) -> None:
-        self.device = device
-        self._on_cpu, self._on_device = splats, splats.to(device)
+    def __init__(self, splats: Splats, device: torch.device, near_plane: float = 0.01) -> None:
+        self.splats, self.device, self._near_plane = splats, device, near_plane
+        self._on_device = splats.to(device)
         self._kept: tuple[tuple, Tensor] | None = None
 
     @cached_property
@@ -33,85 +35,90 @@ class Renderer:
         method = "sorted" if spp is None else f"{spp} SPP"
         return f"{method}, on the {'GPU' if self.device.type == 'cuda' else 'CPU'}"
 
+    def splats_for(self, spp: int | None) -> Splats:
+        """On the device that draws such a frame."""
+        return self.splats if spp is None and self._sorts_on_cpu else self._on_device
+
     def color(self, camera: Camera, spp: int | None, seed: int | None) -> Tensor:
         """[H,W,3], in [0, 1]."""
-        splats = self._splats_for(spp)
-        return self._rasterize(splats.sh, camera, spp, seed, splats.sh_degree).clamp_(0, 1)
+        splats = self.splats_for(spp)
+        return self.rasterize(splats.sh, camera, spp, seed, sh_degree=splats.sh_degree).clamp_(0, 1)
 
     def depth(self, camera: Camera, spp: int | None, seed: int | None) -> Tensor:
         """[H,W]: the expected camera z of what each pixel sees, or 0 where it sees nothing."""
-        return self._rasterize(self._splats_for(spp).means, camera, spp, seed, mode="ED")[..., 0]
+        return self.rasterize(self.splats_for(spp).means, camera, spp, seed, render_mode="ED")[..., 0]
 
-    def blend(self, rows: Tensor, camera: Camera, spp: int | None, seed: int | None) -> Tensor:
-        """[H,W,D] from a row for each Gaussian."""
-        ids = self._kept_ids(camera, spp, seed)
-        return self._rasterize(rows, camera, spp, seed) if ids is None else gather(ids, rows.to(self.device))
-
-    def blend_wide(
-        self,
-        rows_of: Callable[[Tensor | None, slice], Tensor],
-        channels: int,
-        camera: Camera,
-        spp: int | None,
-        seed: int | None,
+    def rasterize(
+        self, rows: Tensor, camera: Camera, spp: int | None, seed: int | None, **options: Any
     ) -> Tensor:
-        """`blend` for rows too large to make at once. `rows_of` takes ids (None for all) and channels."""
-        shape = (camera.height, camera.width, channels)
-        checks.fits_in_memory(shape, self.device)
-        seed = None if spp is None else checks.seed(seed)  # every part must use the same samples
-        ids, winners = self._kept_ids(camera, spp, seed), None
-        if ids is not None:
-            winners, places = ids.clamp(min=0).unique(return_inverse=True)
-            ids, winners = torch.where(ids < 0, -1, places), winners.cpu()
-
-        def part(some: slice) -> Tensor:
-            rows = rows_of(winners, some).to(self.device)
-            return self._rasterize(rows, camera, spp, seed) if ids is None else gather(ids, rows)
-
-        count = len(self._on_cpu if winners is None else winners)
-        step = max(1, _VALUES_AT_ONCE // max(count, camera.height * camera.width))
-        image = torch.empty(shape, dtype=torch.float32, device=self.device)
-        for first in range(0, channels, step):
-            image[..., first : first + step] = part(slice(first, first + step))
-        return image
+        splats = self.splats_for(spp)
+        device, options = (
+            splats.means.device,
+            options | {"spp": spp, "seed": seed, "near_plane": self._near_plane},
+        )
+        return rasterization(*splats.geometry, rows.to(device), *camera.arguments(device), **options)[0][
+            0
+        ].to(self.device)
 
     def ids(self, camera: Camera, spp: int, seed: int | None) -> Tensor:
         """[S,H,W]: the Gaussian that each sample sees, or -1."""
-        return visibility(*self._on_device.geometry, *camera.arguments(self.device), spp, seed)[0]
+        view = camera.arguments(self.device)
+        return visibility(*self._on_device.geometry, *view, spp, seed, near_plane=self._near_plane)[0]
 
-    def _kept_ids(self, camera: Camera, spp: int | None, seed: int | None) -> Tensor | None:
-        if spp is None or seed is None:
-            return None
-        spp = checks.integer("spp", spp, 1, checks.MAX_SPP)
-        if spp > _KEPT_SPP or spp * camera.width * camera.height > _KEPT_SAMPLES:
-            return None
+    def kept_ids(self, camera: Camera, spp: int, seed: int) -> Tensor:
+        """`ids`, which are not drawn again if they are the last ones asked for."""
         key = (camera.viewmat.tolist(), camera.K.tolist(), camera.width, camera.height, spp, seed)
         kept = self._kept  # read once: another thread may replace it
         if kept is None or kept[0] != key:
             kept = self._kept = key, self.ids(camera, spp, seed)
         return kept[1]
 
-    def _splats_for(self, spp: int | None) -> Splats:
-        return self._on_cpu if spp is None and self._sorts_on_cpu else self._on_device
 
-    def _rasterize(
-        self,
-        rows: Tensor,
-        camera: Camera,
-        spp: int | None,
-        seed: int | None,
-        sh_degree: int | None = None,
-        mode: str = "RGB",
-    ) -> Tensor:
-        splats = self._splats_for(spp)
-        device = splats.means.device
-        image, _, _ = rasterization(
-            *splats.geometry,
-            rows.to(device),
-            *camera.arguments(device),
-            sh_degree=sh_degree,
-            spp=spp,
-            seed=seed,
-            render_mode=mode,
-        )
-        return image[0].to(self.device)
+class Shot:
+    """One camera's view with one set of samples, through which any rows can be blended.
+
+    With `keep`, the samples' winners stay with the renderer, so that the same shot again rasterizes nothing.
+    """
+
+    def __init__(
+        self, renderer: Renderer, camera: Camera, spp: int | None, seed: int | None, keep: bool = True
+    ) -> None:
+        self.camera, self.device, self._renderer, self._keep = camera, renderer.device, renderer, keep
+        self._spp = None if spp is None else checks.integer("spp", spp, 1, checks.MAX_SPP)
+        self._seed = 0 if spp is None else checks.seed(seed)
+
+    def blend(self, rows: Tensor) -> Tensor:
+        """[H,W,D] from a row for each Gaussian."""
+        rows = rows.to(
+            self._renderer.splats_for(self._spp).means.device
+        )  # the upload is not the renderer's time
+        with timing.stage("rasterization"):
+            if self._keep and self._ids is not None:
+                return gather(self._ids, rows)
+            return self._renderer.rasterize(rows, self.camera, self._spp, self._seed)
+
+    def blend_in_parts(
+        self, rows_of: Callable[[Tensor | None, slice], Tensor], channels: int
+    ) -> Iterator[tuple[slice, Tensor]]:
+        """`blend`, some channels at a time. `rows_of` takes the ids that are needed (None for all) and channels."""
+        winners, count = None, len(self._renderer.splats)
+        with timing.stage("rasterization"):
+            if (ids := self._ids) is not None:
+                winners, places = ids.clamp(min=0).unique(return_inverse=True)
+                ids, winners, count = torch.where(ids < 0, -1, places), winners.cpu(), len(winners)
+        step = max(1, _VALUES_AT_ONCE // max(count, self.camera.height * self.camera.width))
+        for first in range(0, channels, step):
+            rows = rows_of(winners, some := slice(first, first + step)).to(
+                self._renderer.splats_for(self._spp).means.device
+            )
+            with timing.stage("rasterization"):
+                part = self.blend(rows) if ids is None else gather(ids, rows)
+            yield some, part
+
+    @cached_property
+    def _ids(self) -> Tensor | None:
+        """None if it sorts, or has too many samples to hold."""
+        spp, camera = self._spp, self.camera
+        if spp is None or spp > _KEPT_SPP or spp * camera.width * camera.height > _KEPT_SAMPLES:
+            return None
+        return (self._renderer.kept_ids if self._keep else self._renderer.ids)(camera, spp, self._seed)

@@ -17,11 +17,14 @@ from langsplat_st.formats.json_files import validated
 from langsplat_st.formats.photo_folders import view_name
 from langsplat_st.geometry import Camera
 from langsplat_st.language.embedder import Embedder
+from langsplat_st.language.masks import LEVELS
 from langsplat_st.language.palette import Palette
-from langsplat_st.language.peaks import best_level_and_peak
-from langsplat_st.language.relevancy import Scorer, ScoringSettings
+from langsplat_st.language.peaks import best_level_and_peak, strongest
+from langsplat_st.language.queries import QueryEncoder, ScoringSettings, lerf_margin
 from langsplat_st.raster import checks
-from langsplat_st.renderer import Renderer
+from langsplat_st.renderer import Renderer, Shot
+
+_SEARCHED_VIEWS, _SEARCHED_SIDE = 24, 96
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,10 +62,10 @@ class Scene:
     ) -> None:
         self.splats, self.cameras = contents.splats, contents.cameras
         self.field, self.origin = contents.field, contents.origin
-        self.renderer = Renderer(contents.splats, device)
+        self.renderer = Renderer(contents.splats, device, self.origin.near_plane)
         self._embedder_name = embedder
         scoring = validated(ScoringSettings, self.origin.settings.get("scoring"), scene_folder.MANIFEST)
-        self._scorer = Scorer(self.field.table, scoring, self._load_embedder)
+        self.encoder = QueryEncoder(scoring, self._load_embedder)
 
     @classmethod
     def open(
@@ -75,6 +78,11 @@ class Scene:
             embedder: Another place to find the text model that the scene was built with.
         """
         return cls(scene_folder.read(Path(folder)), devices.resolve(device), embedder)
+
+    @property
+    def first_view(self) -> str:
+        """The one that shows the most, where that is known."""
+        return next(iter(self.origin.views or self.cameras))
 
     def find_view(self, name: str) -> str:
         """The key in `cameras` for a view's name, given with or without its photo's extension."""
@@ -97,8 +105,8 @@ class Scene:
         `size` limits the longer side of the heatmap.
         """
         name = None if view is None else self.find_view(view)
-        match = self._scorer.match(text)
-        name = name or self.origin.views[int(self.field.segment_views[match.relevancy.argmax()])]
+        verdict = self.field.judge(self.encoder.encode([text]))
+        name = name or (self.origin.views[verdict.view] if verdict else self._search_views(text))
         original = self.cameras[name]
         camera = original.reduced(size) if size else original
         maps = self.relevancy(text, camera, spp, seed)
@@ -106,12 +114,16 @@ class Scene:
         extent = torch.tensor([original.width, original.height])
         centre = (torch.tensor(peak) + 0.5) * extent / torch.tensor([camera.width, camera.height])
         x, y = original.in_photo(centre).long().clamp(min=0).minimum(extent - 1).tolist()
-        return Answer(match.score, ViewAnswer(name, (x, y), level, camera, maps[level - 1], peak))
+        margin = verdict.margin if verdict else float(lerf_margin(maps[level - 1, peak[1], peak[0]]))
+        return Answer(
+            self.encoder.score(margin), ViewAnswer(name, (x, y), level, camera, maps[level - 1], peak)
+        )
 
     def relevancy(self, text: str, camera: Camera, spp: int | None = None, seed: int | None = 0) -> Tensor:
         """[3,H,W] in [0, 1]: a map for each level."""
-        rows = self.field.relevancy(self._scorer.match(text).relevancy)
-        return self.renderer.blend(rows, camera, spp, seed).clamp_(0, 1).permute(2, 0, 1).contiguous()
+        return self.field.relevancy(self.encoder.encode([text]), Shot(self.renderer, camera, spp, seed))[
+            0
+        ].contiguous()
 
     def heatmap(self, text: str, camera: Camera, spp: int | None = None, seed: int | None = 0) -> Tensor:
         """[H,W] in [0, 1]: the relevancy map of the level that answers best."""
@@ -121,14 +133,8 @@ class Scene:
     def features(
         self, camera: Camera, level: int = 2, spp: int | None = None, seed: int | None = 0
     ) -> Tensor:
-        """[H,W,D]: `gaussian_features`, blended. Pixels are not scaled back to unit length."""
-        return self.renderer.blend_wide(
-            lambda ids, channels: self.field.features(level, ids, channels),
-            self.field.width,
-            camera,
-            spp,
-            seed,
-        )
+        """[H,W,D]: `gaussian_features`, blended and not scaled back; or a latent field's blend, decoded."""
+        return self.field.feature_map(_checked(level), Shot(self.renderer, camera, spp, seed))
 
     def gaussian_features(self, level: int = 2, ids: Tensor | Sequence[int] | None = None) -> Tensor:
         """[N,D] on the CPU, or the rows asked for. Each has unit length, or is zero if nothing is known."""
@@ -141,14 +147,16 @@ class Scene:
         ):
             raise InputError(f"`ids` must be whole numbers from 0 to {count - 1}, or -1 for none.")
         checks.fits_in_memory((rows.numel(), self.field.width), rows.device)
-        features = self.field.features(level, rows.flatten().long()).view(*rows.shape, self.field.width)
+        features = self.field.features(_checked(level), rows.flatten().long()).view(
+            *rows.shape, self.field.width
+        )
         return features.mul_((rows >= 0)[..., None])
 
     def feature_colors(
         self, camera: Camera, level: int = 2, spp: int | None = None, seed: int | None = 0
     ) -> Tensor:
         """[H,W,3] in [0, 1]: the features, through one PCA for the whole scene."""
-        return self.renderer.blend(self._palette.colors(level), camera, spp, seed)
+        return Shot(self.renderer, camera, spp, seed).blend(self._palette.colors(_checked(level)))
 
     def color(self, camera: Camera, spp: int | None = None, seed: int | None = 0) -> Tensor:
         """[H,W,3] in [0, 1]."""
@@ -157,6 +165,14 @@ class Scene:
     def depth(self, camera: Camera, spp: int | None = None, seed: int | None = 0) -> Tensor:
         """[H,W]: the expected camera z of what each pixel sees, or 0 where it sees nothing."""
         return self.renderer.depth(camera, spp, seed)
+
+    def _search_views(self, text: str) -> str:
+        """For a field that knows nothing until it is rendered: the best of some small renders."""
+        names = list(self.cameras)[:: -(-len(self.cameras) // _SEARCHED_VIEWS)]
+        return max(
+            names,
+            key=lambda name: strongest(self.relevancy(text, self.cameras[name].reduced(_SEARCHED_SIDE))),
+        )
 
     @cached_property
     def _palette(self) -> Palette:
@@ -169,12 +185,27 @@ class Scene:
         )
         if not self._embedder_name and built_with.revision is None and not Path(name).exists():
             raise InputError(
-                f"{name}: the scene's text model is no longer here. Give its place with --embedder."
+                f"{name}: the scene's text model is no longer here. Give its place with --model."
             )
         embedder = Embedder(name, self.renderer.device, revision)
-        if embedder.id.sha256 != built_with.sha256:
+        if built_with.sha256 not in (None, embedder.id.sha256) or embedder.width != self.field.width:
             raise InputError(
                 f"{name}: these are not the weights that the scene was built with ({built_with.name}), "
                 "so their scores would mean nothing."
             )
         return embedder
+
+
+def distinct_names(folders: Sequence[Path]) -> dict[str, Path]:
+    """Scene folders by their names, numbered where two are alike."""
+    named: dict[str, Path] = {}
+    for folder in folders:
+        name = folder.resolve().name
+        named[f"{name} ({len(named) + 1})" if name in named else name] = folder
+    return named
+
+
+def _checked(level: int) -> int:
+    if level not in LEVELS:
+        raise InputError(f"`level` must be 1 (subpart), 2 (part) or 3 (whole), not {level!r}.")
+    return int(level)

@@ -15,13 +15,14 @@ import numpy as np
 import torch
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
+from pydantic import Field as Setting
 
 from langsplat_st.errors import InputError
 from langsplat_st.formats.arrays import digest, read_arrays, write_arrays
 from langsplat_st.formats.atomic import PARTIAL_PREFIX, replacing
 from langsplat_st.formats.json_files import read_json, validated
 from langsplat_st.geometry import Camera, Lens, Splats
-from langsplat_st.language.field import Field
+from langsplat_st.language.fields import KINDS, Field
 from langsplat_st.language.model_files import ModelId
 
 FORMAT, VERSION = "langsplat-st scene", 1
@@ -36,11 +37,12 @@ class Origin(BaseModel):
     """How a field was made."""
 
     source: str  # the name of the capture
-    segmenter: ModelId
+    segmenter: ModelId | None = None
     embedder: ModelId
     settings: dict[str, Any]
-    views: list[str]  # the ones that were lifted
-    held_out: list[str]
+    views: list[str] = []  # the ones that the field was made from, where that is known
+    held_out: list[str] = []
+    near_plane: float = 0.01  # that the field was made with
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ class _Manifest(BaseModel):
     geometry_sha256: str
     splats_sha256: str
     field_sha256: str
+    field_kind: str = Setting(pattern=f"^({'|'.join(KINDS)})$")
     origin: Origin
     cameras: dict[str, _StoredCamera]
 
@@ -79,8 +82,8 @@ def read(folder: Path) -> Contents:
     stored = _read_part(folder, "splats", manifest.splats_sha256)
     extras = {name.removeprefix(_EXTRA): array for name, array in stored.items() if name.startswith(_EXTRA)}
     splats = Splats(**{name: torch.from_numpy(stored[name]) for name in (*_GEOMETRY, "sh")}, extras=extras)
-    field = Field(
-        **{k: torch.from_numpy(v) for k, v in _read_part(folder, "field", manifest.field_sha256).items()}
+    field = KINDS[manifest.field_kind].from_tensors(
+        {k: torch.from_numpy(v) for k, v in _read_part(folder, "field", manifest.field_sha256).items()}
     )
     cameras = {
         name: Camera(torch.tensor(c.viewmat).float(), torch.tensor(c.K).float(), c.width, c.height, c.lens)
@@ -161,7 +164,7 @@ def write(folder: Path, contents: Contents) -> None:
     geometry = {name: getattr(splats, name).numpy() for name in _GEOMETRY}
     parts = {
         "splats": geometry | {"sh": splats.sh.numpy()} | {_EXTRA + k: v for k, v in splats.extras.items()},
-        "field": {name: getattr(field, name).numpy() for name in field.__dataclass_fields__},
+        "field": {name: tensor.numpy() for name, tensor in field.tensors().items()},
     }
     hashes = {kind: digest(arrays) for kind, arrays in parts.items()}
     paths = {kind: _part_path(folder, kind, hashes[kind]) for kind in parts}
@@ -173,6 +176,7 @@ def write(folder: Path, contents: Contents) -> None:
         geometry_sha256=digest(geometry),
         splats_sha256=hashes["splats"],
         field_sha256=hashes["field"],
+        field_kind=field.kind,
         origin=contents.origin,
         cameras={
             name: _StoredCamera(

@@ -110,10 +110,20 @@ def write_capture(folder, count=5, binary=True):
     return folder
 
 
-def write_labels(folder, *views):
+def write_labels(folder, *views, polygons=False, texts=None):
+    """At twice the photos' size. `texts` gives the square that each query is labelled on."""
     folder.mkdir(parents=True)
     for view in views:
-        (folder / f"{view}.json").write_text(json.dumps({"info": {"name": f"{view}.jpg"}, "objects": []}))
+        camera, objects = cameras().get(view, cameras()["view_0"]), []
+        camera = camera.resized(2 * camera.width, 2 * camera.height)
+        for text, square in (texts or {name: name for name in SQUARES}).items():
+            x, y, z = SQUARES[square]
+            signs = ((1, 1), (1, -1), (-1, -1), (-1, 1))
+            corners = [pixel_of(camera, (x + 0.34 * i, y + 0.34 * j, z)).tolist() for i, j in signs]
+            objects.append({"category": text, "bbox": corners[0] + corners[2], "note": "ignored"})
+            objects[-1] |= {"segmentation": corners} if polygons else {}
+        info = {"name": f"{view}.jpg", "width": camera.width, "height": camera.height}
+        (folder / f"{view}.json").write_text(json.dumps({"info": info, "objects": objects}))
     return folder
 
 
@@ -139,15 +149,15 @@ class FakeSegmenter:
 class FakeEmbedder:
     """Red, green and blue are the first three axes, and every other word is the fourth."""
 
-    calls, logit_scale, WIDTH = 0, 10.0, 12
+    calls, logit_scale, width = 0, 10.0, 12
 
     def __init__(self, name, device, revision=None):
         self.id = _identity(name)
 
     def embed_texts(self, texts):
         axes = [next((i for i, name in enumerate(SQUARES) if name in text), 3) for text in texts]
-        return torch.eye(self.WIDTH)[axes]
+        return torch.eye(self.width)[axes]
 
-    def embed_masks(self, pixels, masks, context, report):
+    def embed_masks(self, pixels, masks, settings, report):
         FakeEmbedder.calls += 1
-        return torch.eye(self.WIDTH)[[int(pixels[mask].float().mean(0).argmax()) for mask in masks]]
+        return torch.eye(self.width)[[int(pixels[mask].float().mean(0).argmax()) for mask in masks]]

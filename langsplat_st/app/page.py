@@ -11,7 +11,7 @@ from PIL import Image
 
 from langsplat_st import pictures
 from langsplat_st.errors import InputError, LangSplatError
-from langsplat_st.language.relevancy import MAX_QUERY_LENGTH
+from langsplat_st.language.queries import MAX_QUERY_LENGTH
 from langsplat_st.raster import checks
 from langsplat_st.scene import Scene
 
@@ -54,7 +54,7 @@ class _Handlers:
             drawn = time.perf_counter()
         answering, drawing = 1000 * (answered - start), 1000 * (drawn - answered)
         times = f"Answered in {answering:.0f} ms; picture drawn in {drawing:.0f} ms"
-        picture = pictures.heat_over(color, where.heatmap.cpu(), where.heatmap_peak)
+        picture = pictures.heat_over(color, chosen.field.contrast(where.heatmap).cpu(), where.heatmap_peak)
         return (
             picture,
             f"{answer.summary()}\n{times} ({chosen.renderer.describe(samples)}).",
@@ -69,7 +69,7 @@ class _Handlers:
             return self.ask(text, view, rendering, spp, scene)
         with _shown_on_page():
             chosen, samples = self._chosen(scene, rendering, spp)
-            name = chosen.find_view(view or chosen.origin.views[0])
+            name = chosen.find_view(view or chosen.first_view)
             start = time.perf_counter()
             color = chosen.color(chosen.cameras[name].reduced(_PICTURE_SIDE), samples).cpu()
         took = f"{1000 * (time.perf_counter() - start):.0f} ms ({chosen.renderer.describe(samples)})"

@@ -10,7 +10,7 @@ from typing import Any
 import gradio as gr
 
 from langsplat_st.errors import SetupError
-from langsplat_st.scene import Scene
+from langsplat_st.scene import Scene, distinct_names
 
 LAUNCH_OPTIONS: dict[str, Any] = {
     # Given outright, since Gradio would otherwise take them from environment variables.
@@ -28,13 +28,9 @@ LAUNCH_OPTIONS: dict[str, Any] = {
 
 def open_scenes(folders: Sequence[Path], device: str, embedder: str | None = None) -> dict[str, Scene]:
     """By the names that the page shows. Each is asked once, so that a missing model is reported here."""
-    scenes: dict[str, Scene] = {}
-    for folder in folders:
-        name = folder.resolve().name
-        scene = scenes[f"{name} ({len(scenes) + 1})" if name in scenes else name] = Scene.open(
-            folder, device, embedder
-        )
-        scene.query("object", spp=1, size=64)
+    scenes = {name: Scene.open(folder, device, embedder) for name, folder in distinct_names(folders).items()}
+    for scene in scenes.values():
+        scene.query("object", scene.first_view, spp=1, size=64)
     return scenes
 
 

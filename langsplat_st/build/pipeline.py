@@ -2,26 +2,21 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import torch
 
 from langsplat_st import scene_folder
+from langsplat_st.build.describers import Describer, Models
+from langsplat_st.build.fields import FieldBuilder
 from langsplat_st.build.settings import Settings
-from langsplat_st.build.view_cache import ViewCache
 from langsplat_st.build.view_choice import choose_views
 from langsplat_st.errors import InputError
 from langsplat_st.formats.photos import Picture
 from langsplat_st.geometry import Camera, Splats
-from langsplat_st.language.embedder import Embedder
-from langsplat_st.language.field import Field
-from langsplat_st.language.lifting import Lifter
-from langsplat_st.language.segmenter import Segmenter
 from langsplat_st.progress import Progress, silent
+from langsplat_st.raster.api import require_sampling
 from langsplat_st.renderer import Renderer
-
-_LIFTING = "Segmenting and embedding"
 
 
 @dataclass(frozen=True)
@@ -41,27 +36,30 @@ def build_scene(
     settings: Settings,
     device: torch.device,
     progress: Progress = silent,
+    describer: Describer | None = None,
 ) -> scene_folder.Contents:
     """Writes the scene to `folder`, reusing whatever an earlier build left there.
 
     `prepare` may be slow, and may write in the folder. It runs once the models are known to be at hand.
     """
     scene_folder.check_writable(folder)
-    segmenter, embedder = Segmenter(settings.segmenter, device), Embedder(settings.embedder.model, device)
+    require_sampling(device)
+    describer = describer or Models(folder, settings, device)
     with scene_folder.locked(folder):
         source = prepare()
         renderer = Renderer(source.splats, device)
         usable = {name: source.cameras[name] for name in source.pictures if name not in source.held_out}
-        views = choose_views(source.splats, renderer, usable, settings.views.count, progress)
+        views = choose_views(renderer, usable, settings.views.count, settings.views.coverage, progress)
         if not views:
-            raise InputError(f"{source.name}: no camera sees any of the {len(source.splats):,} Gaussians.")
-        field = _lift(
-            source, views, renderer, ViewCache(folder, settings, segmenter, embedder), settings, progress
-        )
+            raise InputError(
+                f"{source.name}: no usable view sees any of the {len(source.splats):,} Gaussians."
+            )
+        pictures = {name: source.pictures[name] for name in views}
+        field = FieldBuilder(pictures, describer, renderer, settings, folder, progress).build()
         origin = scene_folder.Origin(
             source=source.name,
-            segmenter=segmenter.id,
-            embedder=embedder.id,
+            segmenter=describer.segmenter,
+            embedder=describer.embedder,
             settings=settings.model_dump(mode="json"),
             views=views,
             held_out=sorted(source.held_out),
@@ -69,28 +67,3 @@ def build_scene(
         contents = scene_folder.Contents(source.splats, source.cameras, field, origin)
         scene_folder.write(folder, contents)
     return contents
-
-
-def _lift(
-    source: Source,
-    views: list[str],
-    renderer: Renderer,
-    cache: ViewCache,
-    settings: Settings,
-    progress: Progress,
-) -> Field:
-    def report(index: int, done: float) -> None:
-        progress(_LIFTING, (index + done) / len(views), f"view {index + 1} of {len(views)}")
-
-    lifter = Lifter(len(source.splats), settings.lifting)
-    for index, name in enumerate(views):
-        report(index, 0)
-        picture = source.pictures[name](settings.views.size)
-        masks, embeddings = cache.describe(picture.pixels, partial(report, index))
-        lifter.add(
-            index, renderer.ids(picture.camera, settings.lifting.spp, seed=index).cpu(), masks, embeddings
-        )
-    report(len(views) - 1, 1)
-    if not lifter.lifted_anything:
-        raise InputError(f"{source.name}: SAM found nothing on the splats in any of the {len(views)} views.")
-    return lifter.field()

@@ -1,57 +1,69 @@
 """Build settings: the default preset, another laid over it, and the command line's over both."""
 
-import tomllib
-from importlib import resources
-from importlib.resources.abc import Traversable
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from langsplat_st.errors import InputError
 from langsplat_st.formats.json_files import validated
+from langsplat_st.formats.toml_files import read_named
 from langsplat_st.language.embedder import EmbedderSettings
 from langsplat_st.language.lifting import LiftingSettings
-from langsplat_st.language.relevancy import ScoringSettings
+from langsplat_st.language.queries import ScoringSettings
 from langsplat_st.language.segmenter import SegmenterSettings
 
 
-class ViewSettings(BaseModel):
+class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
+
+class ViewSettings(_Section):
     count: int = Field(ge=1, le=10_000)
+    coverage: float = Field(gt=0, le=1)
     size: int = Field(ge=64, le=4096)
 
 
-class Settings(BaseModel):
-    """configs/default.toml says what each one means."""
+class FieldSettings(_Section):
+    kind: Literal["segments", "latent"]
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+
+class LatentSettings(_Section):
+    epochs: int = Field(ge=1)
+    steps: int = Field(ge=1)
+
+
+class Settings(_Section):
+    """configs/default.toml says what each one means."""
 
     views: ViewSettings
     segmenter: SegmenterSettings
     embedder: EmbedderSettings
+    field: FieldSettings
     lifting: LiftingSettings
+    latents: LatentSettings
     scoring: ScoringSettings
 
 
-def load_settings(preset: str = "default", **changes: dict[str, Any]) -> Settings:
-    """`preset` is one of ours or a TOML file. `changes` has values by section; None changes nothing."""
-    files = (resources.files("langsplat_st") / "configs").iterdir()
-    ours = {file.name.removesuffix(".toml"): file for file in files}
-    if preset not in ours and not Path(preset).is_file():
-        raise InputError(f"{preset}: no such preset or file. The presets are: {', '.join(sorted(ours))}.")
-    merged = _read(ours["default"])
-    for layer in (_read(ours.get(preset) or Path(preset)), changes):
-        for section, values in layer.items():
-            if not isinstance(values, dict):
-                raise InputError(f"{preset}: `{section}` must be in a section, such as [views].")
-            merged.setdefault(section, {}).update({k: v for k, v in values.items() if v is not None})
-    return validated(Settings, merged, preset)
+def load_settings(preset: str = "default", changes: Sequence[str] = ()) -> Settings:
+    """`preset` is one of ours or a TOML file. A change is a text such as "views.count=4"."""
+    merged = read_named("configs", "default", "preset")
+    for section, values in read_named("configs", preset, "preset").items():
+        if not isinstance(values, dict):
+            raise InputError(f"{preset}: `{section}` must be in a section, such as [views].")
+        merged.setdefault(section, {}).update(values)
+    validated(Settings, merged, preset)
+    for change in changes:
+        _apply(merged, change)
+    return validated(Settings, merged, "--set")
 
 
-def _read(file: Traversable) -> dict[str, Any]:
-    try:
-        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except ValueError as error:
-        raise InputError(f"{file}: this is not valid TOML ({error}).") from error
+def _apply(merged: dict[str, Any], change: str) -> None:
+    name, equals, value = (part.strip() for part in change.partition("="))
+    section, _, key = name.partition(".")
+    if not equals or key not in merged.get(section, {}):
+        raise InputError(
+            f"--set {change}: expected SECTION.KEY=VALUE for one of the settings, such as views.count=4."
+        )
+    is_list = isinstance(merged[section][key], list)
+    merged[section][key] = [word.strip() for word in value.split(",")] if is_list else value

@@ -14,7 +14,7 @@ from langsplat_st.formats.capture import Capture
 from langsplat_st.formats.labels import labelled_views, read_labels
 from langsplat_st.formats.splat_files import load_splats
 from langsplat_st.geometry import Splats
-from langsplat_st.posing.footage import Footage, capture_of, open_source
+from langsplat_st.posing.footage import Footage, capture_of
 from langsplat_st.progress import Progress
 from langsplat_st.training.alignment import require_same_frame
 from langsplat_st.training.run import Run, require_renderer, split_views
@@ -23,19 +23,24 @@ from langsplat_st.training.schedule import Schedule
 log = logging.getLogger(__name__)
 
 
-def with_splats(path: Path, splats_file: Path, labels: Path | None) -> Callable[[], Source]:
-    found, splats = open_source(path), load_splats(splats_file)
+def with_splats(found: Capture | Footage, splats_file: Path, labels: Path | None) -> Callable[[], Source]:
+    splats = load_splats(splats_file)
     capture = capture_of(splats_file, found)
     held_out = labelled_views(read_labels(labels), capture.cameras)
     photos = [capture.photos[name] for name in split_views(capture, held_out=held_out).training]
-    require_same_frame(splats, photos, str(splats_file), str(path))
-    return lambda: _source(path, capture, splats, held_out)
+    require_same_frame(splats, photos, str(splats_file), str(capture.folder))
+    return lambda: _source(capture, splats, held_out)
 
 
 def from_photos(
-    path: Path, labels: Path | None, scene: Path, schedule: Schedule, device: torch.device, progress: Progress
+    found: Capture | Footage,
+    labels: Path | None,
+    folder: Path,
+    schedule: Schedule,
+    device: torch.device,
+    progress: Progress,
 ) -> Callable[[], Source]:
-    found, labelled, poses = open_source(path), read_labels(labels), scene / "poses"
+    labelled, poses = read_labels(labels), folder / "poses"
     require_renderer(schedule, device)
     if isinstance(found, Footage):
         found.require_programs(poses)
@@ -44,15 +49,15 @@ def from_photos(
         capture = found.posed(poses, progress) if isinstance(found, Footage) else found
         held_out = labelled_views(labelled, capture.cameras)
         run = Run(capture, split_views(capture, held_out=held_out), schedule, progress=progress)
-        trained = scene / "training" / f"{run.fingerprint[:12]}.ply"
+        trained = folder / "training" / f"{run.fingerprint[:12]}.ply"
         if not trained.exists():
             score = run.train(trained, device).quality
             log.info("Trained %s: PSNR %.1f dB on its own photos.", trained, score.psnr)
-        return _source(path, capture, load_splats(trained), held_out)
+        return _source(capture, load_splats(trained), held_out)
 
     return prepare
 
 
-def _source(path: Path, capture: Capture, splats: Splats, held_out: Collection[str]) -> Source:
+def _source(capture: Capture, splats: Splats, held_out: Collection[str]) -> Source:
     pictures = {name: photo.load for name, photo in capture.photos.items()}
-    return Source(path.resolve().name, splats, capture.cameras, pictures, held_out)
+    return Source(capture.folder.resolve().name, splats, capture.cameras, pictures, held_out)

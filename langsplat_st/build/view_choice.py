@@ -5,22 +5,23 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from langsplat_st.geometry import Camera, Splats
+from langsplat_st.geometry import Camera
 from langsplat_st.progress import Progress
 from langsplat_st.renderer import Renderer
 
 _CANDIDATES = 200  # more views than this are thinned out evenly; neighbours in a capture are much alike
+_FEWEST = 8  # that stop for having covered enough: a thing seen from one side only has no back
 _SIDE = 128  # of the id buffers that the choice is made on
 _CELL_PIXELS = 3  # how wide a cell of space looks in them, at the usual distance
 
 
 def choose_views(
-    splats: Splats, renderer: Renderer, cameras: dict[str, Camera], count: int, progress: Progress
+    renderer: Renderer, cameras: dict[str, Camera], count: int, enough: float, progress: Progress
 ) -> list[str]:
-    """Up to `count` names, the most useful first. A view that sees no Gaussian is never chosen.
+    """Up to `count` names, the most useful first; fewer, if they cover a share `enough` of the scene.
 
     Space is cut into cells. A cell matters by how much of the capture is spent on it, and a view covers it
-    by how large it shows it, against the view that shows it largest.
+    by how large it shows it, against the view that shows it largest. A view of nothing is never chosen.
     """
     names = list(cameras)
     names = [
@@ -31,7 +32,7 @@ def choose_views(
         camera = cameras[name].reduced(_SIDE)
         ids = renderer.ids(camera, spp=1, seed=0).cpu()
         if (ids >= 0).any():
-            seen[name] = splats.means[ids[ids >= 0]]
+            seen[name] = renderer.splats.means[ids[ids >= 0]]
             pixel_sizes.append((seen[name] - camera.position).norm(dim=1).median() / camera.K[0, 0])
         progress("Choosing views", (i + 1) / len(names), "")
     if not seen:
@@ -42,6 +43,8 @@ def choose_views(
     wanted = pixels.sum(axis=0)
     chosen: list[int] = []
     for _ in range(min(count, len(seen))):
+        if len(chosen) >= _FEWEST and wanted.sum() < (1 - enough) * pixels.sum():
+            break
         gains = coverage @ wanted
         gains[chosen] = -1
         chosen.append(int(gains.argmax()))

@@ -45,7 +45,7 @@ def query(
     if output:
         with replacing(output) as partial:
             color = scene.color(where.camera, samples, seed)
-            pictures.heat_over(color, where.heatmap, where.heatmap_peak).save(partial)
+            pictures.heat_over(color, scene.field.contrast(where.heatmap), where.heatmap_peak).save(partial)
     console.show(answer.as_json(), answer.summary(), as_json)
 
 
@@ -77,7 +77,7 @@ def render(
     options.require_suffix(output, ".png", ".npy")
     as_picture = output.suffix.lower() == ".png"
     scene = Scene.open(folder, device)
-    name = scene.origin.views[0] if view is None else scene.find_view(view)
+    name = scene.first_view if view is None else scene.find_view(view)
     camera, method = scene.cameras[name], scene.renderer.describe(samples)
 
     start = time.perf_counter()

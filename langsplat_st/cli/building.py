@@ -7,62 +7,70 @@ from typing import Annotated
 import typer
 
 from langsplat_st.cli import console, options
-from langsplat_st.errors import InputError
 
 
 def build(
-    source: options.Capture,
+    source: Annotated[
+        Path,
+        typer.Argument(metavar="SOURCE", help="A capture, a folder of photos, a video or a LangSplat model."),
+    ],
     output: Annotated[
         Path, typer.Option("-o", "--output", metavar="SCENE", help="The scene folder to write.")
     ],
     splats: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Its splats. Without them, they are trained.")
     ] = None,
-    preset: Annotated[str, typer.Option(metavar="NAME", help="A preset's name, or a TOML file.")] = "default",
+    preset: options.Preset = "default",
+    changes: options.Changes = None,
     hold_out: options.HoldOut = None,
     steps: options.Steps = None,
-    views: Annotated[int | None, typer.Option(min=1, help="How many photos to segment.")] = None,
+    views: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=10_000, help="How many photos to segment. By default, enough to cover the scene."
+        ),
+    ] = None,
     segmenter: Annotated[
-        str | None, typer.Option(metavar="MODEL", help="SAM: a Hugging Face name or a path.")
+        str | None, typer.Option(metavar="NAME", help="SAM: a Hugging Face name or a path.")
     ] = None,
-    embedder: Annotated[
-        str | None, typer.Option(metavar="MODEL", help="An open_clip model, likewise.")
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="The open_clip model, likewise.")] = None,
+    features: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Ready features of --model, as an [N,D] .npy.")
     ] = None,
+    autoencoder: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A LangSplat model's best_ckpt.pth.")
+    ] = None,
+    reuse_features: Annotated[
+        bool, typer.Option(help="Use the capture's language_features/, if it has one.")
+    ] = True,
     device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
     """Make a scene that can be asked questions. Run it again to resume."""
     from langsplat_st import devices
-    from langsplat_st.build import sources
-    from langsplat_st.build.pipeline import build_scene
-    from langsplat_st.build.settings import load_settings
-    from langsplat_st.training.schedule import default_schedule
+    from langsplat_st.build import request
 
-    start, where = time.perf_counter(), devices.resolve(device)
-    if splats and steps:
-        raise InputError("--steps is for training, and with --splats nothing is trained.")
-    settings = load_settings(
-        preset, views={"count": views}, segmenter={"model": segmenter}, embedder={"model": embedder}
+    start = time.perf_counter()
+    shorthands = {"views.count": views, "views.coverage": views and 1, "segmenter.model": segmenter}
+    changes = [
+        *(changes or ()),
+        *(f"{name}={value}" for name, value in shorthands.items() if value is not None),
+    ]
+    asked = request.Request(
+        source, output, splats, preset, changes, hold_out, steps, model, features, autoencoder, reuse_features
     )
     with console.progress_bars() as progress:
-        if splats:
-            prepare = sources.with_splats(source, splats, hold_out)
-        else:
-            prepare = sources.from_photos(
-                source, hold_out, output, default_schedule(where, steps=steps), where, progress
-            )
-        built = build_scene(prepare, output, settings, where, progress)
+        built = request.build(asked, devices.resolve(device), progress)
 
-    seconds, segments = time.perf_counter() - start, len(built.field.table)
+    seconds, field, count = time.perf_counter() - start, built.field, len(built.splats)
     console.show(
         {
             "scene": str(output),
-            "gaussians": len(built.splats),
-            "segments": segments,
+            "gaussians": count,
+            "field": field.kind,
             "views": built.origin.views,
             "seconds": seconds,
         },
-        f"Built {output} in {seconds:.0f} s: {segments} segments from {len(built.origin.views)} views, "
-        f"on {len(built.splats):,} Gaussians.",
+        f"Built {output} in {seconds:.0f} s: {count:,} Gaussians, to be asked through {built.origin.embedder.name}.",
         as_json,
     )

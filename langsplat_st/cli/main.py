@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from langsplat_st.cli import asking, building, serving, training
+from langsplat_st.cli import asking, building, evaluating, serving, training
 from langsplat_st.errors import LangSplatError
 
 app = typer.Typer(
@@ -17,8 +17,15 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (serving.demo, building.build, asking.query, asking.render, training.train, serving.app):
-    app.command()(command)
+app.command()(serving.demo)
+app.command()(building.build)
+app.command()(asking.query)
+app.command()(asking.render)
+app.command()(serving.app)
+app.command()(training.train)
+app.command("eval")(evaluating.evaluate)
+app.command()(evaluating.fetch)
+app.command()(evaluating.reproduce)
 
 
 def main() -> None:

@@ -13,6 +13,11 @@ Capture = Annotated[
 ]
 HoldOut = Annotated[Path | None, typer.Option(metavar="LABELS", help="Do not use the views labelled here.")]
 Steps = Annotated[int | None, typer.Option(min=1, help="Of training: 30,000 on a GPU, 5,000 on a CPU.")]
+Preset = Annotated[str, typer.Option(metavar="NAME", help="default, langsplat, or a TOML file.")]
+Changes = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="SECTION.KEY=VALUE", help="Change one of the preset's settings."),
+]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Spp = Annotated[str, typer.Option(metavar="N|sorted", help="Samples a pixel, or exact sorted blending.")]
@@ -20,7 +25,7 @@ Seed = Annotated[int, typer.Option(help="Chooses the random samples.")]
 Port = Annotated[int | None, typer.Option(min=1, max=65535, help="By default, the first free one from 7860.")]
 TextModel = Annotated[
     str | None,
-    typer.Option("--embedder", metavar="PATH", help="Where the scene's text model is, if it has moved."),
+    typer.Option("--model", metavar="PATH", help="Where the scene's text model is, if it has moved."),
 ]
 
 

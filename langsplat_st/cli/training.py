@@ -18,6 +18,9 @@ def train(
     init: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Fine-tune these splats, for 1,000 steps.")
     ] = None,
+    noise_penalty: Annotated[
+        bool, typer.Option(help="With --spp, also lower the samples' noise. The paper does not.")
+    ] = True,
     test_every: Annotated[
         int | None, typer.Option(min=2, metavar="N", help="Score every Nth photo, and do not train on it.")
     ] = None,
@@ -53,7 +56,7 @@ def train(
         "max_gaussians": max_gaussians,
         "seed": seed,
     }
-    schedule = default_schedule(where, fine_tuning=init is not None, **choices)
+    schedule = default_schedule(where, fine_tuning=init is not None, noise_penalty=noise_penalty, **choices)
     found, labels, start = open_source(source), read_labels(hold_out), load_splats(init) if init else None
     for used in (init, None if isinstance(found, Footage) else found.point_cloud):
         if used and output.exists() and output.samefile(used):

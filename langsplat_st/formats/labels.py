@@ -1,48 +1,92 @@
 """Label folders in the LERF-OVS layout: a JSON file for each labelled view."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field
 
 from langsplat_st.errors import InputError
 from langsplat_st.formats.json_files import read_json, validated
 from langsplat_st.formats.photo_folders import view_name
 
+Box = tuple[float, float, float, float]  # two opposite corners, in either order
+Polygon = list[tuple[float, float]]
+
+
+@dataclass
+class Truth:
+    """All the objects of one view that have exactly the same text."""
+
+    boxes: list[Box] = field(default_factory=list)
+    polygons: list[Polygon] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Label:
+    path: Path
+    name: str  # of its view
+    width: int
+    height: int
+    queries: dict[str, Truth]
+
+    def view_among(self, views: Collection[str]) -> str:
+        """By name, never by position: a capture with a gap in its frames would shift every later label."""
+        stem = PurePosixPath(self.name).name
+        matches = [self.name] if self.name in views else [v for v in views if PurePosixPath(v).name == stem]
+        if len(matches) != 1:
+            raise InputError(
+                f"{self.path}: it labels {self.name!r}, and there are {len(matches) or 'no'} views of that name."
+            )
+        return matches[0]
+
 
 class _Info(BaseModel):
     name: str
+    width: int = Field(ge=1, le=16_384)
+    height: int = Field(ge=1, le=16_384)
+
+
+class _Object(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    category: str
+    bbox: Box
+    segmentation: Polygon | None = None
 
 
 class _LabelFile(BaseModel):
     info: _Info
+    objects: list[_Object]
 
 
-def read_labels(folder: Path | None) -> dict[Path, str]:
-    """Each label file, with the name of the view that it is for. No folder has none."""
-    if folder is None:
-        return {}
+def label_files(folder: Path) -> list[Path]:
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder of labels.")
-    files = sorted(p for p in folder.iterdir() if p.suffix.lower() == ".json" and not p.name.startswith("."))
-    if not files:
+    return sorted(p for p in folder.iterdir() if p.suffix.lower() == ".json" and not p.name.startswith("."))
+
+
+def read_labels(folder: Path | None) -> list[Label]:
+    """One scene's labels. No folder has none."""
+    if folder is None:
+        return []
+    if not (files := label_files(folder)):
         raise InputError(
             f"{folder}: no label files (*.json) here. Give one scene's folder, such as label/teatime."
         )
-    return {path: view_name(validated(_LabelFile, read_json(path), path).info.name) for path in files}
+    return [_read(path) for path in files]
 
 
-def labelled_views(labels: dict[Path, str], views: Collection[str]) -> set[str]:
-    """Which of a capture's views have labels. A label that fits no view is an error."""
-    return {_view_of(path, name, views) for path, name in labels.items()}
+def labelled_views(labels: Sequence[Label], views: Collection[str]) -> set[str]:
+    return {label.view_among(views) for label in labels}
 
 
-def _view_of(path: Path, name: str, views: Collection[str]) -> str:
-    matches = (
-        [name] if name in views else [v for v in views if PurePosixPath(v).name == PurePosixPath(name).name]
-    )
-    if len(matches) != 1:
-        raise InputError(
-            f"{path}: it labels {name!r}, and the capture has {len(matches) or 'no'} views of that name."
-        )
-    return matches[0]
+def _read(path: Path) -> Label:
+    file = validated(_LabelFile, read_json(path), path)
+    queries: dict[str, Truth] = {}
+    for thing in file.objects:
+        truth = queries.setdefault(thing.category, Truth())
+        truth.boxes.append(thing.bbox)
+        if thing.segmentation:
+            truth.polygons.append(thing.segmentation)
+    return Label(path, view_name(file.info.name), file.info.width, file.info.height, queries)

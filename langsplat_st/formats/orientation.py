@@ -16,12 +16,6 @@ from langsplat_st.geometry import Camera
 _THUMBNAIL_SIDE = 96
 
 
-def same_shape(camera: Camera, width: int, height: int) -> bool:
-    """Whether a size could be the camera's, scaled and rounded."""
-    slack = 1.5 / min(width, height, camera.width, camera.height) + 0.005
-    return abs(width * camera.height / (height * camera.width) - 1) <= slack
-
-
 def posed_photo(
     path: Path, camera: Camera, read_points: Callable[[], tuple[Tensor, Tensor]], is_reduced_copy: bool
 ) -> Photo:
@@ -32,7 +26,7 @@ def posed_photo(
     for _ in range(turns):
         turned = turned.turned()
     readings = [turned, camera] if turns else [camera]
-    fitting = [c if is_reduced_copy else c.resized(*upright) for c in readings if same_shape(c, *upright)]
+    fitting = [c if is_reduced_copy else c.resized(*upright) for c in readings if c.has_shape_of(*upright)]
     photos = [Photo(path, c, max(upright), turns) for c in fitting]
     if not photos:
         raise InputError(

@@ -7,6 +7,8 @@ from torch import Tensor
 
 from langsplat_st.geometry.lens import Lens
 
+_UNDISTORTION_STEPS = 10
+
 
 @dataclass(frozen=True, eq=False)
 class Camera:
@@ -25,6 +27,11 @@ class Camera:
     def position(self) -> Tensor:
         """[3], in the world frame."""
         return self.viewmat.inverse()[:3, 3]
+
+    def has_shape_of(self, width: int, height: int) -> bool:
+        """Whether a size could be this camera's, scaled and rounded."""
+        slack = 1.5 / max(1, min(width, height, self.width, self.height)) + 0.005
+        return abs(width * self.height - height * self.width) < slack * height * self.width
 
     def resized(self, width: int, height: int) -> "Camera":
         """The same field of view on another grid of pixels."""
@@ -70,6 +77,21 @@ class Camera:
             return points
         focal, principal = self.K.diagonal()[:2], self.K[:2, 2]
         return self.lens.distort((points - principal) / focal) * focal + principal
+
+    def as_photographed(self, planes: Tensor) -> Tensor:
+        """Renders [...,H,W] on the CPU, bent by the lens so that they line up with the camera's photo."""
+        if not self.lens.bends:
+            return planes
+        places = wanted = self.pixel_centres()
+        for _ in range(_UNDISTORTION_STEPS):
+            places = (places + 0.7 * (wanted - self.in_photo(places))).clamp(
+                -self.width, 2 * max(self.width, self.height)
+            )
+        grid = places / torch.tensor([self.width, self.height]) * 2 - 1
+        stack = planes.reshape(1, -1, self.height, self.width)
+        return torch.nn.functional.grid_sample(
+            stack, grid[None], padding_mode="border", align_corners=False
+        ).view(planes.shape)
 
     def arguments(self, device: torch.device) -> tuple[Tensor, Tensor, int, int]:
         """`viewmats`, `Ks`, `width` and `height`, for rendering this camera alone."""

@@ -1,19 +1,26 @@
-"""Cuts out the pictures that stand for a mask."""
+"""Cuts out the pictures that stand for a mask. Each is [crops,3,side,side] in [0, 1]."""
 
 import torch
 from torch import Tensor
 from torch.nn.functional import interpolate, pad
 
+from langsplat_st.language.masks import boxes_of
+
 
 def crops_of(pixels: Tensor, mask: Tensor, context: float, side: int) -> Tensor:
-    """Two squares [2,3,side,side] in [0, 1]: the mask alone on black, and the mask among its surroundings.
-
-    The first says what exactly is meant, and the second helps to tell what it is.
-    """
-    rows, columns = mask.any(1).nonzero()[:, 0], mask.any(0).nonzero()[:, 0]
-    box = int(columns[0]), int(rows[0]), int(columns[-1]) + 1, int(rows[-1]) + 1
-    planes = pixels.permute(2, 0, 1)
+    """The mask alone on black, which says what exactly is meant; and among its surroundings, which helps to name it."""
+    x0, y0, x1, y1 = boxes_of(mask[None])[0].tolist()
+    box, planes = (x0, y0, x1 + 1, y1 + 1), pixels.permute(2, 0, 1)
     return torch.cat([_square(planes * mask, box, 1.0, side), _square(planes, box, context, side)])
+
+
+def langsplat_crop(pixels: Tensor, mask: Tensor, side: int) -> Tensor:
+    """The mask on black, less its last row and column, and resized in 8 bits with no antialiasing."""
+    x0, y0, x1, y1 = boxes_of(mask[None])[0].tolist()
+    crop = (pixels.permute(2, 0, 1) * mask)[:, y0 : max(y1, y0 + 1), x0 : max(x1, x0 + 1)]
+    down, across = (max(crop.shape[1:]) - length for length in crop.shape[1:])
+    square = pad(crop, (across // 2, across - across // 2, down // 2, down - down // 2))
+    return interpolate(square[None].float(), (side, side), mode="bilinear").round() / 255
 
 
 def _square(planes: Tensor, box: tuple[int, int, int, int], scale: float, side: int) -> Tensor:

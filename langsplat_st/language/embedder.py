@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from pydantic import BaseModel, ConfigDict, Field
@@ -12,7 +12,8 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from langsplat_st.errors import InputError
-from langsplat_st.language.crops import crops_of
+from langsplat_st.formats.json_files import read_json, validated
+from langsplat_st.language.crops import crops_of, langsplat_crop
 from langsplat_st.language.model_files import locate
 from langsplat_st.language.precision import narrow_linear_layers
 
@@ -21,7 +22,18 @@ class EmbedderSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     model: str
+    crops: Literal["default", "langsplat"]
     context: float = Field(ge=1, le=4)
+
+
+class _ModelConfig(BaseModel):
+    embed_dim: int
+
+
+class _Config(BaseModel):
+    model_config = ConfigDict(protected_namespaces=())
+
+    model_cfg: _ModelConfig
 
 
 class Embedder:
@@ -34,6 +46,8 @@ class Embedder:
         self._folder, self._device = weights.parent, device
         if not (self._folder / "open_clip_config.json").is_file():
             raise InputError(f"{name}: this is not an open_clip model, for it has no open_clip_config.json.")
+        config = self._folder / "open_clip_config.json"
+        self.width = validated(_Config, read_json(config), config).model_cfg.embed_dim
 
     @cached_property
     def _parts(self) -> tuple[Any, Any]:
@@ -67,7 +81,7 @@ class Embedder:
 
     @torch.no_grad()
     def embed_masks(
-        self, pixels: Tensor, masks: Tensor, context: float, report: Callable[[float], None]
+        self, pixels: Tensor, masks: Tensor, settings: EmbedderSettings, report: Callable[[float], None]
     ) -> Tensor:
         """Unit vectors [M,D] on the CPU, for at least one mask [M,H,W] of a uint8 picture [H,W,3]."""
         model, _ = self._parts
@@ -76,10 +90,16 @@ class Embedder:
         mean, deviation = (
             torch.tensor(config[key], device=self._device).view(3, 1, 1) for key in ("mean", "std")
         )
+
+        def crop(mask: Tensor) -> Tensor:
+            if settings.crops == "langsplat":
+                return langsplat_crop(pixels, mask, side)
+            return crops_of(pixels, mask, settings.context, side)
+
         batches = masks.split(32 if self._device.type == "cuda" else 4)
         embeddings = []
         for i, batch in enumerate(batches):
-            crops = torch.cat([crops_of(pixels, mask, context, side) for mask in batch]).to(self._device)
+            crops = torch.cat([crop(mask) for mask in batch]).to(self._device)
             each = model.encode_image((crops - mean) / deviation, normalize=True)
             embeddings.append(normalize(each.unflatten(0, (len(batch), -1)).sum(1)).cpu())
             report((i + 1) / len(batches))

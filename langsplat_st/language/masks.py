@@ -39,3 +39,15 @@ def without_islands(mask: Tensor) -> Tensor:
     sizes = np.bincount(pieces.ravel())
     sizes[0] = 0
     return torch.from_numpy((sizes >= max(1, _ISLAND_SHARE * sizes.max()))[pieces])
+
+
+def boxes_of(masks: Tensor) -> Tensor:
+    """[M,4] from [M,H,W]: the first and the last column and row, as (x0, y0, x1, y1)."""
+    sides = masks.any(1).int(), masks.any(2).int()
+    return torch.stack(
+        [
+            *(side.argmax(1) for side in sides),
+            *(side.shape[1] - 1 - side.flip(1).argmax(1) for side in sides),
+        ],
+        1,
+    )

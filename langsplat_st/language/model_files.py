@@ -21,7 +21,7 @@ class ModelId:
 
     name: str  # on Hugging Face, or an absolute path
     revision: str | None  # the commit on Hugging Face
-    sha256: str  # of the weights
+    sha256: str | None  # of the weights; None if the model has only been named
 
 
 def locate(name: str, weight_files: tuple[str, ...], revision: str | None = None) -> tuple[Path, ModelId]:

@@ -93,7 +93,14 @@ def rasterization(
     shape = (len(viewmats), frustum.height, frustum.width, color_channels + render_mode.endswith("D"))
     checks.fits_in_memory(shape, device)
 
+    if sampling is None and device.type == "cuda" and 0 in (len(viewmats), len(gaussians.means)):
+        sampling = Sampling(
+            1, 0
+        )  # just as exact when there is nothing to draw, and gsplat would divide by zero
     if sampling is None and device.type == "cuda":
+        gaussians = gaussians._replace(
+            opacities=gaussians.opacities.nan_to_num(0.0)
+        )  # gsplat draws NaN as opaque
         options = {"sh_degree": sh_degree, "render_mode": render_mode, "packed": packed, **gsplat_options}
         image, alphas, meta = gsplat_sorted.load()(
             *gaussians, colors, viewmats, Ks, **frustum._asdict(), **options
@@ -171,6 +178,24 @@ def visibility(
         )
         stages.find_winners(Screen(footprints[0], radii[0]), seed, ids[c])
     return ids
+
+
+def view_colors(means: Tensor, sh: Tensor, degree: int, viewmat: Tensor) -> Tensor:
+    """[N,3]: the colours that `rasterization` would blend for one camera, to which a caller can add channels."""
+    everywhere = torch.ones(len(means), 2, dtype=torch.int32, device=means.device)
+    return differentiable.shade(
+        stages_for(means.device),
+        means.contiguous(),
+        sh.contiguous(),
+        degree,
+        viewmat.contiguous(),
+        everywhere,
+    )
+
+
+def require_sampling(device: torch.device) -> None:
+    """Raises now what stochastic rendering on this device would raise, and not after minutes of other work."""
+    stages_for(device)
 
 
 def stages_for(device: torch.device) -> Stages:

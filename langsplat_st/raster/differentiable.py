@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import Function, once_differentiable
 
+from langsplat_st import timing
 from langsplat_st.raster import checks, cpu
 from langsplat_st.raster.stages import (
     FOOTPRINT_WIDTH,
@@ -22,7 +23,8 @@ from langsplat_st.raster.stages import (
 
 def project(stages: Stages, gaussians: Gaussians, viewmats: Tensor, Ks: Tensor, frustum: Frustum) -> Screen:
     """The screens of all the cameras, stacked along a first axis."""
-    return Screen(*_Project.apply(stages, frustum, viewmats, Ks, *gaussians))
+    with timing.stage("projection"):
+        return Screen(*_Project.apply(stages, frustum, viewmats, Ks, *gaussians))
 
 
 def shade(stages: Stages, means: Tensor, sh: Tensor, degree: int, viewmat: Tensor, radii: Tensor) -> Tensor:

@@ -20,6 +20,8 @@ def gather(ids: Tensor, rows: Tensor) -> Tensor:
     rows = checks.tensor("rows", rows, None, ("N", "D"))
     if ids.ndim not in (3, 4) or ids.is_floating_point():
         raise InputError(f"`ids` must be integers [S,H,W] or [C,S,H,W], not {ids.dtype} {list(ids.shape)}.")
+    if ids.device != rows.device or (ids.numel() and ids.max() >= len(rows)):
+        raise InputError(f"`ids` must be on the device of `rows`, and less than its {len(rows)} rows.")
     samples = ids.movedim(-3, -1)
     shape = (*samples.shape[:-1], rows.shape[1])
     checks.fits_in_memory(shape, rows.device)

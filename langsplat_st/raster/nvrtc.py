@@ -20,10 +20,13 @@ _HEADERS = (
 )
 
 
-def _bindings(name: str) -> ModuleType:
+def _bindings() -> tuple[ModuleType, ModuleType]:
+    """For NVRTC and for the driver."""
     try:
-        return import_module(f"cuda.bindings.{name}")
-    except ModuleNotFoundError as error:
+        nvrtc = import_module("cuda.bindings.nvrtc")
+        nvrtc.nvrtcVersion()  # loads the library, which bindings of another major version do not find
+        return nvrtc, import_module("cuda.bindings.driver")
+    except (ImportError, RuntimeError) as error:
         major = (torch.version.cuda or "12").split(".")[0]
         raise SetupError(
             f"Stochastic rendering on CUDA needs NVRTC's bindings: pip install 'cuda-bindings=={major}.*'"
@@ -43,7 +46,7 @@ def _source(name: str) -> bytes:
 
 def compile_kernels(architecture: int) -> bytes:
     """The kernels as a cubin for a compute capability, such as 86. Needs no GPU."""
-    nvrtc = _bindings("nvrtc")
+    nvrtc, _ = _bindings()
     headers, names = [_source(name) for name in _HEADERS], [name.encode() for name in _HEADERS]
     program = _value(
         nvrtc.nvrtcCreateProgram(_source("cuda/kernels.cu"), b"kernels.cu", len(names), headers, names)
@@ -69,7 +72,7 @@ def parameter_addresses(parameters: Sequence[Parameter]) -> ctypes.Array[ctypes.
 @cache
 def launcher(device_index: int) -> Launcher:
     """Loads the kernels onto one GPU."""
-    driver = _bindings("driver")
+    _, driver = _bindings()
     properties = torch.cuda.get_device_properties(device_index)
     cubin = compile_kernels(10 * properties.major + properties.minor)
     _value(driver.cuInit(0))

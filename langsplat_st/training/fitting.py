@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,10 +14,10 @@ from langsplat_st.errors import InputError
 from langsplat_st.formats.photos import Picture
 from langsplat_st.geometry import Camera, Splats
 from langsplat_st.progress import Progress
-from langsplat_st.raster import rasterization
+from langsplat_st.raster.api import rasterization, view_colors
 from langsplat_st.training.checkpoint import Checkpoint
 from langsplat_st.training.density import DensityControl
-from langsplat_st.training.losses import photometric_loss, psnr
+from langsplat_st.training.losses import noise_loss, photometric_loss, psnr
 from langsplat_st.training.model import Model, unactivated
 from langsplat_st.training.schedule import Schedule
 from langsplat_st.training.start import scene_extent
@@ -49,19 +50,12 @@ def fit(
         picture = pictures[np.random.default_rng([schedule.seed, epoch]).permutation(len(pictures))[place]]
         camera, photo, valid = _target(picture, schedule.size_at(step), device)
         splats = model.splats(None if schedule.fine_tuning else schedule.sh_degree(step))
-        seed = (schedule.seed << 32) + step
-        renders, _, meta = rasterization(
-            *splats.geometry,
-            splats.sh,
-            *camera.arguments(device),
-            sh_degree=splats.sh_degree,
-            spp=schedule.spp,
-            seed=seed,
-        )
-        render = renders[0] if valid is None else torch.where(valid, renders[0], photo)
+        color, variance, meta = _render(splats, camera, schedule, seed=(schedule.seed << 32) + step)
+        render = color if valid is None else torch.where(valid, color, photo)
 
         density.watch(model, step, meta)
-        photometric_loss(render, photo).backward()
+        loss = photometric_loss(render, photo)
+        (loss if variance is None else loss + noise_loss(variance, render, photo)).backward()
         model.descend(extent * schedule.position_rate(step))
         density.refine(model, step, meta)
         if len(model) == 0:
@@ -80,6 +74,24 @@ def fit(
     for parameter in model.parameters.values():
         parameter.requires_grad_(False)
     return replace(model.splats().to("cpu"), extras=start.extras)
+
+
+def _render(
+    splats: Splats, camera: Camera, schedule: Schedule, seed: int
+) -> tuple[Tensor, Tensor | None, dict[str, Any]]:
+    """The picture; the mean variance of its values, if that is to be lowered too; and `meta`."""
+    view, spp = camera.arguments(splats.means.device), schedule.spp
+    if spp is None or not schedule.noise_penalty:
+        image, _, meta = rasterization(
+            *splats.geometry, splats.sh, *view, sh_degree=splats.sh_degree, spp=spp, seed=seed
+        )
+        return image[0], None, meta
+    rgb = view_colors(splats.means, splats.sh, splats.sh_degree, view[0][0])
+    rows = torch.cat([rgb, rgb.square().mean(1, keepdim=True)], dim=1)
+    image, _, meta = rasterization(*splats.geometry, rows, *view, spp=spp, seed=seed)
+    color, squares = image[0].split(3, dim=2)
+    # Its value is too low, and zero at 1 SPP. But the backward pass draws new samples, so its gradient is right.
+    return color, (squares.mean() - color.square().mean()) / spp, meta
 
 
 def _target(picture: Picture, scale: float, device: torch.device) -> tuple[Camera, Tensor, Tensor | None]:

@@ -18,8 +18,10 @@ def _blur(planes: Tensor) -> Tensor:
     taps = (torch.arange(-_RADIUS, _RADIUS + 1).to(planes).square() / (-2 * _SIGMA**2)).softmax(0)
     if planes.device.type == "cpu":
         return cpu.blur(planes, taps)
-    rows = conv2d(planes[:, None], taps.view(1, 1, 1, -1), padding=(0, _RADIUS))
-    return conv2d(rows, taps.view(1, 1, -1, 1), padding=(_RADIUS, 0))[:, 0]
+    # Depthwise, because a plain convolution may round to TF32, which is as coarse as SSIM's constants.
+    each = taps.repeat(len(planes), 1, 1, 1)
+    rows = conv2d(planes[None], each, padding=(0, _RADIUS), groups=len(planes))
+    return conv2d(rows, each.mT, padding=(_RADIUS, 0), groups=len(planes))[0]
 
 
 class _Ssim(torch.autograd.Function):
@@ -62,3 +64,11 @@ def photometric_loss(render: Tensor, photo: Tensor) -> Tensor:
     return (1 - _SSIM_SHARE) * torch.nn.functional.l1_loss(render, photo) + _SSIM_SHARE * (
         1 - ssim(render, photo)
     )
+
+
+def noise_loss(variance: Tensor, render: Tensor, photo: Tensor) -> Tensor:
+    """What the samples' variance adds to the root mean square error, to first order.
+
+    The photometric loss cannot see this: its gradient is that of the mean picture, however noisy the samples.
+    """
+    return variance / (2 * (render.detach() - photo).square().mean().sqrt().clamp(min=1e-3))

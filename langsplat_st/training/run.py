@@ -15,6 +15,7 @@ from langsplat_st.formats.splat_files import save_splats
 from langsplat_st.geometry import Splats
 from langsplat_st.progress import Progress, silent
 from langsplat_st.raster import checks, gsplat_sorted
+from langsplat_st.raster.api import require_sampling
 from langsplat_st.renderer import Renderer
 from langsplat_st.training.checkpoint import Checkpoint
 from langsplat_st.training.fitting import fit
@@ -46,6 +47,7 @@ def split_views(capture: Capture, test_every: int | None = None, held_out: Colle
 def require_renderer(schedule: Schedule, device: torch.device) -> None:
     if schedule.spp is not None:
         checks.integer("spp", schedule.spp, 1, checks.MAX_SPP)
+        require_sampling(device)
     elif device.type == "cuda" and (reason := gsplat_sorted.why_unavailable()):
         raise SetupError(
             f"Training on a GPU needs gsplat, and {reason}. Install the CUDA toolkit, or add --device cpu."

@@ -14,6 +14,7 @@ class Schedule:
     spp: int | None = None  # None trains through sorted blending
     fine_tuning: bool = False  # no density control, and positions move slowly
     coarse_share: float = 0.0  # of the steps, at the start, that see the photos at half their size
+    noise_penalty: bool = True  # with `spp`: also lower the variance of the samples
     seed: int = 0
 
     @property

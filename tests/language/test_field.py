@@ -1,12 +1,20 @@
 """Masks, crops, lifting and the field, on cases small enough to work out on paper."""
 
+import math
+from dataclasses import replace
+
 import pytest
 import torch
 
+import langsplat_st as ls
 from langsplat_st.language.crops import crops_of
-from langsplat_st.language.lifting import Lifter, LiftingSettings
+from langsplat_st.language.joining import join
+from langsplat_st.language.lifting import LiftingSettings, lift
 from langsplat_st.language.masks import Masks, distinct, without_islands
 from langsplat_st.language.peaks import best_level_and_peak
+from langsplat_st.language.prompts import Spots
+from langsplat_st.language.queries import Queries
+from langsplat_st.language.sightings import Sightings
 
 
 def masks_of(*rows):
@@ -15,34 +23,87 @@ def masks_of(*rows):
     return Masks(pixels, torch.eye(3, dtype=torch.bool)[[level - 1 for _, level in rows]])
 
 
+def row_of_gaussians(count):
+    means = torch.nn.functional.pad(torch.arange(float(count))[:, None], (0, 2))
+    return ls.Splats(
+        means, torch.ones(count, 4), torch.full((count, 3), 0.25), torch.ones(count), torch.zeros(count, 1, 3)
+    )
+
+
+def sighted():
+    """Two views of a row of Gaussians, each two pixels wide. The second is shifted, and 6 and 7 are in neither."""
+    first = (
+        torch.tensor([[[0, 0, 1, 1, 2, 2, 3, 3, -1, -1]]]),
+        masks_of(("####......", 1), ("........##", 1), ("########..", 3)),
+    )
+    second = (
+        torch.tensor([[[-1, -1, 0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5]]]),
+        masks_of(("..########....", 3), ("............##", 2)),
+    )
+    return Sightings.count(12, [first, second])
+
+
 def lifted(keep=4):
-    lifter = Lifter(4, LiftingSettings(spp=2, segments_per_gaussian=keep))
-    ids = torch.tensor([[[0, 0, 0, 1, 2, -1]], [[0, 0, 1, 1, 2, -1]]], dtype=torch.int32)
-    lifter.add(0, ids, masks_of(("##....", 1), (".....#", 1), ("..##..", 1), ("####..", 3)), torch.eye(4))
-    return lifter.field()
+    segments = join(sighted())
+    settings = LiftingSettings(spp=1, segments_per_gaussian=keep)
+    return lift(row_of_gaussians(12), sighted(), segments, torch.eye(4)[:3], torch.empty(0), settings)
 
 
-def test_weights_are_shares_of_the_pixels_that_a_gaussian_wins():
+def test_masks_on_the_same_gaussians_join_with_the_clearest_first():
+    # The mask over empty space is dropped, and the whole is clearer in the view that does not cut it off.
+    assert [masks.tolist() for masks in join(sighted())] == [[0], [3, 2], [4]]
+
+
+def test_shares_come_from_the_views_that_found_a_segment_and_agreement_from_all():
     field = lifted()
-    assert len(field.table) == 3  # the mask over empty space is dropped
-    weights = torch.stack([field.relevancy(one)[:, 0] for one in torch.eye(3)], dim=1)
-    # Gaussian 0 wins 2.5 pixels and Gaussian 1 wins 1.5; each also has the prior's half pixel.
-    expected = torch.tensor([[2 / 3, 0.5 / 3, 0], [0, 1.5 / 2, 0], [0, 0, 0], [0, 0, 0]])
-    torch.testing.assert_close(weights, expected, rtol=1e-3, atol=0)
+    assert field.agreement.tolist() == pytest.approx([0.5, 1, 1])
+    assert field.views.tolist() == [0, 1, 1]
+    assert (field.segments[0, :2].tolist(), field.shares[0].tolist()) == ([1, 0], [1, 1, 0, 0])
+    assert lifted(keep=1).segments[0].tolist() == [1]
 
 
-def test_the_heaviest_segments_stand_in_for_those_that_do_not_fit():
-    assert lifted(keep=1).relevancy(torch.tensor([1.0, 0, 0]))[0, 0] == pytest.approx(2.5 / 3, rel=1e-3)
+def test_unseen_gaussians_follow_a_near_neighbour_but_seen_ones_stay_bare():
+    field = lifted()
+    assert field.covered(1).tolist() == [True] * 4 + [False, True, True] + [False] * 5
+    assert field.segments[6, 0] == 2 and 0 < field.shares[6, 0] < 1
 
 
-def test_features_are_unit_or_zero_and_any_part_agrees_with_the_whole():
+def test_relevancy_is_the_root_mean_square_over_a_level_and_those_above():
+    rows = lifted().gaussian_relevancy(Queries(torch.eye(4)[[0, 3]], 1, sharpness=math.log(4)))[:, 0]
+    # The subpart matches, with 1 and a weight of 0.5. The whole has 0.25 and a weight of 1.
+    best = math.sqrt((0.5 + 0.25**2) / 1.5)
+    torch.testing.assert_close(
+        rows[[0, 2, 4]], torch.tensor([[best, 0.25, 0.25], [0.25] * 3, [0] * 3]) / best
+    )
+
+
+def test_a_segment_that_everyday_words_fit_well_has_more_to_beat():
+    field, query = lifted(), Queries(torch.tensor([[0.6, 0, 0.8, 0], [0, 0, 0, 1]]), 1, sharpness=50)
+    assert field.gaussian_relevancy(query)[:, 0, 0].argmax() == 5
+    assert (
+        replace(field, baselines=torch.tensor([0, 0, 0.3])).gaussian_relevancy(query)[:, 0, 0].argmax() == 0
+    )
+
+
+def test_features_are_of_their_level_where_there_is_one_and_any_part_agrees_with_the_whole():
     field = lifted()
     whole = field.features(1)
-    torch.testing.assert_close(whole[0], torch.tensor([4.0, 0, 1, 0]) / 17**0.5, rtol=1e-3, atol=0)
-    assert whole.norm(dim=1).tolist() == pytest.approx([1, 1, 0, 0])
-    ids, matrix = torch.tensor([1, 0]), torch.arange(8.0).view(4, 2)
-    torch.testing.assert_close(field.features(1, ids, slice(2, 4)), whole[ids, 2:])
-    torch.testing.assert_close(field.features(1, basis=matrix), whole @ matrix)
+    torch.testing.assert_close(
+        whole[[0, 2, 4]], torch.eye(4)[[0, 1, 3]] * torch.tensor([[1], [1], [0]]), rtol=0, atol=0.01
+    )
+    torch.testing.assert_close(field.features(1, torch.tensor([2, 0]), slice(1, 3)), whole[[2, 0], 1:3])
+
+
+def test_prompts_go_to_spots_that_have_no_mask_of_their_own():
+    pixels = torch.full((96, 128, 3), 0.5)
+    pixels[20:30, 30:40], pixels[60:70, 90:100] = torch.tensor([1.0, 0, 0]), torch.tensor([0.6, 0.5, 0.5])
+    table, red = torch.ones(1, 24, 32, dtype=torch.bool), torch.zeros(1, 24, 32, dtype=torch.bool)
+    red[0, 4:8, 7:11] = True
+    torch.testing.assert_close(Spots(pixels).take(1, table), torch.tensor([[34.5, 24.5]]), rtol=0, atol=1)
+    torch.testing.assert_close(
+        Spots(pixels).take(1, torch.cat([table, red])), torch.tensor([[94.5, 64.5]]), rtol=0, atol=1
+    )
+    assert len(Spots(torch.zeros(96, 128, 3)).take(5, table[:0])) == 0
 
 
 def test_near_copies_become_the_best_of_them_with_all_their_levels():

@@ -113,7 +113,7 @@ def test_render_writes_a_picture_or_the_values(built, command, tmp_path, show, s
         (["red", "--spp", "9999999"], "65536"),
         (["red", "--device", "tpu"], "device"),
         (["red", "-o", "out.txt"], "must end in .png"),
-        (["red", "--embedder", "another"], "not the weights that the scene was built with"),
+        (["red", "--model", "another"], "not the weights that the scene was built with"),
     ],
 )
 def test_a_mistake_in_a_query_is_one_message(built, command, arguments, cause):
@@ -126,7 +126,7 @@ def test_what_is_not_a_whole_scene_does_not_open(built):
         ls.Scene.open(built / "nothing")
     field = next(built.glob("field-*"))
     whole = field.read_bytes()
-    for damaged in (whole[:-5], whole[:-5] + b"\1" * 5):
+    for damaged in (whole[:-5], whole[:-5] + b"\7" * 5):
         field.write_bytes(damaged)
         with pytest.raises(ls.InputError, match=f"{field.name}: .*damaged"):
             ls.Scene.open(built)

@@ -14,6 +14,7 @@ from PIL import Image
 import langsplat_st as ls
 from langsplat_st import scene_folder
 from langsplat_st.build.view_choice import choose_views
+from langsplat_st.language.langsplat import latents
 from langsplat_st.progress import silent
 from langsplat_st.renderer import Renderer
 from tests import toy
@@ -41,15 +42,15 @@ def test_views_are_chosen_to_cover_the_scene_not_to_repeat_it():
 
     cameras = {"red": facing(-1.2), "red again": facing(-1.2), "blue": facing(1.2), "nothing": facing(0, z=9)}
     renderer = Renderer(toy.splats(), torch.device("cpu"))
-    assert set(choose_views(toy.splats(), renderer, cameras, 2, silent)) == {"red", "blue"}
-    assert "nothing" not in choose_views(toy.splats(), renderer, cameras, 4, silent)
+    assert set(choose_views(renderer, cameras, 2, 1, silent)) == {"red", "blue"}
+    assert "nothing" not in choose_views(renderer, cameras, 4, 1, silent)
 
 
 def test_a_stopped_build_resumes_to_the_same_scene(build, tmp_path, monkeypatch):
     embed = toy.FakeEmbedder.embed_masks
 
     def stopping(*arguments):
-        if toy.FakeEmbedder.calls == 2:
+        if toy.FakeEmbedder.calls == 1:
             raise KeyboardInterrupt
         return embed(*arguments)
 
@@ -59,33 +60,39 @@ def test_a_stopped_build_resumes_to_the_same_scene(build, tmp_path, monkeypatch)
     with pytest.raises(ls.InputError, match="has not finished"):
         ls.Scene.open(tmp_path / "scene")
     assert build().status == 0
-    assert (toy.FakeSegmenter.calls, toy.FakeEmbedder.calls) == (5, 5)  # nothing was done twice
+    calls = toy.FakeSegmenter.calls, toy.FakeEmbedder.calls
 
     resumed = files_of(tmp_path / "scene")
     shutil.rmtree(tmp_path / "scene")
     build()
     assert files_of(tmp_path / "scene") == resumed
+    assert (toy.FakeSegmenter.calls, toy.FakeEmbedder.calls) == (
+        2 * calls[0],
+        2 * calls[1],
+    )  # none was done twice
 
 
 @pytest.mark.parametrize(
     ("preset", "calls"),
     [
-        ("[lifting]\nspp = 2", (5, 5)),
-        ("[embedder]\ncontext = 2", (5, 10)),
-        ('[embedder]\nmodel = "another"', (5, 10)),
-        ("[segmenter]\npoints = 9", (10, 5)),  # the fake finds the same masks, so their embeddings hold
+        ("[lifting]\nspp = 2", (1, 1)),
+        ("[embedder]\ncontext = 2", (1, 2)),
+        ('[embedder]\nmodel = "another"', (1, 2)),
+        ("[segmenter]\npoints = 9", (2, 1)),  # the fake finds the same masks, so their embeddings hold
     ],
 )
 def test_a_changed_setting_redoes_just_what_it_affects(built, build, tmp_path, preset, calls):
+    first = toy.FakeSegmenter.calls, toy.FakeEmbedder.calls
     (tmp_path / "my.toml").write_text(preset)
     assert build("--preset", tmp_path / "my.toml").status == 0
-    assert (toy.FakeSegmenter.calls, toy.FakeEmbedder.calls) == calls
+    assert (toy.FakeSegmenter.calls, toy.FakeEmbedder.calls) == (calls[0] * first[0], calls[1] * first[1])
     assert len(list(built.glob("field-*"))) == 1
 
 
 def test_a_changed_photo_with_no_masks_is_redone_and_is_no_error(built, build, capture):
     Image.new("RGB", (128, 96)).save(capture / "images/view_0.png")
-    assert json.loads(build("--json").out)["segments"] == 12
+    assert build().status == 0
+    assert ls.Scene.open(built).query("red").view.name != "view_0"
     assert toy.FakeSegmenter.calls == 6
 
 
@@ -164,3 +171,30 @@ def test_a_mistake_gives_one_message_and_loses_nothing(built, capture, tmp_path,
     assert (result.returncode, result.stdout) == (1, "")
     assert mistake in result.stderr.splitlines()[-1] and "Traceback" not in result.stderr
     assert files_of(built) == before
+
+
+def test_the_langsplat_preset_fits_latents_that_answer(build, tmp_path, monkeypatch):
+    cut_down = (
+        "--preset",
+        "langsplat",
+        "--set",
+        "latents.steps=100",
+        "--set",
+        "latents.epochs = 400",
+        "--views",
+        3,
+    )
+    assert build(*cut_down).status == 0
+    scene = ls.Scene.open(tmp_path / "scene")
+    assert (scene.field.latents.shape, scene.origin.segmenter.name) == ((3, 432, 3), "facebook/sam-vit-huge")
+    for name in toy.SQUARES:
+        toy.assert_on_square(scene.query(name, "view_1").view.peak, scene.cameras["view_1"], name)
+    monkeypatch.setattr(latents, "fit_latents", None)
+    assert build(*cut_down).status == 0  # it is not fitted again
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"), [("views.cuont=3", "SECTION.KEY=VALUE"), ("views.count=many", "views.count")]
+)
+def test_a_mistake_in_a_change_is_named(build, change, cause):
+    assert cause in build("--set", change).status

@@ -4,9 +4,13 @@ import json
 
 import pytest
 import torch
+from torchvision.ops import box_iou
 
 import langsplat_st as ls
 from langsplat_st.build import garage
+from langsplat_st.build.settings import load_settings
+from langsplat_st.language.masks import boxes_of
+from langsplat_st.language.segmenter import Segmenter
 from langsplat_st.renderer import Renderer
 from tests.data import real
 
@@ -43,6 +47,18 @@ def test_the_demo_finds_things_in_the_garage(command, tmp_path):
             assert inside(answer.view.peak, box), (text, spp, answer.view.peak)
             assert answer.score > scene.query("giraffe", "left", spp).score
     assert scene.features(scene.cameras["right"].reduced(64), spp=1).shape == (43, 64, 768)
+
+
+@pytest.mark.models
+def test_langsplats_rules_find_the_headlight_with_the_real_sam():
+    cut_down = ["segmenter.model=facebook/sam-vit-base", "segmenter.size=320", "segmenter.points=9"]
+    segmenter = Segmenter(load_settings("langsplat", cut_down).segmenter, torch.device("cpu"))
+    masks = segmenter.segment(
+        garage.garage().pictures["left"](1280).pixels[35:275, 412:652], lambda done: None
+    )
+    assert (masks.levels.sum(1) == 1).all() and masks.levels.any(0).all()
+    x0, y0, x1, y1 = GARAGE["headlight"]
+    assert box_iou(boxes_of(masks.pixels), torch.tensor([[x0 - 412, y0 - 35, x1 - 412, y1 - 35]])).max() > 0.5
 
 
 @pytest.mark.models

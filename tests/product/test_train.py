@@ -88,6 +88,12 @@ def test_fine_tuning_helps_at_its_spp_and_keeps_the_gaussians(train, capture, tm
     assert after["psnr"] > before["psnr"] + 2 and after["gaussians"] == 432
 
 
+def test_the_noise_penalty_gives_a_quieter_picture_than_the_papers_recipe(train, capture, tmp_path):
+    ls.save_splats(replace(toy.splats(), opacities=torch.full((432,), 0.3)), tmp_path / "faint.ply")
+    options = ("--init", tmp_path / "faint.ply", "--spp", 1, "--steps", 80)
+    assert train(*options)["psnr"] > train(*options, "--no-noise-penalty")["psnr"]
+
+
 def test_the_input_is_never_overwritten(train, capture):
     assert "one of the run's inputs" in train("--init", capture / "splats.ply", output="capture/splats.ply")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from langsplat_st.raster import api, nvrtc
+from langsplat_st.raster import api, gsplat_sorted, nvrtc
 from langsplat_st.raster.cuda import CudaStages
 
 KERNELS = Path(api.__file__).parent / "kernels"
@@ -47,6 +47,8 @@ def device(request, monkeypatch):
 @pytest.fixture(params=["cpu", ON_GPU])
 def sorting(request):
     """A device that can sort, and its tolerance. gsplat caps alpha at 0.999, and stops a step earlier."""
+    if request.param == "cuda" and (reason := gsplat_sorted.why_unavailable()):
+        pytest.skip(reason)
     return request.param, 2e-4 if request.param == "cpu" else 0.02
 
 

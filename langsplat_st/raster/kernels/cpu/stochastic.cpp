@@ -62,7 +62,9 @@ void gather(const Screen& screen, const Canvas canvas, int spp, unsigned long lo
 
 void blend_stochastic(const Screen& screen, const Canvas& canvas, int spp, unsigned long long seed,
                       int threads) {
-  (canvas.channels == 3 ? gather<3> : gather<0>)(screen, canvas, spp, seed, threads);
+  (canvas.channels == 3   ? gather<3>
+   : canvas.channels == 4 ? gather<4>
+                          : gather<0>)(screen, canvas, spp, seed, threads);
 }
 
 void find_winners(const Screen& screen, int* ids, int spp, unsigned long long seed, int threads) {

@@ -1,0 +1,124 @@
+"""Where a view's masks and embeddings come from: the models, or files that LangSplat's preprocessing left."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from langsplat_st.build.settings import Settings
+from langsplat_st.errors import InputError
+from langsplat_st.formats.arrays import digest, read_arrays, write_arrays
+from langsplat_st.formats.langsplat.language_features import LanguageFeatures
+from langsplat_st.formats.photos import Picture
+from langsplat_st.language.embedder import Embedder
+from langsplat_st.language.masks import LEVELS, Masks
+from langsplat_st.language.model_files import ModelId
+from langsplat_st.language.segmenter import Segmenter
+
+_RECIPE = 2  # raise it when the same picture, model and settings would give other masks or embeddings
+
+Report = Callable[[float], None]
+
+
+class Describer(Protocol):
+    segmenter: ModelId | None
+    embedder: ModelId
+
+    def masks(self, view: str, picture: Picture, report: Report) -> Masks: ...
+
+    def embeddings(self, view: str, picture: Picture, wanted: Tensor, report: Report) -> Tensor:
+        """[K,D], for the indices [K] of some of the view's masks; at least one."""
+
+    def words(self, texts: list[str]) -> Tensor | None:
+        """[T,D], if the text model is at hand."""
+
+
+class Models:
+    """Keeps each view's results in the scene as they finish, so that a killed build resumes.
+
+    A file's name is a hash of all that went into it, so a changed input is never served stale.
+    """
+
+    segmenter: ModelId | None
+
+    def __init__(self, scene: Path, settings: Settings, device: torch.device) -> None:
+        self._folder, self._settings = scene / "views", settings
+        self._sam, self._clip = (
+            Segmenter(settings.segmenter, device),
+            Embedder(settings.embedder.model, device),
+        )
+        self.segmenter, self.embedder = self._sam.id, self._clip.id
+
+    def masks(self, view: str, picture: Picture, report: Report) -> Masks:
+        recipe = self._settings.segmenter.model_dump(exclude={"model"})
+        path, stored = self._lookup("masks", digest({"pixels": picture.pixels.numpy()}), self._sam.id, recipe)
+        if not stored:
+            found = self._sam.segment(picture.pixels, report)
+            stored = {"pixels": np.packbits(found.pixels.numpy(), axis=-1), "levels": found.levels.numpy()}
+            write_arrays(path, stored)
+        unpacked = np.unpackbits(stored["pixels"], axis=-1, count=picture.camera.width).view(bool)
+        return Masks(torch.from_numpy(unpacked), torch.from_numpy(stored["levels"]))
+
+    def embeddings(self, view: str, picture: Picture, wanted: Tensor, report: Report) -> Tensor:
+        masks, settings = self.masks(view, picture, lambda done: None).pixels, self._settings.embedder
+        inputs = digest({"pixels": picture.pixels.numpy(), "masks": np.packbits(masks.numpy())})
+        path, stored = self._lookup(
+            "embeddings", inputs, self._clip.id, settings.model_dump(exclude={"model"})
+        )
+        # A row is zero until some build wants it.
+        rows = torch.from_numpy(stored["rows"]) if stored else torch.zeros(len(masks), self._clip.width)
+        if len(missing := wanted[~rows[wanted].any(1)]):
+            rows[missing] = self._clip.embed_masks(picture.pixels, masks[missing], settings, report)
+            write_arrays(path, {"rows": rows.numpy()})
+        return rows[wanted]
+
+    def words(self, texts: list[str]) -> Tensor:
+        path, stored = self._lookup("words", "\n".join(texts), self._clip.id, {})
+        if not stored:
+            write_arrays(path, stored := {"rows": self._clip.embed_texts(texts).numpy()})
+        return torch.from_numpy(stored["rows"])
+
+    def _lookup(
+        self, kind: str, inputs: str, model: ModelId, recipe: dict
+    ) -> tuple[Path, dict[str, np.ndarray]]:
+        key = hashlib.sha256(json.dumps([_RECIPE, inputs, model.sha256, recipe], sort_keys=True).encode())
+        path = self._folder / f"{kind}-{key.hexdigest()[:24]}.safetensors"
+        try:
+            return path, read_arrays(path)
+        except InputError:  # not made yet, or damaged since
+            return path, {}
+
+
+class Files:
+    """No image model runs. The text model is only named, for the queries to come."""
+
+    segmenter: ModelId | None = None
+
+    def __init__(self, features: LanguageFeatures, embedder: ModelId) -> None:
+        self._features, self.embedder = features, embedder
+
+    def masks(self, view: str, picture: Picture, report: Report) -> Masks:
+        planes, _ = self._features.read(view, picture.camera)
+        slots, rows = _present(planes)
+        pixels = torch.zeros(len(rows), *planes.shape[1:], dtype=torch.bool)
+        for mask, slot, row in zip(pixels, slots, rows, strict=True):
+            torch.eq(planes[slot], row, out=mask)
+        return Masks(pixels, torch.eye(len(LEVELS), dtype=torch.bool)[slots])
+
+    def embeddings(self, view: str, picture: Picture, wanted: Tensor, report: Report) -> Tensor:
+        planes, embeddings = self._features.read(view, picture.camera)
+        return embeddings[_present(planes)[1][wanted]]
+
+    def words(self, texts: list[str]) -> None:
+        return None
+
+
+def _present(planes: Tensor) -> tuple[Tensor, Tensor]:
+    """The level's slot and the row of each mask that shows. Later masks may have covered others wholly."""
+    rows = [plane[plane >= 0].unique() for plane in planes]
+    return torch.arange(len(rows)).repeat_interleave(torch.tensor([len(r) for r in rows])), torch.cat(rows)

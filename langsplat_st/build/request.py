@@ -1,0 +1,118 @@
+"""What `build` was asked for, and which of the ways to make a scene that means."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+
+from langsplat_st import scene_folder
+from langsplat_st.build import imports, sources
+from langsplat_st.build.describers import Files
+from langsplat_st.build.pipeline import Source, build_scene
+from langsplat_st.build.settings import Settings, load_settings
+from langsplat_st.errors import InputError
+from langsplat_st.formats.capture import Capture, find_poses
+from langsplat_st.formats.langsplat.language_features import LanguageFeatures
+from langsplat_st.formats.langsplat.model_folder import looks_like_a_model
+from langsplat_st.formats.splat_files import load_splats
+from langsplat_st.posing.footage import open_source
+from langsplat_st.progress import Progress, silent
+from langsplat_st.training.schedule import default_schedule
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Request:
+    """The names are those of the command's options."""
+
+    source: Path
+    output: Path
+    splats: Path | None = None
+    preset: str = "default"
+    changes: Sequence[str] = ()
+    hold_out: Path | None = None
+    steps: int | None = None
+    model: str | None = None
+    features: Path | None = None
+    autoencoder: Path | None = None
+    reuse_features: bool = True
+    training_folder: Path | None = None  # by default, the scene
+
+
+def build(request: Request, device: torch.device, progress: Progress = silent) -> scene_folder.Contents:
+    scene_folder.check_writable(request.output)
+    if request.features:
+        _refuse(request, "--features", "hold_out", "steps", "autoencoder")
+        contents = _from_features(request)
+    elif looks_like_a_model(request.source) and not find_poses(request.source):
+        _refuse(request, "a LangSplat model", "splats", "hold_out", "steps")
+        scoring = _settings(request, "langsplat")
+        contents = imports.from_langsplat(request.source, request.autoencoder, request.model, scoring)
+    else:
+        _refuse(request, "a capture", "autoencoder")
+        return _from_capture(request, device, progress)
+    with scene_folder.locked(request.output):
+        scene_folder.write(request.output, contents)
+    return contents
+
+
+def _refuse(request: Request, case: str, *options: str) -> None:
+    for option in options:
+        if getattr(request, option) is not None:
+            raise InputError(f"--{option.replace('_', '-')} has no meaning with {case}.")
+
+
+def _settings(request: Request, usual: str = "default") -> Settings:
+    model = [f"embedder.model={request.model}"] if request.model else []
+    return load_settings(usual if request.preset == "default" else request.preset, [*request.changes, *model])
+
+
+def _from_features(request: Request) -> scene_folder.Contents:
+    assert request.features is not None
+    if request.splats:
+        source = sources.with_splats(open_source(request.source), request.splats, None)()
+        name, splats, cameras = source.name, source.splats, source.cameras
+    elif request.source.is_dir():
+        raise InputError(f"{request.features}: give the splats that these features belong to, with --splats.")
+    else:
+        name, splats = request.source.stem, load_splats(request.source)
+        if not splats.means.isfinite().all(1).any():
+            raise InputError(f"{request.source}: it has no Gaussians.")
+        cameras = imports.cameras_around(splats)
+    return imports.from_features(name, splats, cameras, request.features, request.model, _settings(request))
+
+
+def _from_capture(request: Request, device: torch.device, progress: Progress) -> scene_folder.Contents:
+    settings, found = _settings(request), open_source(request.source)
+    if request.splats:
+        _refuse(request, "--splats", "steps")
+        prepare = sources.with_splats(found, request.splats, request.hold_out)
+    else:
+        schedule, folder = (
+            default_schedule(device, steps=request.steps),
+            request.training_folder or request.output,
+        )
+        prepare = sources.from_photos(found, request.hold_out, folder, schedule, device, progress)
+
+    ready = LanguageFeatures(found) if isinstance(found, Capture) and request.reuse_features else None
+    if ready is None or not ready.views:
+        return build_scene(prepare, request.output, settings, device, progress)
+    # A model that only the default preset names is no reason to think that it made these files.
+    chosen = settings.embedder.model != load_settings().embedder.model or request.model
+    describer = Files(
+        ready, imports.text_model(settings.embedder.model if chosen else None, ready.width, ready.folder)
+    )
+    log.info(
+        "Using %s, as features of %s. --no-reuse-features makes new ones.",
+        ready.folder,
+        describer.embedder.name,
+    )
+
+    def with_features_only() -> Source:
+        source = prepare()
+        return replace(source, pictures={view: source.pictures[view] for view in ready.views})
+
+    return build_scene(with_features_only, request.output, settings, device, progress, describer)

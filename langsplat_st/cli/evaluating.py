@@ -1,0 +1,116 @@
+"""`eval`, `fetch` and `reproduce`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from langsplat_st.cli import console, options
+
+if TYPE_CHECKING:
+    from langsplat_st.evaluation.logged import Logged
+    from langsplat_st.evaluation.run import Options
+
+Spps = Annotated[str, typer.Option("--spp", metavar="LIST", help="The rows of the table.")]
+Seeds = Annotated[int, typer.Option(min=1, max=1000, help="How often each SPP is run.")]
+DataSet = Annotated[str, typer.Argument(metavar="NAME", help="lerf_ovs, or a manifest of your own.")]
+From = Annotated[
+    Path | None, typer.Option("--from", metavar="PATH", help="A zip or folder to use, and not download.")
+]
+_SPPS = "sorted,1,4,16"
+
+
+def evaluate(
+    folders: Annotated[list[Path], typer.Argument(metavar="SCENE...")],
+    labels: Annotated[
+        Path, typer.Option(metavar="DIR", help="One scene's labels, or a folder of such folders.")
+    ],
+    spp: Spps = _SPPS,
+    seeds: Seeds = 5,
+    blend_first: Annotated[
+        bool, typer.Option("--blend-first", help="Render features, and score those.")
+    ] = False,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="DIR", help="By default, in runs/.")
+    ] = None,
+    embedder: options.TextModel = None,
+    device: options.Device = "auto",
+    as_json: options.Json = False,
+) -> None:
+    """Score localisation and segmentation by LangSplat's protocol, sorted and at each SPP."""
+    from langsplat_st.evaluation.logged import evaluate_scenes, unused_folder
+
+    chosen = _options(spp, seeds, blend_first)
+    folder = output or Path("runs")
+    if output is None or (folder.is_dir() and any(folder.iterdir())):
+        folder = unused_folder(folder)
+    with console.progress_bars() as progress:
+        logged = evaluate_scenes(folders, labels, chosen, folder, device, embedder, progress)
+    _show(logged, as_json)
+
+
+def fetch(
+    name: DataSet,
+    source: From = None,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="DIR", help="By default, data/NAME.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Download a data set, or adopt a copy of it, and check it against its manifest."""
+    from langsplat_st.evaluation import fetching
+    from langsplat_st.evaluation.manifests import load_manifest
+
+    manifest = load_manifest(name)
+    folder = output or Path("data", manifest.name)
+    fetching.fetch(manifest, folder, source)
+    sentence = f"{manifest.name} is in {folder}, and fits its manifest. Licence: {manifest.licence}"
+    console.show({"folder": str(folder), "scenes": list(manifest.scenes)}, sentence, as_json)
+
+
+def reproduce(
+    name: DataSet,
+    source: From = None,
+    data: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where the data is kept: data/NAME.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="DIR", help="By default, runs/NAME.")
+    ] = None,
+    preset: options.Preset = "default",
+    changes: options.Changes = None,
+    steps: options.Steps = None,
+    hold_out: Annotated[
+        bool, typer.Option("--hold-out", help="Build without labelled views, unlike the papers.")
+    ] = False,
+    spp: Spps = _SPPS,
+    seeds: Seeds = 5,
+    device: options.Device = "auto",
+    as_json: options.Json = False,
+) -> None:
+    """Fetch a data set, build all its scenes, and print its table. Run it again to resume."""
+    from langsplat_st.build.settings import load_settings
+    from langsplat_st.evaluation import fetching, reproduction
+    from langsplat_st.evaluation.manifests import load_manifest
+
+    manifest = load_manifest(name)
+    load_settings(preset, changes or ())  # a mistake in them should not wait for the download
+    plan = reproduction.Plan(preset, changes or (), steps, hold_out, _options(spp, seeds, False))
+    data, output = data or Path("data", manifest.name), output or Path("runs", manifest.name)
+    fetching.fetch(manifest, data, source)
+    with console.progress_bars() as progress:
+        logged = reproduction.reproduce(manifest, data, output, plan, device, progress)
+    _show(logged, as_json)
+
+
+def _options(spp: str, seeds: int, blend_first: bool) -> "Options":
+    from langsplat_st.evaluation.run import Options
+
+    words = spp.replace(",", " ").split() or [spp]
+    return Options(tuple(dict.fromkeys(map(options.parse_spp, words))), seeds, blend_first)
+
+
+def _show(logged: "Logged", as_json: bool) -> None:
+    console.show(
+        logged.log | {"folder": str(logged.folder)}, f"{logged.table}\nLogged in {logged.folder}", as_json
+    )

@@ -1,0 +1,90 @@
+"""Gets a data set into a folder: from Hugging Face, or from a zip or a folder that the user has."""
+
+import shutil
+import tempfile
+import zipfile
+import zlib
+from pathlib import Path
+
+from huggingface_hub import snapshot_download
+
+from langsplat_st.errors import InputError, SetupError
+from langsplat_st.evaluation.manifests import Manifest
+from langsplat_st.formats.atomic import PARTIAL_PREFIX
+
+MAX_UNPACKED_BYTES = 50 * 10**9
+
+
+def fetch(manifest: Manifest, folder: Path, source: Path | None = None) -> None:
+    """`folder` appears only once it is whole and checked. One that already has files is only checked."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder}: this is a file, and a data set is a folder.")
+    if folder.exists() and any(folder.iterdir()):
+        if _root_within(manifest, folder) != folder:
+            raise InputError(f"{folder}: this folder holds something other than {manifest.name}.")
+        manifest.check(folder)
+        return
+    if source and not source.exists():
+        raise InputError(f"{source}: no such file or folder.")
+    source = source or _download(manifest)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=folder.parent) as scratch:
+        unpacked, staged = Path(scratch, "unpacked"), Path(scratch, "staged")
+        root = _root_within(manifest, source)
+        if root is None:
+            for archive in [source] if source.is_file() else sorted(source.glob("*.zip")):
+                _unpack(archive, unpacked)
+            root = _root_within(manifest, unpacked)
+        if root is None:
+            example = manifest.labels(Path(), next(iter(manifest.scenes)))
+            raise InputError(f"{source}: this is not {manifest.name}, which has folders such as {example}.")
+        try:
+            manifest.check(root)
+        except InputError as error:
+            raise InputError(str(error).replace(str(unpacked), str(source))) from error
+        for scene in manifest.scenes:
+            for place in (manifest.capture, manifest.labels):
+                shutil.copytree(place(root, scene), place(staged, scene), copy_function=shutil.copyfile)
+        for copied in (path for path in staged.rglob("*") if path.is_dir()):
+            copied.chmod(
+                copied.stat().st_mode | 0o200
+            )  # a read-only source would leave a copy that cannot be removed
+        staged.replace(folder)
+
+
+def _root_within(manifest: Manifest, folder: Path) -> Path | None:
+    """Archives often wrap everything in a folder or two. Those made on macOS also have a shadow of it."""
+    candidates = [folder, *sorted(folder.glob("*/")), *sorted(folder.glob("*/*/"))] if folder.is_dir() else []
+    real = (root for root in candidates if "__MACOSX" not in root.parts)
+    return next(
+        (root for root in real if any(manifest.labels(root, scene).is_dir() for scene in manifest.scenes)),
+        None,
+    )
+
+
+def _unpack(archive: Path, folder: Path) -> None:
+    try:
+        with zipfile.ZipFile(archive) as opened:
+            size = sum(entry.file_size for entry in opened.infolist())
+            if size > MAX_UNPACKED_BYTES:
+                limit = MAX_UNPACKED_BYTES / 1e9
+                raise InputError(
+                    f"{archive}: it unpacks to {size / 1e9:,.0f} GB, and the limit is {limit:.0f}."
+                )
+            opened.extractall(folder)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise InputError(f"{archive}: this is not a whole zip archive ({error}).") from error
+
+
+def _download(manifest: Manifest) -> Path:
+    sources = manifest.sources
+    by_hand = f"Get it {f'from {sources.by_hand}' if sources.by_hand else 'yourself'}, and give the zip or folder with --from."
+    if sources.hugging_face is None:
+        raise SetupError(f"{manifest.name} is not on Hugging Face. {by_hand}")
+    try:
+        return Path(snapshot_download(sources.hugging_face, repo_type="dataset"))
+    except Exception as error:  # the hub passes on the errors of each library that it transfers with
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise SetupError(
+            f"{sources.hugging_face} could not be downloaded from Hugging Face ({cause}). {by_hand}"
+        ) from error

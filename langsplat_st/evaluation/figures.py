@@ -1,0 +1,79 @@
+"""A run's pictures: one for each query, and accuracy against time."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from matplotlib.figure import Figure
+from PIL import Image, ImageDraw
+from torch import Tensor
+
+from langsplat_st import pictures
+from langsplat_st.evaluation.run import Trial
+from langsplat_st.evaluation.summary import Overall
+from langsplat_st.evaluation.tables import method_name
+from langsplat_st.formats.labels import Truth
+from langsplat_st.geometry import Camera
+from langsplat_st.scene import Scene
+
+_PANEL_SIDE = 480
+
+
+def file_safe(text: str) -> str:
+    return re.sub(r"[\W_]+", "_", text).strip("_")[:40]
+
+
+class QueryPictures:
+    """For each query, a strip of its heatmaps with a panel for each method. The true boxes are green."""
+
+    def __init__(self, scene: Scene, folder: Path, methods: int) -> None:
+        self._scene, self._folder, self._methods = scene, folder, methods
+        self._panels: dict[tuple[str, str], list[Image.Image]] = {}
+        self._color: tuple[str, Tensor] | None = None
+        self._saved = 0
+
+    def add(self, trial: Trial, camera: Camera, truth: Truth, heat: Tensor) -> None:
+        if self._color is None or self._color[0] != trial.view:
+            planes = self._scene.color(camera).cpu().permute(2, 0, 1)
+            self._color = trial.view, camera.as_photographed(planes).permute(1, 2, 0)
+        panel = pictures.heat_over(self._color[1], self._scene.field.contrast(heat), trial.found.peak)
+        for x0, y0, x1, y1 in truth.boxes:
+            corners = [(x0, y0), (x1, y0), (x1, y1), (x0, y1), (x0, y0)]
+            ImageDraw.Draw(panel).line(corners, fill="lime", width=max(1, camera.width // _PANEL_SIDE))
+        panel.thumbnail((_PANEL_SIDE, _PANEL_SIDE))
+        caption = f"{' '.join(trial.query.split())}: {method_name(trial.spp)}, {'hit' if trial.found.hit else 'miss'}"
+        ImageDraw.Draw(panel).text((5, 3), caption, font_size=15, stroke_width=2, stroke_fill="black")
+
+        panels = self._panels.setdefault((trial.view, trial.query), [])
+        panels.append(panel)
+        if len(panels) == self._methods:
+            strip = Image.new("RGB", (len(panels) * panel.width, panel.height))
+            for i, each in enumerate(self._panels.pop((trial.view, trial.query))):
+                strip.paste(each, (i * panel.width, 0))
+            self._saved += 1  # two queries may differ only in what a file name cannot hold
+            self._folder.mkdir(parents=True, exist_ok=True)
+            strip.save(
+                self._folder / f"{self._saved:03}-{file_safe(trial.view)}-{file_safe(trial.query)}.png",
+                compress_level=3,
+            )
+
+
+def plot_accuracy_against_time(means: Sequence[Overall], path: Path) -> None:
+    figure = Figure(figsize=(6.4, 4), layout="constrained")
+    axes = figure.subplots()
+    for mean in means:
+        time = sum(ms or 0 for stage, ms in mean.milliseconds.items() if stage != "scoring")
+        reach = [
+            [100 * max(0, mean.accuracy - mean.interval[0])],
+            [100 * max(0, mean.interval[1] - mean.accuracy)],
+        ]
+        marker = "s" if mean.spp == "sorted" else "o"
+        axes.errorbar(time, 100 * mean.accuracy, reach, fmt=marker, capsize=4, label=method_name(mean.spp))
+    axes.set(
+        xlabel="ms a frame: projection, rasterization and decoding",
+        ylabel="Accuracy, %, with its 95% interval",
+    )
+    axes.set(xlim=(0, None), ylim=(0, 102))
+    axes.grid(alpha=0.3)
+    axes.legend(loc="lower left")
+    figure.savefig(path, dpi=150)

@@ -1,0 +1,60 @@
+"""From a data set's photos to its table: trains and builds each scene, and evaluates them together."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from langsplat_st import devices
+from langsplat_st.build.request import Request, build
+from langsplat_st.evaluation import tables
+from langsplat_st.evaluation.logged import Logged, evaluate_scenes, unused_folder
+from langsplat_st.evaluation.manifests import Manifest
+from langsplat_st.evaluation.run import Options
+from langsplat_st.progress import Progress
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Plan:
+    preset: str
+    changes: Sequence[str]
+    steps: int | None
+    hold_out: bool
+    options: Options
+
+
+def reproduce(
+    manifest: Manifest, data: Path, output: Path, plan: Plan, device: str, progress: Progress
+) -> Logged:
+    """Every step resumes. Splats are kept apart from the scenes, so that all presets share them."""
+    where, folders = devices.resolve(device), []
+    for scene in manifest.scenes:
+        capture, folder = manifest.capture(data, scene), output / Path(plan.preset).stem / scene
+        held_out = manifest.labels(data, scene) if plan.hold_out else None
+        asked = Request(capture, folder, None, plan.preset, plan.changes, held_out, plan.steps)
+        if (capture / "splats.ply").is_file():
+            asked = replace(asked, splats=capture / "splats.ply", steps=None)
+        log.info("Building %s.", scene)
+        build(replace(asked, training_folder=output / "splats" / scene), where, progress)
+        folders.append(folder)
+
+    labels = manifest.labels(data, next(iter(manifest.scenes))).parent
+    logged = evaluate_scenes(folders, labels, plan.options, unused_folder(output), device, None, progress)
+    if not manifest.published:
+        return logged
+    columns = [*manifest.scenes, "mean"]
+    rows = (
+        [
+            tables.literal(p.method),
+            *(str(p.accuracy.get(c, "-")) for c in columns),
+            str(p.miou or "-"),
+            tables.literal(p.source),
+        ]
+        for p in manifest.published
+    )
+    header = ["Published, not measured here", *map(tables.literal, columns), "mIoU", "Source"]
+    table = f"{logged.table}\n{tables.markdown_table(header, rows)}"
+    (logged.folder / "table.md").write_text(table, encoding="utf-8")
+    return replace(logged, table=table)

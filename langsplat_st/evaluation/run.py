@@ -1,0 +1,141 @@
+"""Puts a scene's labelled views through the protocol, sorted and at each SPP and seed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from langsplat_st import timing
+from langsplat_st.errors import InputError
+from langsplat_st.evaluation import protocol
+from langsplat_st.formats.labels import Label, Truth, label_files, read_labels
+from langsplat_st.geometry import Camera
+from langsplat_st.language.masks import LEVELS
+from langsplat_st.language.queries import cleaned
+from langsplat_st.renderer import Shot
+from langsplat_st.scene import Scene
+
+
+@dataclass(frozen=True)
+class Options:
+    spps: Sequence[int | None] = (None, 1, 4, 16)  # None sorts
+    seeds: int = 5
+    blend_first: bool = False  # score rendered features, even where the field has a better way
+
+    @property
+    def passes(self) -> list[tuple[int | None, int]]:
+        return [(spp, seed) for spp in self.spps for seed in range(1 if spp is None else self.seeds)]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One query of one view, rendered one way."""
+
+    view: str
+    query: str
+    spp: int | None
+    seed: int
+    found: protocol.Localisation
+    iou: float | None  # None where the label has only boxes
+
+
+@dataclass
+class Record:
+    """All that one scene's evaluation measured."""
+
+    trials: list[Trial] = field(default_factory=list)
+    seconds: dict[int | None, list[dict[str, float]]] = field(default_factory=dict)  # by SPP, a frame each
+    coverage: dict[str, float] = field(default_factory=dict)  # by view: the share of it that has a feature
+
+
+# Hears of each trial of the first seed, with its camera, its label and the map that it chose.
+Witness = Callable[[Trial, Camera, Truth, Tensor], None]
+
+
+def labels_for(scene: Scene, name: str, folder: Path) -> list[Label]:
+    """A scene's labels, checked against it. `folder` is its own folder of labels, or the parent of that."""
+    if not label_files(folder):
+        own = [
+            folder / candidate for candidate in (scene.origin.source, name) if (folder / candidate).is_dir()
+        ]
+        if not own:
+            raise InputError(
+                f"{folder}: it has no labels, and no folder named {scene.origin.source} or {name}."
+            )
+        folder = own[0]
+    labels, seen = read_labels(folder), set()
+    for label in labels:
+        view = label.view_among(scene.cameras)
+        camera = scene.cameras[view]
+        if view in seen:
+            raise InputError(f"{label.path}: another file here also labels {view}, so it would count twice.")
+        seen.add(view)
+        if not camera.has_shape_of(label.width, label.height):
+            raise InputError(
+                f"{label.path}: it is {label.width}x{label.height}, but view {view} is "
+                f"{camera.width}x{camera.height}, which is another aspect ratio."
+            )
+        for text in label.queries:
+            try:
+                cleaned(text)
+            except InputError as error:
+                raise InputError(f"{label.path}: {error}") from error
+    if not any(label.queries for label in labels):
+        raise InputError(f"{folder}: its labels have no objects.")
+    return [label for label in labels if label.queries]
+
+
+def evaluate(
+    scene: Scene, labels: Sequence[Label], options: Options, witness: Witness, report: Callable[[float], None]
+) -> Record:
+    record = Record()
+    relevancy = scene.field.blended_relevancy if options.blend_first else scene.field.relevancy
+    for i, label in enumerate(labels):
+        view = label.view_among(scene.cameras)
+        camera = scene.cameras[view].resized(label.width, label.height)
+        queries = scene.encoder.encode(list(label.queries))
+        masks = {
+            text: protocol.filled(truth.polygons, label.width, label.height)
+            for text, truth in label.queries.items()
+            if len(truth.polygons) == len(truth.boxes)
+        }
+        record.coverage[view] = _coverage(scene, camera)
+        for spp in options.spps if i == 0 else ():  # so that no time includes compiling or loading
+            relevancy(queries, Shot(scene.renderer, camera.reduced(32), spp, 0, keep=False))
+
+        for j, (spp, seed) in enumerate(options.passes):
+            report((i + j / len(options.passes)) / len(labels))
+            with timing.recording(scene.renderer.device) as seconds:
+                with timing.stage("decoding"):
+                    maps = relevancy(queries, Shot(scene.renderer, camera, spp, seed, keep=False)).cpu()
+                with timing.stage("scoring"):
+                    photographed = camera.as_photographed(maps.nan_to_num()).contiguous()
+                    trials = [
+                        Trial(view, text, spp, seed, *_scored(levels.numpy(), truth, masks.get(text)))
+                        for (text, truth), levels in zip(label.queries.items(), photographed, strict=True)
+                    ]
+            record.trials += trials
+            record.seconds.setdefault(spp, []).append(dict(seconds))
+            for trial, levels in zip(trials, photographed, strict=True) if seed == 0 else ():
+                witness(trial, camera, label.queries[trial.query], levels[trial.found.level - 1])
+    report(1)
+    return record
+
+
+def _scored(
+    maps: np.ndarray, truth: Truth, mask: np.ndarray | None
+) -> tuple[protocol.Localisation, float | None]:
+    smooth = protocol.smoothed(maps)
+    iou = None if mask is None else protocol.iou(protocol.segment(maps, smooth)[1], mask)
+    return protocol.localise(smooth, truth.boxes), iou
+
+
+def _coverage(scene: Scene, camera: Camera) -> float:
+    """Of the pixels that the splats cover, the share whose weight is mostly on Gaussians that have a feature."""
+    known = torch.stack([scene.field.covered(level) for level in LEVELS]).any(0)
+    rows = torch.stack([known, torch.ones_like(known)], dim=1).float()
+    with_feature, alpha = Shot(scene.renderer, camera, None, None).blend(rows).unbind(-1)
+    return float(((with_feature > alpha / 2) & (alpha > 0.5)).sum() / (alpha > 0.5).sum().clamp(min=1))

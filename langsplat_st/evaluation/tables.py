@@ -1,0 +1,97 @@
+"""A run as Markdown and as CSV. Queries and names are the user's text, and stay text in both."""
+
+import csv
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from langsplat_st.evaluation.run import Record
+from langsplat_st.evaluation.summary import STAGES, Overall, Row
+
+
+def method_name(spp: int | str | None) -> str:
+    return f"{spp} SPP" if isinstance(spp, int) else "sorted"
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def literal(text: str) -> str:
+    """The text on one line, with what Markdown or HTML would act on escaped."""
+    return re.sub(r"([\\`*\[\]<>|&~$:@!]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", " ".join(text.split()))
+
+
+def markdown(rows: Sequence[Row], means: Sequence[Overall]) -> str:
+    scenes = list(dict.fromkeys(row.scene for row in rows))
+    accuracy = markdown_table(
+        ["Method", *map(literal, scenes), "Mean accuracy (95% interval)", "Hits", "Strict hits", "mIoU"],
+        (
+            [
+                method_name(mean.spp),
+                *(_cell(row) for row in rows if row.spp == mean.spp),
+                f"{100 * mean.accuracy:.1f}% ({100 * mean.interval[0]:.0f} to {100 * mean.interval[1]:.0f})",
+                f"{round(mean.hits, 1):g}/{mean.queries}",
+                f"{round(mean.strict_hits, 1):g}",
+                "no masks" if mean.miou is None else f"{100 * mean.miou:.1f}",
+            ]
+            for mean in means
+        ),
+    )
+    times = markdown_table(
+        ["ms a frame", *STAGES],
+        (
+            [
+                method_name(mean.spp),
+                *("-" if ms is None else f"{ms:.1f}" for ms in mean.milliseconds.values()),
+            ]
+            for mean in means
+        ),
+    )
+    flips = [
+        [
+            method_name(row.spp),
+            *map(literal, (row.scene, flip["view"], flip["query"])),
+            flip["to"],
+            f"{flip['seeds']} of {len(row.hits_by_seed)}",
+        ]
+        for row in rows
+        for flip in row.flips
+    ]
+    parts = [accuracy, times]
+    if flips:
+        parts.append(
+            markdown_table(["Flipped against sorted", "Scene", "View", "Query", "To", "Seeds"], flips)
+        )
+    elif len(means) > 1 and any(mean.spp == "sorted" for mean in means):
+        parts.append("No query flipped against sorted.\n")
+    return "\n".join(parts)
+
+
+def _cell(row: Row) -> str:
+    low, high = min(row.hits_by_seed), max(row.hits_by_seed)
+    seeds = f", seeds {low} to {high}" if low < high else ""
+    return f"{round(row.hits, 1):g}/{row.queries} ({100 * row.hits / row.queries:.1f}%{seeds})"
+
+
+def write_csv(path: Path, records: Mapping[str, Record]) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(
+            ["scene", "view", "query", "spp", "seed", "hit", "strict_hit", "level", "x", "y", "ties", "iou"]
+        )
+        for scene, record in records.items():
+            for t in record.trials:
+                names, found = map(_inert, (scene, t.view, t.query)), t.found
+                outcome = (int(found.hit), int(found.strict_hit), found.level, *found.peak, found.ties, t.iou)
+                writer.writerow([*names, t.spp or "sorted", t.seed, *outcome])
+
+
+def _inert(text: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula. An apostrophe marks it as text."""
+    return (
+        f"'{text}"
+        if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
+        else text
+    )

@@ -1,0 +1,1 @@
+"""The files that LangSplat and its relatives write."""

@@ -1,0 +1,86 @@
+"""What every field offers: a feature for each Gaussian and level, and a relevancy map for each text and level."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from langsplat_st.language.masks import LEVELS
+from langsplat_st.language.queries import Queries, lerf_relevancy
+from langsplat_st.raster import checks
+from langsplat_st.renderer import Shot
+
+
+class Verdict(NamedTuple):
+    margin: float  # by how much the text's cosine beats the negatives', where it fits best
+    view: int  # which of the build's views showed that
+
+
+class Field(ABC):
+    """Its tensors are on the CPU. Maps are on the device of their shot."""
+
+    kind: ClassVar[str]
+
+    @classmethod
+    def from_tensors(cls, tensors: dict[str, Tensor]) -> Self:
+        return cls(**tensors)
+
+    @abstractmethod
+    def tensors(self) -> dict[str, Tensor]:
+        """What is stored of it."""
+
+    @property
+    @abstractmethod
+    def width(self) -> int: ...
+
+    @abstractmethod
+    def covered(self, level: int) -> Tensor:
+        """[N] bool: which Gaussians have a feature."""
+
+    @abstractmethod
+    def features(self, level: int, ids: Tensor | None = None, channels: slice = slice(None)) -> Tensor:
+        """Some channels of the unit features of some Gaussians; zero for those that have none."""
+
+    def feature_map(self, level: int, shot: Shot) -> Tensor:
+        """[H,W,D]."""
+        image = self._empty_map(shot)
+        for channels, part in shot.blend_in_parts(
+            lambda ids, some: self.features(level, ids, some), self.width
+        ):
+            image[..., channels] = part
+        return image
+
+    def relevancy(self, queries: Queries, shot: Shot) -> Tensor:
+        """[Q,3,H,W] in [0, 1], in the way that suits the field."""
+        return self.blended_relevancy(queries, shot)
+
+    def blended_relevancy(self, queries: Queries, shot: Shot) -> Tensor:
+        """[Q,3,H,W]: features blended first and scored after, as in LERF and LangSplat."""
+        return torch.stack([self._blended_level(level, queries, shot) for level in LEVELS], dim=1)
+
+    def judge(self, queries: Queries) -> Verdict | None:
+        """What the field knows of the first text without rendering, if anything."""
+        return None
+
+    def contrast(self, heat: Tensor) -> Tensor:
+        """A relevancy map for the eye. LERF's relevancy stays near a half, so the top half of its range is spread."""
+        return (2 * (heat - heat.min()) / (heat.max() - heat.min() + 1e-9) - 1).clamp(0, 1)
+
+    def _blended_level(self, level: int, queries: Queries, shot: Shot) -> Tensor:
+        vectors = queries.vectors.to(shot.device)
+        products = vectors.new_zeros(shot.camera.height, shot.camera.width, len(vectors))
+        squares = torch.zeros_like(products[..., 0])
+        for channels, part in shot.blend_in_parts(
+            lambda ids, some: self.features(level, ids, some), self.width
+        ):
+            products += part @ vectors[:, channels].T
+            squares += torch.linalg.vector_norm(part, dim=-1).square()
+        return lerf_relevancy(queries.margins(products / squares.sqrt().clamp(min=1e-12)[..., None])).permute(
+            2, 0, 1
+        )
+
+    def _empty_map(self, shot: Shot) -> Tensor:
+        shape = (shot.camera.height, shot.camera.width, self.width)
+        checks.fits_in_memory(shape, shot.device)
+        return torch.empty(shape, dtype=torch.float32, device=shot.device)

@@ -1,0 +1,76 @@
+"""LangSplat's field: a few latent numbers for each Gaussian and level, and a network that decodes them.
+
+The decoder is not linear, so maps blend the latents first and decode each pixel after.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+from torch.nn.functional import linear, normalize
+
+from langsplat_st.language.fields.base import Field
+from langsplat_st.language.masks import LEVELS
+from langsplat_st.language.queries import Queries, lerf_relevancy
+from langsplat_st.renderer import Shot
+
+
+def _in_chunks(rows: Tensor) -> tuple[Tensor, ...]:
+    """So that a frame never exists at full width unless it is asked for."""
+    return rows.split(131_072 if rows.is_cuda else 8192)
+
+
+@dataclass(frozen=True, eq=False)
+class LatentField(Field):
+    latents: Tensor  # [3,N,d]: unit length, or zero
+    decoder: list[tuple[Tensor, Tensor]]  # each linear layer's weight and bias, with a ReLU between layers
+
+    kind = "latent"
+
+    @classmethod
+    def from_tensors(cls, tensors: dict[str, Tensor]) -> Self:
+        layers = range(len(tensors) // 2)
+        return cls(tensors["latents"], [(tensors[f"weight.{i}"], tensors[f"bias.{i}"]) for i in layers])
+
+    def tensors(self) -> dict[str, Tensor]:
+        tensors = {"latents": self.latents}
+        for i, (weight, bias) in enumerate(self.decoder):
+            tensors |= {f"weight.{i}": weight, f"bias.{i}": bias}
+        return tensors
+
+    @property
+    def width(self) -> int:
+        return len(self.decoder[-1][1])
+
+    def covered(self, level: int) -> Tensor:
+        return self.latents[level - 1].any(1)
+
+    def features(self, level: int, ids: Tensor | None = None, channels: slice = slice(None)) -> Tensor:
+        latents = self.latents[level - 1, slice(None) if ids is None else ids]
+        rows = latents.new_empty(len(latents), len(range(self.width)[channels]))
+        for part, decoded in zip(_in_chunks(rows), self._decoded(latents), strict=True):
+            part.copy_(decoded[:, channels])
+        return rows.mul_(latents.any(1, keepdim=True))
+
+    def feature_map(self, level: int, shot: Shot) -> Tensor:
+        image, latents = self._empty_map(shot), shot.blend(self.latents[level - 1]).flatten(0, 1)
+        for part, decoded in zip(_in_chunks(image.flatten(0, 1)), self._decoded(latents), strict=True):
+            part.copy_(decoded)
+        return image
+
+    def blended_relevancy(self, queries: Queries, shot: Shot) -> Tensor:
+        latents = shot.blend(self.latents.permute(1, 0, 2).flatten(1)).view(-1, self.latents.shape[2])
+        vectors = queries.vectors.to(shot.device)
+        maps = torch.cat(
+            [lerf_relevancy(queries.margins(part @ vectors.T)) for part in self._decoded(latents)]
+        )
+        return maps.view(shot.camera.height, shot.camera.width, len(LEVELS), -1).permute(3, 2, 0, 1)
+
+    def _decoded(self, latents: Tensor) -> Iterator[Tensor]:
+        layers = [(weight.to(latents.device), bias.to(latents.device)) for weight, bias in self.decoder]
+        for x in _in_chunks(latents):
+            for i, layer in enumerate(layers):
+                x = linear(x.relu_() if i else x, *layer)
+            yield normalize(x)

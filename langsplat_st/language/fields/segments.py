@@ -1,0 +1,103 @@
+"""Our field: each Gaussian's shares in a few 3D segments, and one table of the segments' embeddings."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+from langsplat_st.language.fields.base import Field, Verdict
+from langsplat_st.language.masks import LEVELS
+from langsplat_st.language.queries import Queries
+from langsplat_st.renderer import Shot
+
+_ROWS_AT_ONCE = 16_384
+_OTHER_LEVELS = (
+    1e-3  # their weight in a feature: it tells only where a Gaussian has nothing of the level asked for
+)
+
+
+@dataclass(frozen=True, eq=False)
+class SegmentField(Field):
+    segments: Tensor  # [N,K] integers: rows of the table
+    shares: Tensor  # [N,K] float16 in [0, 1]: how far the Gaussian belongs to each; 0 in unused places
+    table: Tensor  # [S,D] float32, unit length
+    baselines: Tensor  # [S]: how well everyday words fit each segment. Empty if no text model was at hand.
+    agreement: Tensor  # [S] in (0, 1]: of the views that saw its Gaussians, the share that found the segment
+    levels: Tensor  # [S,3] bool
+    views: Tensor  # [S] int32: which of the build's views each was embedded in
+
+    kind = "segments"
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
+    def width(self) -> int:
+        return self.table.shape[1]
+
+    def covered(self, level: int) -> Tensor:
+        return self.shares[:, 0] > 0
+
+    def features(self, level: int, ids: Tensor | None = None, channels: slice = slice(None)) -> Tensor:
+        rows = self._pool(self._weighted_table(level)[:, channels], ids)
+        whole = rows.shape[1] == self.width
+        lengths = rows.norm(dim=1) if whole else self._lengths[level - 1, slice(None) if ids is None else ids]
+        return rows.div_(lengths.clamp(min=1e-20)[:, None])
+
+    def relevancy(self, queries: Queries, shot: Shot) -> Tensor:
+        maps = shot.blend(self.gaussian_relevancy(queries).flatten(1)).clamp_(0, 1)
+        return maps.unflatten(2, (queries.count, len(LEVELS))).permute(2, 3, 0, 1)
+
+    def gaussian_relevancy(self, queries: Queries) -> Tensor:
+        """[N,Q,3]: the root mean square of the relevancy of a Gaussian's segments. The best Gaussian has 1.
+
+        Segments are scored first and pooled after, since a mean of embeddings loses what a small one knew.
+        A level also hears from the coarser ones: a part is likelier right if what it is part of fits too.
+        """
+        weights = self.agreement[:, None] * self.levels.flip(1).cummax(1).values.flip(1)
+        squares = torch.cat([self._segment_relevancy(queries).square(), torch.ones(len(weights), 1)], dim=1)
+        sums = self._pool((squares[:, :, None] * weights[:, None]).flatten(1)).unflatten(1, (-1, len(LEVELS)))
+        rows = sums[:, :-1].div(sums[:, -1:].clamp(min=1)).sqrt_()
+        return rows.div_(rows.amax(0, keepdim=True).amax(2, keepdim=True).clamp(min=1e-20))
+
+    def judge(self, queries: Queries) -> Verdict:
+        margins = queries.margins(self.table @ queries.vectors.T)[:, 0]
+        best = (self._segment_relevancy(queries)[:, 0].square() * self.agreement).argmax()
+        # Two segments, because a real thing usually has a part or a whole that fits too, and a fluke does not.
+        return Verdict(float(margins.topk(min(2, len(margins))).values.mean()), int(self.views[best]))
+
+    def contrast(self, heat: Tensor) -> Tensor:
+        return heat
+
+    def _segment_relevancy(self, queries: Queries) -> Tensor:
+        """[S,Q]. The best segment has 1."""
+        cosines = self.table @ queries.vectors.T
+        margins = (
+            cosines[:, : queries.count] - self.baselines[:, None]
+            if len(self.baselines)
+            else queries.margins(cosines)
+        )
+        return (queries.sharpness * (margins - margins.amax(0))).exp()
+
+    def _weighted_table(self, level: int) -> Tensor:
+        return (
+            self.table * (self.agreement * torch.where(self.levels[:, level - 1], 1, _OTHER_LEVELS))[:, None]
+        )
+
+    @cached_property
+    def _lengths(self) -> Tensor:
+        """[3,N]: of each weighted sum of embeddings."""
+        parts, tables = (
+            torch.arange(len(self.segments)).split(_ROWS_AT_ONCE),
+            map(self._weighted_table, LEVELS),
+        )
+        return torch.stack(
+            [torch.cat([self._pool(table, ids).norm(dim=1) for ids in parts]) for table in tables]
+        )
+
+    def _pool(self, values: Tensor, ids: Tensor | None = None) -> Tensor:
+        rows = slice(None) if ids is None else ids
+        segments, shares = self.segments[rows].int(), self.shares[rows].float()
+        return embedding_bag(segments, values.contiguous(), per_sample_weights=shares, mode="sum")

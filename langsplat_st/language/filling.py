@@ -1,0 +1,43 @@
+"""Finds a stand-in for each Gaussian that the chosen views hardly saw: a neighbour of much the same colour.
+
+Without this, whatever lies behind or inside a thing shows as holes from any other side.
+"""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from langsplat_st.geometry.splats import SH_DC, Splats
+
+_SEEN_PIXELS = 0.5
+_NEIGHBOURS = 8
+_COLOR_WEIGHT = 4.0  # a difference of a quarter in colour counts as much as the usual neighbour's distance
+# Trust fades out over this many of the Gaussian's own widths, plus this share of the scene's radius.
+_REACH_IN_WIDTHS, _REACH_IN_RADII = 6.0, 0.1
+_ROWS_AT_ONCE = 262_144
+
+
+def stand_ins(splats: Splats, visible: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Gaussians, their stand-ins, and the trust in each, from 0 to 1. `visible` is the pixels that each one won.
+
+    A stand-in need not be in any segment, so that a thing does not spread over the bare floor around it.
+    """
+    means, seen = splats.means.numpy(), np.flatnonzero(visible >= _SEEN_PIXELS)
+    unseen = np.flatnonzero((visible < _SEEN_PIXELS) & np.isfinite(means).all(1))
+    if len(seen) == 0 or len(unseen) == 0:
+        return unseen[:0], seen[:0], np.empty(0, np.float32)
+    colors, tree = (SH_DC * splats.sh[:, 0]).nan_to_num().clamp(-0.5, 0.5).numpy(), KDTree(means[seen])
+    donors, distances = [], []
+    for part in np.array_split(unseen, -(-len(unseen) // _ROWS_AT_ONCE)):
+        far, near = tree.query(means[part], k=range(1, 1 + min(_NEIGHBOURS, len(seen))), workers=-1)
+        unlike = np.linalg.norm(colors[seen[near]] - colors[part, None], axis=2)
+        best = (
+            np.arange(len(part)),
+            (far / (far.mean(1, keepdims=True) + 1e-30) + _COLOR_WEIGHT * unlike).argmin(1),
+        )
+        donors.append(seen[near[best]])
+        distances.append(far[best])
+
+    radius = np.median(np.linalg.norm(means[seen] - np.median(means[seen], axis=0), axis=1))
+    reach = _REACH_IN_WIDTHS * splats.scales[unseen].amax(1).numpy() + _REACH_IN_RADII * radius
+    trust = 1 - (np.concatenate(distances) / np.maximum(reach, 1e-30)) ** 2
+    return unseen[trust > 0], np.concatenate(donors)[trust > 0], trust[trust > 0].astype(np.float32)

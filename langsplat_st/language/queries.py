@@ -1,0 +1,83 @@
+"""From texts to the vectors that a field is asked with."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import torch
+from pydantic import BaseModel, ConfigDict, Field
+from torch import Tensor
+
+from langsplat_st.errors import InputError
+from langsplat_st.language.embedder import Embedder
+
+MAX_QUERY_LENGTH = 500  # characters; text models read only about the first 60 words
+_LERF_TEMPERATURE = 10.0
+
+
+class ScoringSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    prompt: str = Field(pattern=r"\{\}")
+    negatives: tuple[str, ...] = Field(min_length=1)
+    sharpness: float = Field(gt=0, le=1000)
+
+    def phrase(self, text: str) -> str:
+        return self.prompt.replace("{}", text)
+
+
+@dataclass(frozen=True, eq=False)
+class Queries:
+    vectors: Tensor  # [Q+K,D], unit length: the texts, and then the negatives
+    count: int  # Q
+    sharpness: float
+
+    def margins(self, cosines: Tensor) -> Tensor:
+        """[...,Q] from the cosines to `vectors`: by how much each text beats the best of the negatives."""
+        return cosines[..., : self.count] - cosines[..., self.count :].amax(-1, keepdim=True)
+
+
+def lerf_relevancy(margins: Tensor) -> Tensor:
+    return (_LERF_TEMPERATURE * margins).sigmoid()
+
+
+def lerf_margin(relevancy: Tensor) -> Tensor:
+    return relevancy.logit() / _LERF_TEMPERATURE
+
+
+def cleaned(text: str) -> str:
+    """The query with its white space tidied, if it is one."""
+    if len(text) > MAX_QUERY_LENGTH:
+        raise InputError(f"The query has {len(text)} characters, and the limit is {MAX_QUERY_LENGTH}.")
+    if not any(character.isalnum() for character in text):
+        problem = "has no words" if text.strip() else "is empty"
+        raise InputError(f'The query {problem}. Say what to look for, such as "red mug".')
+    return " ".join(text.split())
+
+
+class QueryEncoder:
+    """Loads the text model at the first text, and remembers recent ones."""
+
+    def __init__(self, settings: ScoringSettings, load_embedder: Callable[[], Embedder]) -> None:
+        self._settings, self._load_embedder = settings, load_embedder
+        self._lock = threading.Lock()  # tokenizers are not safe to share between threads
+        self._vector = lru_cache(maxsize=256)(self._embed)
+
+    def encode(self, texts: Sequence[str]) -> Queries:
+        words = [*map(cleaned, texts), *self._settings.negatives]
+        with self._lock:
+            return Queries(
+                torch.cat([self._vector(text) for text in words]), len(texts), self._settings.sharpness
+            )
+
+    def score(self, margin: float) -> float:
+        """The model's own probability that a text with this margin fits better than the negatives."""
+        return float(torch.tensor(self._embedder.logit_scale * margin).sigmoid())
+
+    @cached_property
+    def _embedder(self) -> Embedder:
+        return self._load_embedder()
+
+    def _embed(self, text: str) -> Tensor:
+        return self._embedder.embed_texts([self._settings.phrase(text)])

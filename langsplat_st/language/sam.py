@@ -1,0 +1,53 @@
+"""Runs SAM on a picture of any shape and size, and keeps its three answers to a point apart."""
+
+from collections.abc import Iterator
+
+import torch
+from segment_anything.modeling import Sam
+from torch import Tensor
+from torch.func import functional_call
+from torch.nn.functional import interpolate
+
+_PATCH, _CANVAS_PATCHES = 16, 64  # SAM was trained on 64x64 patches of 16 pixels
+MAX_SIZE = _PATCH * _CANVAS_PATCHES
+
+
+def stability_of(logits: Tensor) -> Tensor:
+    """[M] from [M,h,w]: how little each mask changes when its threshold moves."""
+    return (logits > 1).sum((1, 2)) / (logits > -1).sum((1, 2)).clamp(min=1)
+
+
+class Look:
+    """SAM's encoding of one picture. That takes the top left of SAM's canvas, and the rest is never run."""
+
+    def __init__(self, sam: Sam, pixels: Tensor, size: int) -> None:
+        """`pixels` is uint8 [H,W,3], and `size` the longer side that SAM sees."""
+        scale = size / _PATCH / max(pixels.shape[:2])
+        rows, columns = (max(1, round(side * scale)) for side in pixels.shape[:2])
+        self.height, self.width = rows * _PATCH, columns * _PATCH
+        self.batch = 64 if sam.device.type == "cuda" else 4
+        planes = pixels.to(sam.device).permute(2, 0, 1)[None].float()
+        self.planes = interpolate(planes, (self.height, self.width), mode="bilinear", antialias=True)[0]
+
+        positions = {"pos_embed": sam.image_encoder.pos_embed[:, :rows, :columns]}
+        for i, block in enumerate(sam.image_encoder.blocks):
+            if block.window_size == 0:  # global attention: keep the relative offsets that can occur
+                for name, length in (("rel_pos_h", rows), ("rel_pos_w", columns)):
+                    offsets = slice(_CANVAS_PATCHES - length, _CANVAS_PATCHES + length - 1)
+                    positions[f"blocks.{i}.attn.{name}"] = getattr(block.attn, name)[offsets]
+        normalised = (self.planes - sam.pixel_mean) / sam.pixel_std
+        self._embedding = functional_call(sam.image_encoder, positions, (normalised[None],))
+        self._positions = sam.prompt_encoder.get_dense_pe()[:, :, :rows, :columns]
+        self._sam = sam
+
+    def answers(self, points: Tensor, min_quality: float) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """For each batch of points (x, y): logits [M,height/4,width/4], their estimated IoU, and their slots."""
+        prompts = self._sam.prompt_encoder
+        no_mask = prompts.no_mask_embed.weight.view(1, -1, 1, 1)
+        for batch in points.to(self._sam.device).split(self.batch) if len(points) else ():
+            sparse, _ = prompts((batch[:, None], torch.ones_like(batch[:, :1])), None, None)
+            logits, quality = self._sam.mask_decoder(
+                self._embedding, self._positions, sparse, no_mask, multimask_output=True
+            )
+            good = quality > min_quality
+            yield logits[good], quality[good], good.nonzero()[:, 1]

@@ -1,0 +1,113 @@
+"""`eval`, and what it logs."""
+
+import csv
+import json
+import shutil
+
+import pytest
+
+from langsplat_st.evaluation import summary
+from langsplat_st.evaluation.protocol import Localisation
+from langsplat_st.evaluation.run import Record, Trial
+from tests import toy
+
+
+@pytest.fixture
+def evaluate(command, built, tmp_path):
+    def run(*more, scenes=(built,), labels=tmp_path / "labels"):
+        result = command(
+            "eval", *scenes, "--labels", labels, "-o", tmp_path / "run", "--json", "--seeds", 2, *more
+        )
+        return json.loads(result.out) if result.status == 0 else result.status
+
+    return run
+
+
+@pytest.mark.parametrize("more", [(), ("--blend-first",)])
+def test_a_row_for_sorted_and_each_spp(evaluate, tmp_path, more):
+    texts = {"red": "red", "green": "green", "blue": "red"}  # the last label is wrong, so it is missed
+    toy.write_labels(tmp_path / "labels", "view_1", "view_4", polygons=True, texts=texts)
+    log = evaluate("--spp", "sorted, 1,20", *more)
+    rows = [(row["scene"], row["spp"], row["hits"], row["queries"]) for row in log["results"]]
+    assert rows == [("scene", "sorted", 4, 6), ("scene", 1, 4, 6), ("scene", 20, 4, 6)]
+    assert 0.4 < log["results"][0]["miou"] < 2 / 3
+    assert all(ms > 0 for row in log["results"] for ms in row["milliseconds"].values())
+    assert log["scenes"]["scene"]["labelled_views_used"] is True
+    assert min(log["scenes"]["scene"]["feature_coverage"].values()) > 0.95
+
+    folder = tmp_path / "run"
+    assert json.loads((folder / "results.json").read_text())["results"] == log["results"]
+    assert len(list(csv.DictReader((folder / "queries.csv").open()))) == 6 * (1 + 2 + 2)
+    assert "| 1 SPP | 4/6 (66.7%) |" in (folder / "table.md").read_text()
+    assert len(list(folder.rglob("*.png"))) == 6 + 1
+
+
+def test_several_scenes_find_their_own_labels_and_boxes_have_no_miou(evaluate, built, tmp_path):
+    toy.write_labels(tmp_path / "labels/capture", "view_1")
+    log = evaluate("--spp", "sorted", scenes=(built, shutil.copytree(built, tmp_path / "other/scene")))
+    assert [(row["scene"], row["hits"], row["miou"]) for row in log["results"]] == [
+        ("scene", 3, None),
+        ("scene (2)", 3, None),
+    ]
+
+
+def test_a_second_run_does_not_overwrite_the_first(evaluate, tmp_path):
+    toy.write_labels(tmp_path / "labels", "view_1")
+    assert (
+        len({evaluate("--spp", "1")["folder"] for _ in range(3)})
+        == len(list(tmp_path.rglob("results.json")))
+        == 3
+    )
+
+
+def test_queries_stay_text(evaluate, tmp_path):
+    texts = ["=1+1", "a/b", "a:b", "../../up", '@x,"y"\nz', "<b>$x_$|*", "é" * 400]
+    toy.write_labels(tmp_path / "labels", "view_1", texts=dict.fromkeys(texts, "red"))
+    evaluate("--spp", "sorted,1")
+    cells = {
+        row["query"]
+        for row in csv.DictReader((tmp_path / "run/queries.csv").open(encoding="utf-8", newline=""))
+    }
+    assert cells == {"'" + text if text[0] in "=@" else text for text in texts}
+    assert len(list((tmp_path / "run/pictures/1-scene").iterdir())) == len(texts)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda label: label["info"].update(name="view_7.jpg"), "'view_7', and there are no views"),
+        (lambda label: label["info"].update(height=240), "another aspect ratio"),
+        (lambda label: label["objects"][0].update(bbox=[1, 2]), "objects.0.bbox"),
+        (lambda label: label["objects"][0].update(category=" "), "The query is empty"),
+    ],
+)
+def test_a_label_that_does_not_fit_is_named(evaluate, tmp_path, change, cause):
+    path = toy.write_labels(tmp_path / "labels", "view_1") / "view_1.json"
+    label = json.loads(path.read_text())
+    change(label)
+    path.write_text(json.dumps(label))
+    message = evaluate()
+    assert "view_1.json" in message and cause in message
+    assert not (tmp_path / "run").exists()
+
+
+def test_flips_and_the_mean_of_scenes():
+    def record(*outcomes):
+        trials = [
+            Trial("v", q, spp, seed, Localisation(1, hit, hit, (0, 0), 1), None)
+            for q, spp, seed, hit in outcomes
+        ]
+        return Record(trials, {trial.spp: [{"scoring": 0.002}] for trial in trials})
+
+    big = record(
+        *[
+            (q, spp, seed, q != "c" and (q, seed) != ("a", 1))
+            for q in "abc"
+            for spp, seed in ((None, 0), (1, 0), (1, 1))
+        ]
+    )
+    rows = summary.rows_of("big", big) + summary.rows_of("small", record(("a", None, 0, False)))
+    assert (rows[1].hits, rows[1].hits_by_seed) == (1.5, [2, 1])
+    assert rows[1].flips == [{"view": "v", "query": "a", "to": "miss", "seeds": 1}]
+    mean = summary.overall(rows)[0]
+    assert (mean.accuracy, mean.hits, mean.queries) == (pytest.approx(1 / 3), 2, 4)
