@@ -101,6 +101,10 @@ def _read_manifest(folder: Path) -> _Manifest:
     if not is_scene(folder):
         if (folder / _MARKER).exists():
             raise InputError(f"{folder}: its build has not finished. Run the same build again to resume it.")
+        if folder.is_file():
+            raise InputError(
+                f"{folder}: this is a file. A scene is the folder that `langsplat-st build` makes."
+            )
         cause = f"not a scene, for it has no {MANIFEST}" if folder.exists() else "no such scene"
         raise InputError(f"{folder}: {cause}. `langsplat-st build` makes one.")
     data = read_json(path)
@@ -131,7 +135,9 @@ def check_writable(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: this is a file, and a scene is a folder.")
     if is_scene(folder):
-        _read_manifest(folder)
+        # A manifest of ours that has been damaged may be replaced. Another program's, or a newer one, may not.
+        if not (folder / _MARKER).exists() or _is_json(folder / MANIFEST):
+            _read_manifest(folder)
     elif (
         folder.exists()
         and not (folder / _MARKER).exists()
@@ -140,6 +146,14 @@ def check_writable(folder: Path) -> None:
         raise InputError(
             f"{folder}: this folder holds something other than a scene. Choose a new or empty one."
         )
+
+
+def _is_json(path: Path) -> bool:
+    try:
+        read_json(path)
+    except InputError:
+        return False
+    return True
 
 
 @contextmanager

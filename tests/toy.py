@@ -158,6 +158,6 @@ class FakeEmbedder:
         axes = [next((i for i, name in enumerate(SQUARES) if name in text), 3) for text in texts]
         return torch.eye(self.width)[axes]
 
-    def embed_masks(self, pixels, masks, settings, report):
+    def embed_masks(self, pixels, masks, settings):
         FakeEmbedder.calls += 1
         return torch.eye(self.width)[[int(pixels[mask].float().mean(0).argmax()) for mask in masks]]

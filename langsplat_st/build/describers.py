@@ -22,6 +22,8 @@ from langsplat_st.language.segmenter import Segmenter
 
 _RECIPE = 2  # raise it when the same picture, model and settings would give other masks or embeddings
 
+_MASKS_BETWEEN_SAVES = 32  # under half a minute on two cores
+
 Report = Callable[[float], None]
 
 
@@ -72,8 +74,11 @@ class Models:
         )
         # A row is zero until some build wants it.
         rows = torch.from_numpy(stored["rows"]) if stored else torch.zeros(len(masks), self._clip.width)
-        if len(missing := wanted[~rows[wanted].any(1)]):
-            rows[missing] = self._clip.embed_masks(picture.pixels, masks[missing], settings, report)
+        missing = wanted[~rows[wanted].any(1)]
+        for first in range(0, len(missing), _MASKS_BETWEEN_SAVES):
+            some = missing[first : first + _MASKS_BETWEEN_SAVES]
+            report(first / len(missing))
+            rows[some] = self._clip.embed_masks(picture.pixels, masks[some], settings)
             write_arrays(path, {"rows": rows.numpy()})
         return rows[wanted]
 

@@ -48,7 +48,11 @@ def build(request: Request, device: torch.device, progress: Progress = silent) -
         _refuse(request, "--features", "hold_out", "steps", "autoencoder")
         contents = _from_features(request)
     elif looks_like_a_model(request.source) and not find_poses(request.source):
-        _refuse(request, "a LangSplat model", "splats", "hold_out", "steps")
+        if request.splats:
+            raise InputError(
+                f"{request.source}: this is a trainer's output. With --splats, give the folder of photos and poses."
+            )
+        _refuse(request, "a LangSplat model", "hold_out", "steps")
         scoring = _settings(request, "langsplat")
         contents = imports.from_langsplat(request.source, request.autoencoder, request.model, scoring)
     else:
@@ -97,11 +101,17 @@ def _from_capture(request: Request, device: torch.device, progress: Progress) ->
         )
         prepare = sources.from_photos(found, request.hold_out, folder, schedule, device, progress)
 
-    ready = LanguageFeatures(found) if isinstance(found, Capture) and request.reuse_features else None
+    changed = {change.partition("=")[0].strip() for change in request.changes}
+    reuse = request.reuse_features and "segmenter.model" not in changed
+    ready = LanguageFeatures(found) if isinstance(found, Capture) and reuse else None
     if ready is None or not ready.views:
         return build_scene(prepare, request.output, settings, device, progress)
     # A model that only the default preset names is no reason to think that it made these files.
-    chosen = settings.embedder.model != load_settings().embedder.model or request.model
+    chosen = (
+        settings.embedder.model != load_settings().embedder.model
+        or request.model
+        or "embedder.model" in changed
+    )
     describer = Files(
         ready, imports.text_model(settings.embedder.model if chosen else None, ready.width, ready.folder)
     )
@@ -113,6 +123,12 @@ def _from_capture(request: Request, device: torch.device, progress: Progress) ->
 
     def with_features_only() -> Source:
         source = prepare()
+        if len(ready.views) < len(source.pictures):
+            log.warning(
+                "Only %d of the %d photos have features there.", len(ready.views), len(source.pictures)
+            )
+        if set(ready.views) <= set(source.held_out):
+            raise InputError(f"{ready.folder}: every view that has features is held out.")
         return replace(source, pictures={view: source.pictures[view] for view in ready.views})
 
     return build_scene(with_features_only, request.output, settings, device, progress, describer)

@@ -40,6 +40,8 @@ def query(
     if output:
         options.require_suffix(output, ".png")
     scene = Scene.open(folder, device, embedder)
+    if output:
+        options.spare_photos(output, scene.cameras)
     answer = scene.query(text, view, samples, seed)
     where = answer.view
     if output:
@@ -77,6 +79,7 @@ def render(
     options.require_suffix(output, ".png", ".npy")
     as_picture = output.suffix.lower() == ".png"
     scene = Scene.open(folder, device)
+    options.spare_photos(output, scene.cameras)
     name = scene.first_view if view is None else scene.find_view(view)
     camera, method = scene.cameras[name], scene.renderer.describe(samples)
 

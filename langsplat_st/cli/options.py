@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated
 
@@ -37,6 +38,17 @@ def parse_spp(text: str) -> int | None:
     if not word.isdecimal() or int(word) < 1:
         raise InputError(f"--spp must be `sorted` or a whole number from 1, not {text!r}.")
     return int(word)
+
+
+def spare_photos(path: Path, views: Collection[str]) -> None:
+    """Refuses to write over what looks like the photo of one of a scene's views."""
+    folders = (parent.name for parent in path.resolve().parents[:2])
+    if (
+        path.exists()
+        and any(name.startswith("images") for name in folders)
+        and any(Path(view).name == path.stem for view in views)
+    ):
+        raise InputError(f"{path}: this is one of the capture's photos. Choose another name for the output.")
 
 
 def require_suffix(path: Path, *suffixes: str) -> None:

@@ -58,11 +58,12 @@ def train(
     }
     schedule = default_schedule(where, fine_tuning=init is not None, noise_penalty=noise_penalty, **choices)
     found, labels, start = open_source(source), read_labels(hold_out), load_splats(init) if init else None
-    for used in (init, None if isinstance(found, Footage) else found.point_cloud):
-        if used and output.exists() and output.samefile(used):
-            raise InputError(
-                f"{output}: this is one of the run's inputs. Choose another name for the output."
-            )
+    if output.exists() and (source.resolve() in output.resolve().parents or (init and output.samefile(init))):
+        raise InputError(
+            f"{output}: this is one of the run's inputs, or part of the capture. Choose another name."
+        )
+    if init and max_gaussians:
+        raise InputError("--max-gaussians has no meaning with --init, which adds no Gaussians.")
     require_writable(output)
     require_renderer(schedule, where)
 

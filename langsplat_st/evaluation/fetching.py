@@ -1,5 +1,6 @@
 """Gets a data set into a folder: from Hugging Face, or from a zip or a folder that the user has."""
 
+import logging
 import shutil
 import tempfile
 import zipfile
@@ -12,21 +13,26 @@ from langsplat_st.errors import InputError, SetupError
 from langsplat_st.evaluation.manifests import Manifest
 from langsplat_st.formats.atomic import PARTIAL_PREFIX
 
+log = logging.getLogger(__name__)
+
 MAX_UNPACKED_BYTES = 50 * 10**9
 
 
 def fetch(manifest: Manifest, folder: Path, source: Path | None = None) -> None:
     """`folder` appears only once it is whole and checked. One that already has files is only checked."""
+    if source and not source.exists():
+        raise InputError(f"{source}: no such file or folder.")
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: this is a file, and a data set is a folder.")
     if folder.exists() and any(folder.iterdir()):
         if _root_within(manifest, folder) != folder:
             raise InputError(f"{folder}: this folder holds something other than {manifest.name}.")
         manifest.check(folder)
+        if source and not source.samefile(folder):
+            log.warning("%s already has %s, so %s was not used.", folder, manifest.name, source)
         return
-    if source and not source.exists():
-        raise InputError(f"{source}: no such file or folder.")
     source = source or _download(manifest)
+    folder = folder.resolve()
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=folder.parent) as scratch:
         unpacked, staged = Path(scratch, "unpacked"), Path(scratch, "staged")
@@ -49,7 +55,11 @@ def fetch(manifest: Manifest, folder: Path, source: Path | None = None) -> None:
             copied.chmod(
                 copied.stat().st_mode | 0o200
             )  # a read-only source would leave a copy that cannot be removed
-        staged.replace(folder)
+        if not folder.exists():
+            staged.rename(folder)
+            return
+        for part in list(staged.iterdir()):  # an empty folder may be some shell's current one, so it stays
+            shutil.move(part, folder)
 
 
 def _root_within(manifest: Manifest, folder: Path) -> Path | None:
@@ -78,7 +88,8 @@ def _unpack(archive: Path, folder: Path) -> None:
 
 def _download(manifest: Manifest) -> Path:
     sources = manifest.sources
-    by_hand = f"Get it {f'from {sources.by_hand}' if sources.by_hand else 'yourself'}, and give the zip or folder with --from."
+    where = f"from {sources.by_hand}" if sources.by_hand else "yourself"
+    by_hand = f"Get it {where}, and give the zip or folder with --from."
     if sources.hugging_face is None:
         raise SetupError(f"{manifest.name} is not on Hugging Face. {by_hand}")
     try:

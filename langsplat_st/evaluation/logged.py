@@ -15,11 +15,14 @@ from typing import Any
 import cpuinfo
 import torch
 
+from langsplat_st.errors import InputError
 from langsplat_st.evaluation import figures, protocol, summary, tables
 from langsplat_st.evaluation.run import Options, Record, evaluate, labels_for
 from langsplat_st.formats.atomic import require_writable
+from langsplat_st.formats.labels import label_files
 from langsplat_st.progress import Progress, silent
 from langsplat_st.scene import Scene, distinct_names
+from langsplat_st.scene_folder import read_origin
 
 _PACKAGES = (
     "langsplat-st",
@@ -50,6 +53,11 @@ def evaluate_scenes(
 ) -> Logged:
     """Scenes are opened one at a time, so that only one is in memory; first to check every label, then to run."""
     named = distinct_names(folders)
+    if label_files(labels) and len(sources := {read_origin(folder).source for folder in folders}) > 1:
+        raise InputError(
+            f"{labels}: these are one scene's labels, but the scenes were built from {' and '.join(sorted(sources))}. "
+            "Give the folder above them."
+        )
     checked = {
         name: labels_for(Scene.open(folder, "cpu"), folder.resolve().name, labels)
         for name, folder in named.items()

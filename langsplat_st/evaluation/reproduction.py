@@ -30,12 +30,16 @@ def reproduce(
 ) -> Logged:
     """Every step resumes. Splats are kept apart from the scenes, so that all presets share them."""
     where, folders = devices.resolve(device), []
+    variant = Path(plan.preset).stem + ("-held-out" if plan.hold_out else "")
     for scene in manifest.scenes:
-        capture, folder = manifest.capture(data, scene), output / Path(plan.preset).stem / scene
+        capture, folder = manifest.capture(data, scene), output / variant / scene
         held_out = manifest.labels(data, scene) if plan.hold_out else None
-        asked = Request(capture, folder, None, plan.preset, plan.changes, held_out, plan.steps)
+        asked = Request(
+            capture, folder, None, plan.preset, plan.changes, held_out, plan.steps, reuse_features=False
+        )
         if (capture / "splats.ply").is_file():
             asked = replace(asked, splats=capture / "splats.ply", steps=None)
+            log.info("Using %s as it is, whichever views it was trained on.", asked.splats)
         log.info("Building %s.", scene)
         build(replace(asked, training_folder=output / "splats" / scene), where, progress)
         folders.append(folder)

@@ -11,12 +11,14 @@ from torch import Tensor
 from langsplat_st import timing
 from langsplat_st.errors import InputError
 from langsplat_st.evaluation import protocol
+from langsplat_st.formats.capture import find_poses
 from langsplat_st.formats.labels import Label, Truth, label_files, read_labels
 from langsplat_st.geometry import Camera
 from langsplat_st.language.masks import LEVELS
 from langsplat_st.language.queries import cleaned
 from langsplat_st.renderer import Shot
 from langsplat_st.scene import Scene
+from langsplat_st.scene_folder import is_scene
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,11 @@ def labels_for(scene: Scene, name: str, folder: Path) -> list[Label]:
                 f"{folder}: it has no labels, and no folder named {scene.origin.source} or {name}."
             )
         folder = own[0]
+    elif folder.resolve().name not in (scene.origin.source, name):
+        # Frames are numbered alike in every capture, so another scene's labels would pair up without a murmur.
+        beside = folder.resolve().parent / scene.origin.source
+        if beside.is_dir() and not find_poses(beside) and not is_scene(beside) and label_files(beside):
+            raise InputError(f"{folder}: {name} was built from {beside.name}, whose labels are in {beside}.")
     labels, seen = read_labels(folder), set()
     for label in labels:
         view = label.view_among(scene.cameras)

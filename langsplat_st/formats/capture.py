@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
@@ -31,7 +31,6 @@ class Capture:
     cameras: dict[str, Camera]  # every posed view, by its photo's name without the extension, in order
     photos: dict[str, Photo]  # those whose photo is present
     read_points: Points  # positions [P,3] and colours [P,3]; P may be 0
-    point_cloud: Path | None = None  # the PLY that those come from, if they do
 
 
 def find_poses(folder: Path) -> Path | None:
@@ -76,7 +75,7 @@ def _from_transforms(folder: Path, path: Path) -> Capture:
         found = finders[0].find(relative) or finders[1].find(relative)
         if camera := transforms.camera(listed, read_header(found[0])[:2] if found else None):
             views.append((relative, camera, found))
-    return replace(_paired(folder, path, views, transforms.read_points), point_cloud=transforms.point_cloud)
+    return _paired(folder, path, views, transforms.read_points)
 
 
 def _posix(listed: str) -> PurePosixPath:
@@ -101,7 +100,9 @@ def _paired(
     missing = [name for name in cameras if name not in photos]
     if not photos:
         example = f", such as {missing[0]}" if missing else ""
-        raise InputError(f"{poses}: none of the photos that it lists can be found{example}.")
+        raise InputError(
+            f"{poses}: none of the photos that it lists can be found{example}. They belong in {folder / 'images'}."
+        )
     if missing:
         log.warning(
             "%d of the %d posed photos are missing, such as %s.", len(missing), len(cameras), missing[0]

@@ -65,7 +65,7 @@ class Transforms:
         return list(self._frames)
 
     @property
-    def point_cloud(self) -> Path | None:
+    def _point_cloud(self) -> Path | None:
         path = self._path.parent / (self._file.ply_file_path or "").replace("\\", "/")
         return path if path.is_file() else None
 
@@ -95,8 +95,8 @@ class Transforms:
 
     def read_points(self) -> tuple[Tensor, Tensor]:
         """From the PLY that the file names; or else from the COLMAP model that nerfstudio made it of; or none."""
-        if self.point_cloud:
-            return ply.read_points(self.point_cloud)
+        if self._point_cloud:
+            return ply.read_points(self._point_cloud)
         if self._file.applied_transform is None:
             return torch.empty(0, 3), torch.empty(0, 3)
         positions, colors = colmap.read_points(self._path.parent / "colmap/sparse/0")

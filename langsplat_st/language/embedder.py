@@ -1,7 +1,7 @@
 """Embeds masks and texts with an open_clip model."""
 
 import pickle
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Literal
 
@@ -80,9 +80,7 @@ class Embedder:
         return model.encode_text(tokenizer(list(texts)).to(self._device), normalize=True).cpu()
 
     @torch.no_grad()
-    def embed_masks(
-        self, pixels: Tensor, masks: Tensor, settings: EmbedderSettings, report: Callable[[float], None]
-    ) -> Tensor:
+    def embed_masks(self, pixels: Tensor, masks: Tensor, settings: EmbedderSettings) -> Tensor:
         """Unit vectors [M,D] on the CPU, for at least one mask [M,H,W] of a uint8 picture [H,W,3]."""
         model, _ = self._parts
         config = model.visual.preprocess_cfg
@@ -98,9 +96,8 @@ class Embedder:
 
         batches = masks.split(32 if self._device.type == "cuda" else 4)
         embeddings = []
-        for i, batch in enumerate(batches):
+        for batch in batches:
             crops = torch.cat([crop(mask) for mask in batch]).to(self._device)
             each = model.encode_image((crops - mean) / deviation, normalize=True)
             embeddings.append(normalize(each.unflatten(0, (len(batch), -1)).sum(1)).cpu())
-            report((i + 1) / len(batches))
         return torch.cat(embeddings)

@@ -111,3 +111,12 @@ def test_flips_and_the_mean_of_scenes():
     assert rows[1].flips == [{"view": "v", "query": "a", "to": "miss", "seeds": 1}]
     mean = summary.overall(rows)[0]
     assert (mean.accuracy, mean.hits, mean.queries) == (pytest.approx(1 / 3), 2, 4)
+
+
+def test_another_scenes_labels_are_refused(evaluate, command, capture, built, tmp_path):
+    toy.write_labels(tmp_path / "labels/capture", "view_1")
+    other = toy.write_labels(tmp_path / "labels/other", "view_1")
+    assert "whose labels are in" in evaluate(labels=other)
+    second = shutil.copytree(capture, tmp_path / "other")
+    assert command("build", second, "--splats", second / "splats.ply", "-o", tmp_path / "second").status == 0
+    assert "Give the folder above" in evaluate(scenes=(built, tmp_path / "second"), labels=other)

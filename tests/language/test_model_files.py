@@ -53,9 +53,7 @@ def test_a_clip_like_langsplats_loads_from_a_folder_with_its_own_preprocessing(t
 
     embedder, settings = Embedder(str(tmp_path), torch.device("cpu")), load_settings("langsplat").embedder
     pixels = torch.randint(256, (33, 33, 3), dtype=torch.uint8)
-    actual = embedder.embed_masks(
-        pixels, torch.ones(1, 33, 33, dtype=torch.bool), settings, lambda done: None
-    )
+    actual = embedder.embed_masks(pixels, torch.ones(1, 33, 33, dtype=torch.bool), settings)
     mean, deviation = torch.tensor(
         [[0.48145466, 0.4578275, 0.40821073], [0.26862954, 0.26130258, 0.27577711]]
     )

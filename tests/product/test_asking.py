@@ -134,3 +134,10 @@ def test_what_is_not_a_whole_scene_does_not_open(built):
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 99}))
     with pytest.raises(ls.InputError, match="version 99.*Upgrade"):
         ls.Scene.open(built)
+
+
+def test_a_heatmap_never_replaces_a_photo(built, command, capture):
+    assert (
+        "one of the capture's photos"
+        in command("query", built, "red", "-o", capture / "images/view_0.png").status
+    )

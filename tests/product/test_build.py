@@ -198,3 +198,9 @@ def test_the_langsplat_preset_fits_latents_that_answer(build, tmp_path, monkeypa
 )
 def test_a_mistake_in_a_change_is_named(build, change, cause):
     assert cause in build("--set", change).status
+
+
+def test_a_scene_with_a_damaged_manifest_is_rebuilt_from_what_it_kept(built, build):
+    (built / "scene.json").write_text('{"format": "lang')
+    assert (build().status, toy.FakeSegmenter.calls) == (0, 5)
+    assert ls.Scene.open(built).query("red").score > 0.5

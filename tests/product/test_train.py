@@ -96,6 +96,7 @@ def test_the_noise_penalty_gives_a_quieter_picture_than_the_papers_recipe(train,
 
 def test_the_input_is_never_overwritten(train, capture):
     assert "one of the run's inputs" in train("--init", capture / "splats.ply", output="capture/splats.ply")
+    assert "part of the capture" in train(output="capture/splats.ply")
 
 
 def test_a_gpu_without_the_toolkit_names_both_ways_on(monkeypatch):
