@@ -40,8 +40,14 @@ class Look:
         self._positions = sam.prompt_encoder.get_dense_pe()[:, :, :rows, :columns]
         self._sam = sam
 
-    def answers(self, points: Tensor, min_quality: float) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        """For each batch of points (x, y): logits [M,height/4,width/4], their estimated IoU, and their slots."""
+    def answers(
+        self, points: Tensor, min_quality: float, by_area: bool = False
+    ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """For each batch of points (x, y): logits [M,height/4,width/4], their estimated IoU, and their slots.
+
+        Which slot holds the whole depends on the weights: ViT-B has it first. `by_area` numbers a point's three
+        answers from the smallest instead.
+        """
         prompts = self._sam.prompt_encoder
         no_mask = prompts.no_mask_embed.weight.view(1, -1, 1, 1)
         for batch in points.to(self._sam.device).split(self.batch) if len(points) else ():
@@ -50,4 +56,7 @@ class Look:
                 self._embedding, self._positions, sparse, no_mask, multimask_output=True
             )
             good = quality > min_quality
-            yield logits[good], quality[good], good.nonzero()[:, 1]
+            slots = torch.arange(good.shape[1], device=good.device).expand_as(good)
+            if by_area:
+                slots = (logits > 0).sum((2, 3)).argsort(stable=True).argsort()
+            yield logits[good], quality[good], slots[good]

@@ -82,7 +82,7 @@ class Segmenter:
             report((turn + 1) / (_SPOT_ROUNDS + 2))
             if turn > 0:
                 points = spots.take(each_round, torch.cat([logits > 0 for logits, _, _ in found]).cpu())
-            for logits, quality, slots in look.answers(points, settings.min_quality):
+            for logits, quality, slots in look.answers(points, settings.min_quality, by_area=True):
                 stability = stability_of(logits)
                 good = (stability > settings.min_stability) & (
                     (logits > 0).float().mean((1, 2)) < _LARGEST_SHARE

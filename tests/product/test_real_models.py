@@ -46,6 +46,10 @@ def test_the_demo_finds_things_in_the_garage(command, tmp_path):
             answer = scene.query(text, "left", spp)
             assert inside(answer.view.peak, box), (text, spp, answer.view.peak)
             assert answer.score > scene.query("giraffe", "left", spp).score
+    spread = torch.zeros(len(scene.field.table))
+    spread.index_add_(0, scene.field.segments.flatten().long(), scene.field.shares.flatten().float())
+    subparts, parts, wholes = (spread[level].median() for level in scene.field.levels.T)
+    assert subparts < parts < wholes
     assert scene.features(scene.cameras["right"].reduced(64), spp=1).shape == (43, 64, 768)
 
 

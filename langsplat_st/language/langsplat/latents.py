@@ -27,6 +27,11 @@ def unit(latents: Tensor) -> Tensor:
     return latents / (latents.norm(dim=-1, keepdim=True) + 1e-9)
 
 
+def _unit_from_zero(latents: Tensor) -> Tensor:
+    """`unit`, but for its slope of 1e9 at zero. Adam would remember that, and hardly move for 20,000 steps."""
+    return torch.nn.functional.normalize(latents, dim=-1, eps=_RATE)
+
+
 def fit_latents(
     splats: Splats,
     views: Sequence[tuple[Camera, Tensor, Tensor]],
@@ -49,7 +54,9 @@ def fit_latents(
         camera, planes, codes = views[np.random.default_rng(epoch).permutation(len(views))[place]]
         planes = planes.to(device).int()
         target = torch.nn.functional.embedding(planes.clamp(min=0), codes.to(device))
-        render = rasterization(*splats.geometry, unit(latents).flatten(1), *camera.arguments(device))[0]
+        render = rasterization(
+            *splats.geometry, _unit_from_zero(latents).flatten(1), *camera.arguments(device)
+        )[0]
         optimizer.zero_grad()
         # The gradient of the mean L1 error over the pixels that have a mask.
         slope = (
