@@ -21,6 +21,7 @@ from langsplat_st.geometry.splats import Splats, sh_from_rgb
 from langsplat_st.progress import Progress, silent
 
 NAME = "the garage demo"
+_POINTS = 432  # three times the usual, since there are only two views to find each thing in
 _FOCAL, _PRINCIPAL_X, _PRINCIPAL_Y = 994.978, 311.193, 254.877  # pixels, for the left camera
 _PRINCIPAL_SHIFT = 31.086  # pixels, from the left camera's principal point to the right one's
 _BASELINE = 0.193001  # metres
@@ -33,7 +34,7 @@ def default_folder() -> Path:
 
 def ensure_built(folder: Path, device: torch.device, progress: Progress = silent) -> None:
     """Builds the demo, unless the folder already has it."""
-    settings = load_settings()
+    settings = load_settings(changes=[f"segmenter.points={_POINTS}"])
     if scene_folder.is_scene(folder):
         origin = scene_folder.read_origin(folder)
         if origin.source != NAME:
