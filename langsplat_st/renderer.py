@@ -52,13 +52,10 @@ class Renderer:
         self, rows: Tensor, camera: Camera, spp: int | None, seed: int | None, **options: Any
     ) -> Tensor:
         splats = self.splats_for(spp)
-        device, options = (
-            splats.means.device,
-            options | {"spp": spp, "seed": seed, "near_plane": self._near_plane},
-        )
-        return rasterization(*splats.geometry, rows.to(device), *camera.arguments(device), **options)[0][
-            0
-        ].to(self.device)
+        device = splats.means.device
+        options |= {"spp": spp, "seed": seed, "near_plane": self._near_plane}
+        images, _, _ = rasterization(*splats.geometry, rows.to(device), *camera.arguments(device), **options)
+        return images[0].to(self.device)
 
     def ids(self, camera: Camera, spp: int, seed: int | None) -> Tensor:
         """[S,H,W]: the Gaussian that each sample sees, or -1."""
@@ -89,9 +86,7 @@ class Shot:
 
     def blend(self, rows: Tensor) -> Tensor:
         """[H,W,D] from a row for each Gaussian."""
-        rows = rows.to(
-            self._renderer.splats_for(self._spp).means.device
-        )  # the upload is not the renderer's time
+        rows = self._uploaded(rows)
         with timing.stage("rasterization"):
             if self._keep and self._ids is not None:
                 return gather(self._ids, rows)
@@ -108,12 +103,15 @@ class Shot:
                 ids, winners, count = torch.where(ids < 0, -1, places), winners.cpu(), len(winners)
         step = max(1, _VALUES_AT_ONCE // max(count, self.camera.height * self.camera.width))
         for first in range(0, channels, step):
-            rows = rows_of(winners, some := slice(first, first + step)).to(
-                self._renderer.splats_for(self._spp).means.device
-            )
+            some = slice(first, first + step)
+            rows = self._uploaded(rows_of(winners, some))
             with timing.stage("rasterization"):
                 part = self.blend(rows) if ids is None else gather(ids, rows)
             yield some, part
+
+    def _uploaded(self, rows: Tensor) -> Tensor:
+        """On the device that draws. It is done apart, since the upload is not the renderer's time."""
+        return rows.to(self._renderer.splats_for(self._spp).means.device)
 
     @cached_property
     def _ids(self) -> Tensor | None:

@@ -15,6 +15,7 @@ from typing import Any
 import cpuinfo
 import torch
 
+from langsplat_st import devices
 from langsplat_st.errors import InputError
 from langsplat_st.evaluation import figures, protocol, summary, tables
 from langsplat_st.evaluation.run import Options, Record, evaluate, labels_for
@@ -75,7 +76,6 @@ def evaluate_scenes(
         witness = figures.QueryPictures(scene, where, len(options.spps)).add
         records[name] = evaluate(scene, checked[name], options, witness, partial(report, name))
         scenes[name] = _described(scene, records[name], options)
-        machine = _machine(scene.renderer.device)
 
     rows = [row for name, record in records.items() for row in summary.rows_of(name, record)]
     means = summary.overall(rows)
@@ -91,7 +91,7 @@ def evaluate_scenes(
         "settings": settings | {"window": protocol.WINDOW, "threshold": protocol.THRESHOLD},
         "scenes": scenes,
         "versions": {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
-        "hardware": machine,
+        "hardware": _machine(devices.resolve(device)),
     }
     used = [tables.literal(name) for name, about in scenes.items() if about["labelled_views_used"]]
     table = tables.markdown(rows, means)

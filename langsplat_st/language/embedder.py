@@ -44,9 +44,9 @@ class Embedder:
             name, ("open_clip_model.safetensors", "open_clip_pytorch_model.bin"), revision
         )
         self._folder, self._device = weights.parent, device
-        if not (self._folder / "open_clip_config.json").is_file():
-            raise InputError(f"{name}: this is not an open_clip model, for it has no open_clip_config.json.")
         config = self._folder / "open_clip_config.json"
+        if not config.is_file():
+            raise InputError(f"{name}: this is not an open_clip model, for it has no open_clip_config.json.")
         self.width = validated(_Config, read_json(config), config).model_cfg.embed_dim
 
     @cached_property
