@@ -40,7 +40,7 @@ def test_photos_are_posed_once_for_train_and_for_build(command, walk, tmp_path, 
     (photos, eyes), output = walk, tmp_path / "out.ply"
     before = sorted(photos.iterdir())
     assert (
-        json.loads(command("train", photos, "-o", output, "--steps", 150, "--size", 200, "--json").out)[
+        json.loads(command("train", photos, "-o", output, "--steps", 600, "--size", 200, "--json").out)[
             "psnr"
         ]
         > 17
