@@ -97,6 +97,11 @@ def blend_sorted_backward(
     _run("blend_sorted_backward", *screen, rows, image, alphas, *gradient)
 
 
+def gather(ids: Tensor, rows: Tensor, image: Tensor) -> None:
+    """Writes into `image` [H,W,D] the mean of the rows that int32 `ids` [S,H,W] name."""
+    _run("gather", ids, rows, image)
+
+
 def blur(planes: Tensor, taps: Tensor) -> Tensor:
     """Filters planes [P,H,W] along both axes, with zeros outside. There must be an odd number of taps."""
     planes = planes.contiguous()

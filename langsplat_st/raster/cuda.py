@@ -18,6 +18,7 @@ Launcher = Callable[[str, int, Sequence[Parameter]], None]
 """Starts the kernel of this name. The number says how many threads could be kept busy."""
 
 GROUP = 4  # samples in a pass: kGroup of kernels/random.h
+_SIZES = 3  # kSizes of kernels/cuda/schedule.h
 _AS_MANY_AS_FIT = 1 << 30
 
 
@@ -39,7 +40,7 @@ class _Frame(NamedTuple):
     gaussians: int
     footprints: Tensor
     radii: Tensor
-    patch_ends: Tensor
+    lists: Tensor
     width: int
     height: int
 
@@ -63,11 +64,12 @@ class CudaStages:
 
     def blend(self, screen: Screen, rows: Tensor, spp: int, seed: int, image: Tensor, alphas: Tensor) -> None:
         height, width, channels = image.shape
+        pixels, shift = height * width, min(5, (channels - 1).bit_length())  # up to a warp for each pixel
         frame = self._frame(screen, width, height)
         for group in _groups(spp):
             slots = self._scatter(frame, spp, seed, group)
             self._run(
-                "gather", image.numel(), height * width, channels, slots, group, spp, rows, image, alphas
+                "gather", pixels << shift, pixels, channels, shift, slots, group, spp, rows, image, alphas
             )
 
     def find_winners(self, screen: Screen, seed: int, ids: Tensor) -> None:
@@ -126,15 +128,16 @@ class CudaStages:
 
     def _frame(self, screen: Screen, width: int, height: int) -> _Frame:
         count = len(screen.radii)
-        patches = screen.radii.new_empty(count, dtype=torch.int64)
-        self._run("count_patches", count, count, *screen, width, height, patches)
-        return _Frame(count, *screen, patches.cumsum(0), width, height)
+        frame = _Frame(count, *screen, screen.radii.new_zeros(_SIZES * (1 + count)), width, height)
+        self._run("list_by_size", count, *frame)
+        return frame
 
     def _scatter(
         self, frame: _Frame, spp: int, seed: int, group: int, behind: Tensor | None = None
     ) -> Tensor:
         """The slots [samples,H,W] of one group."""
-        slots = frame.patch_ends.new_full((min(GROUP, spp - group * GROUP), frame.height, frame.width), -1)
+        shape = (min(GROUP, spp - group * GROUP), frame.height, frame.width)
+        slots = frame.lists.new_full(shape, -1, dtype=torch.int64)
         self._run("scatter", _AS_MANY_AS_FIT, *frame, seed, group, len(slots), behind, slots)
         return slots
 

@@ -9,6 +9,7 @@ from torch.autograd.function import Function, once_differentiable
 
 from langsplat_st import timing
 from langsplat_st.raster import checks, cpu
+from langsplat_st.raster.memory import empty
 from langsplat_st.raster.stages import (
     FOOTPRINT_WIDTH,
     MEAN2D,
@@ -51,7 +52,7 @@ class _Project(Function):
     ) -> tuple[Tensor, Tensor]:
         pairs = (len(viewmats), len(gaussians[0]))
         checks.fits_in_memory((*pairs, FOOTPRINT_WIDTH + 2), viewmats.device)
-        footprints = viewmats.new_empty((*pairs, FOOTPRINT_WIDTH))
+        footprints = empty((*pairs, FOOTPRINT_WIDTH), viewmats.device)
         radii = viewmats.new_empty((*pairs, 2), dtype=torch.int32)
         for c, screen in enumerate(map(Screen, footprints, radii)):
             stages.project(Gaussians(*gaussians), viewmats[c], Ks[c], frustum, screen)
@@ -105,7 +106,7 @@ class _Blend(Function):
         means2d: Tensor,
         *rows: Tensor,
     ) -> tuple[Tensor, Tensor]:
-        image, alphas = footprints.new_empty(shape), footprints.new_empty((*shape[:3], 1))
+        image, alphas = empty(shape, radii.device), empty((*shape[:3], 1), radii.device)
         for c, screen in enumerate(map(Screen, footprints, radii)):
             if sampling is None:
                 cpu.blend_sorted(screen, rows[c], image[c], alphas[c])
@@ -121,7 +122,7 @@ class _Blend(Function):
     @once_differentiable
     def backward(ctx: Any, v_image: Tensor, v_alphas: Tensor) -> tuple[Tensor | None, ...]:
         footprints, radii, image, alphas, *rows = ctx.saved_tensors
-        v_footprints, v_rows = torch.zeros_like(footprints), [torch.zeros_like(part) for part in rows]
+        v_footprints, *v_rows = (empty(part.shape, part.device).zero_() for part in (footprints, *rows))
         for c, screen in enumerate(map(Screen, footprints, radii)):
             gradient = BlendGradient(
                 v_image[c].contiguous(), v_alphas[c].contiguous(), v_rows[c], v_footprints[c]

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from langsplat_st.errors import InputError
-from langsplat_st.raster import checks
+from langsplat_st.raster import checks, cpu
+from langsplat_st.raster.memory import empty
 
 
 def gather(ids: Tensor, rows: Tensor) -> Tensor:
@@ -25,6 +26,11 @@ def gather(ids: Tensor, rows: Tensor) -> Tensor:
     samples = ids.movedim(-3, -1)
     shape = (*samples.shape[:-1], rows.shape[1])
     checks.fits_in_memory(shape, rows.device)
+    if rows.is_cpu and not (rows.requires_grad and torch.is_grad_enabled()):
+        images, buffers = empty(shape, rows.device), ids.int().contiguous()
+        for buffer, image in [(buffers, images)] if ids.ndim == 3 else zip(buffers, images, strict=True):
+            cpu.gather(buffer, rows, image)
+        return images
     # A bag for each pixel, holding only its hits: rows that no sample sees are never read.
     hit = samples >= 0
     sizes = hit.sum(-1, dtype=ids.dtype).flatten()

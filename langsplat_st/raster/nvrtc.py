@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from importlib import import_module, resources
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -44,22 +44,28 @@ def _source(name: str) -> bytes:
     return (resources.files("langsplat_st.raster") / "kernels" / name).read_bytes()
 
 
-def compile_kernels(architecture: int) -> bytes:
-    """The kernels as a cubin for a compute capability, such as 86. Needs no GPU."""
+class Compiled(NamedTuple):
+    cubin: bytes
+    log: str  # with the assembler's account of each kernel's registers and spills
+
+
+def compile_kernels(architecture: int) -> Compiled:
+    """For a compute capability, such as 86. Needs no GPU."""
     nvrtc, _ = _bindings()
     headers, names = [_source(name) for name in _HEADERS], [name.encode() for name in _HEADERS]
     program = _value(
         nvrtc.nvrtcCreateProgram(_source("cuda/kernels.cu"), b"kernels.cu", len(names), headers, names)
     )
     try:
-        options = [b"--std=c++17", f"--gpu-architecture=sm_{architecture}".encode()]
-        if nvrtc.nvrtcCompileProgram(program, len(options), options)[0] != 0:
-            log = bytearray(_value(nvrtc.nvrtcGetProgramLogSize(program)))
-            _value(nvrtc.nvrtcGetProgramLog(program, log))
+        options = [b"--std=c++17", f"--gpu-architecture=sm_{architecture}".encode(), b"--ptxas-options=-v"]
+        status = nvrtc.nvrtcCompileProgram(program, len(options), options)[0]
+        log = bytearray(_value(nvrtc.nvrtcGetProgramLogSize(program)))
+        _value(nvrtc.nvrtcGetProgramLog(program, log))
+        if status != 0:
             raise SetupError(f"NVRTC could not compile for sm_{architecture}: {log[:-1].decode()}")
         cubin = bytearray(_value(nvrtc.nvrtcGetCUBINSize(program)))
         _value(nvrtc.nvrtcGetCUBIN(program, cubin))
-        return bytes(cubin)
+        return Compiled(bytes(cubin), log[:-1].decode())
     finally:
         nvrtc.nvrtcDestroyProgram(program)
 
@@ -74,7 +80,7 @@ def launcher(device_index: int) -> Launcher:
     """Loads the kernels onto one GPU."""
     _, driver = _bindings()
     properties = torch.cuda.get_device_properties(device_index)
-    cubin = compile_kernels(10 * properties.major + properties.minor)
+    cubin = compile_kernels(10 * properties.major + properties.minor).cubin
     _value(driver.cuInit(0))
     context = _value(driver.cuDevicePrimaryCtxRetain(_value(driver.cuDeviceGet(device_index))))
 

@@ -104,10 +104,9 @@ def uniforms(count: int, width: int, height: int, seed: int, sample: int) -> Ten
     pixel_salt = _scramble(first + gaussian_salt)
     pixels = _scramble((torch.arange(height)[:, None] << 16 | torch.arange(width)) ^ pixel_salt)
     gaussians = _scramble(_scramble(torch.arange(count) + gaussian_salt) + pixel_salt)
-    mixed = (pixels ^ gaussians[:, None, None]) * 0x85EBCA6B & _WORD
-    drawn = (mixed ^ (mixed >> 15)) * 0xC2B2AE35 & _WORD
-    # The half is there because the kernels read a draw as signed.
-    return (drawn.double() / 2**32 + 0.5 + (0, 0.5, 0.25, 0.75)[sample % 4]) % 1
+    drawn = (pixels | 1) * (gaussians | 1)[:, None, None] & _WORD
+    turned = (drawn.double() / 2**32 + (0, 0.5, 0.25, 0.75)[sample % 4]) % 1
+    return 2 * torch.minimum(turned, 1 - turned)
 
 
 def winners(alpha: Tensor, depths: Tensor, spp: int, seed: int) -> Tensor:

@@ -31,6 +31,8 @@ void atomicMin(unsigned long long* slot, unsigned long long value) { *slot = min
 
 void atomicAdd(float* sum, float value) { *sum += value; }
 
+int atomicAdd(int* sum, int value) { return std::exchange(*sum, *sum + value); }
+
 #include "cuda/kernels.cu"
 
 struct Kernel {
@@ -56,7 +58,7 @@ Kernel wrap(void (*kernel)(Parameters...)) {
   { #name, wrap(name) }
 const std::map<std::string, Kernel> kKernels = {KERNEL(project_gaussians),
                                                 KERNEL(shade_gaussians),
-                                                KERNEL(count_patches),
+                                                KERNEL(list_by_size),
                                                 KERNEL(scatter),
                                                 KERNEL(gather),
                                                 KERNEL(rows_backward),

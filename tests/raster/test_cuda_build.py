@@ -1,6 +1,7 @@
 """What can be checked of the CUDA path without a GPU, beyond the emulated runs of the other files."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -14,10 +15,12 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="NVRTC is for Li
 
 
 @pytest.mark.parametrize("architecture", [75, 80, 86, 87, 89, 90])
-def test_the_kernels_compile(architecture):
-    cubin = nvrtc.compile_kernels(architecture)
+def test_the_kernels_compile_and_spill_no_register(architecture):
+    cubin, log = nvrtc.compile_kernels(architecture)
     assert cubin.startswith(b"\x7fELF")
     assert b".text.scatter" in cubin
+    assert set(re.findall(r"(\d+) bytes spill", log)) == {"0"}
+    assert int(re.search(r"'scatter'.*?Used (\d+) registers", log, re.S)[1]) <= 64
 
 
 def test_a_compiler_error_is_passed_on():

@@ -77,7 +77,9 @@ def test_the_mean_is_unbiased_and_no_noisier_than_independent_samples(device, sp
     assert squares.mean() < variance.mean() + SIGMAS * squares.std() / math.sqrt(squares.numel())
 
 
-@pytest.mark.parametrize(("spp", "channels"), [(1, 3), (1, 70), (3, 1), (4, 3), (10, 3), (10, 21)])
+@pytest.mark.parametrize(
+    ("spp", "channels"), [(1, 3), (1, 70), (3, 1), (4, 3), (10, 3), (10, 21), (6, 45), (18, 45)]
+)
 def test_the_picture_is_the_mean_over_the_winners(device, spp, channels):
     case = random_case(channels=channels, cameras=2)
     backgrounds = torch.linspace(0, 1, 2 * channels).view(2, channels)
@@ -128,3 +130,28 @@ def test_without_a_seed_torchs_generator_decides(device):
     torch.manual_seed(0)
     assert torch.equal(case.ids(device), first)
     assert not torch.equal(first, second)
+
+
+@pytest.mark.parametrize("spp", [1, 2, 4])
+@pytest.mark.parametrize("eps2d", [0.3, 0.01])
+def test_culling_loses_no_winner_among_needles_giants_and_overbright_gaussians(device, spp, eps2d):
+    case = random_case(count=90, width=200, height=150, seed=4)
+    case.scales[:40] *= torch.tensor([30, 0.01, 0.01])
+    case.opacities[40:45] = torch.tensor([2, 10, 1e3, 1.5, 3])
+    case.opacities[45:] *= 0.3
+    s = case.to(torch.float64)
+    projection = twin.project(s.means, s.quats, s.scales, s.viewmats[0], s.Ks[0], 200, 150, eps2d)
+    expected = twin.winners(twin.alphas(projection, s.opacities, 200, 150), projection.depths, spp, 2)
+    assert_same_winners(case.ids(device, spp=spp, seed=2, eps2d=eps2d)[0], expected)
+
+
+@pytest.mark.parametrize(("spp", "channels"), [(1, 1), (3, 3), (5, 45)])
+def test_gather_gives_the_same_with_and_without_gradients(spp, channels):
+    case = random_case(channels=channels, width=150)
+    ids, rows = case.ids(spp=spp, seed=0)[0], case.colors.clone().requires_grad_()
+    image = ls.gather(ids, rows)
+    torch.testing.assert_close(ls.gather(ids.long(), case.colors), image)
+    image.sum().backward()
+    torch.testing.assert_close(
+        rows.grad[:, 0], ids[ids >= 0].bincount(minlength=len(rows)) / spp, rtol=1e-3, atol=0
+    )

@@ -22,21 +22,25 @@ struct FootprintOf {
 };
 using Footprint = FootprintOf<float>;
 
-// log2(alpha) = peak - across * (dx - slope * dy)^2 - down * dy^2. As a sum of squares it cannot go wrong
+// log2(alpha) = peak - (across * (dx - slope * dy))^2 - (down * dy)^2. As a sum of squares it cannot go wrong
 // by cancellation, and each row of pixels is a plain 1D Gaussian.
 struct Falloff {
   float peak, across, slope, down;
 };
 
 LS_INLINE Falloff falloff_of(const Footprint& g) {
-  return {g.log2_opacity, 0.5f * kLog2e * g.a, -g.b / g.a, 0.5f * kLog2e * g.y_precision};
+  return {g.log2_opacity, root(0.5f * kLog2e * g.a), -g.b / g.a, root(0.5f * kLog2e * g.y_precision)};
 }
 
-// Opacity at an offset in pixels from the centre; zero where the fragment is dropped.
-LS_INLINE Floats alpha_at(const Falloff& f, Floats dx, Floats dy) {
-  const Floats sheared = dx - f.slope * dy;
-  const Floats power = f.peak - f.down * dy * dy - f.across * sheared * sheared;
+// Opacity from its log2; zero where the fragment is dropped.
+LS_INLINE Floats alpha_of(Floats power) {
   return select(power >= kLog2MinAlpha, pow2(lesser(power, broadcast(kLog2MaxAlpha))), broadcast(0.0f));
+}
+
+// log2(alpha) at an offset in pixels from the centre.
+LS_INLINE Floats power_at(const Falloff& f, Floats dx, Floats dy) {
+  const Floats across = f.across * (dx - f.slope * dy), down = f.down * dy;
+  return f.peak - down * down - across * across;
 }
 
 // The pixels [x0, x1) x [y0, y1) whose centres lie within a Gaussian's radii.

@@ -6,7 +6,7 @@
 namespace ls {
 
 // Where alpha is at its cap, nothing about the Gaussian changes it. The slack covers pow2's rounding.
-constexpr float kNearlyMaxAlpha = 0.99f - 3e-7f;
+constexpr float kNearlyMaxAlpha = 0.99f - 4e-6f;
 
 LS_INLINE bool is_capped(const Footprint& g, float dx, float dy) {
   if (g.log2_opacity < kLog2MaxAlpha) return false;

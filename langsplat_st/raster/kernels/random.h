@@ -1,7 +1,7 @@
 // The coin that each fragment tosses: a function of seed, pixel, sample and Gaussian id alone.
 //
-// Samples come in groups of four. A fragment draws one uniform number for a group, and its samples use that
-// number shifted by 0, 1/2, 1/4 and 3/4. Each sample on its own is uniform and independent between
+// Samples come in groups of four. A fragment draws one point on a circle for a group, and its samples use
+// that point turned by 0, 1/2, 1/4 and 3/4. Each sample on its own is uniform and independent between
 // Gaussians, so it is unbiased. Two samples a quarter or more apart both accept with probability at most
 // alpha^2, so the variance never exceeds that of independent samples. Larger groups would lose that bound.
 #pragma once
@@ -30,25 +30,23 @@ LS_INLINE Salt salt_of(unsigned long long seed, int group) {
 }
 
 // Pixels and Gaussians are hashed apart, so that a step in one can never undo a step in the other.
-LS_INLINE Uints pixel_key(Salt salt, Uints x, Uints y) { return scramble(((y << 16) | x) ^ salt.pixel); }
+LS_INLINE Uints pixel_key(Salt salt, Uints x, Uints y) { return scramble(((y << 16) | x) ^ salt.pixel) | 1u; }
 
 LS_INLINE unsigned gaussian_key(Salt salt, unsigned id) {
-  return scramble(scramble(id + salt.gaussian) + salt.pixel);
+  return scramble(scramble(id + salt.gaussian) + salt.pixel) | 1u;
 }
 
-// Uniform over 32 bits. The keys are already well mixed, and only the top bits matter: two rounds suffice.
-LS_INLINE Uints draw(Uints pixel, unsigned gaussian) {
-  const Uints x = (pixel ^ gaussian) * 0x85EBCA6Bu;
-  return (x ^ (x >> 15)) * 0xC2B2AE35u;
-}
+// A point on a circle of 2^32. Multiplying by an odd key permutes the odd numbers, so at any one pixel the
+// draws are exactly as uniform and independent as the Gaussians' keys are, and the other way round.
+LS_INLINE Uints draw(Uints pixel, unsigned gaussian) { return pixel * gaussian; }
 
-// Alpha on the scale of a draw read as signed, which is what AVX2 can convert and compare.
-LS_INLINE Ints threshold_of(Floats alpha) { return truncate(alpha * 4294967296.0f - 2147483648.0f); }
+// A draw is accepted within this distance of zero.
+LS_INLINE Ints threshold_of(Floats alpha) { return truncate(alpha * 2147483648.0f); }
 
 // `sample` counts within the group.
 LS_INLINE Mask accepts(Uints drawn, int sample, Ints threshold) {
-  const unsigned shift = (unsigned(sample & 1) << 31) | (unsigned(sample & 2) << 29);
-  return Ints(drawn + shift) < threshold;
+  const unsigned turn = (unsigned(sample & 1) << 31) | (unsigned(sample & 2) << 29);
+  return magnitude(Ints(drawn + turn)) < threshold;
 }
 
 }  // namespace ls

@@ -27,6 +27,10 @@ LS_INLINE void for_blocks(Blocks blocks, const Visit& visit) {
   for (; blocks; blocks &= blocks - 1) visit(__builtin_ctzll(blocks));
 }
 
+// Where in a block the lanes of one of its vectors are.
+LS_INLINE Ints lane_columns() { return lane_index() & 3; }
+LS_INLINE Ints lane_rows(int vector) { return (vector * kLanes + lane_index()) >> 2; }
+
 // A value for each pixel of a block, row by row.
 template <class Vector>
 struct PerPixel {
@@ -45,9 +49,9 @@ struct Tile {
   }
 
   // The coordinates of the pixels in one vector of a block.
-  LS_INLINE Ints xs(int block) const { return x + block % kBlocksAcross * kBlockSide + (lane_index() & 3); }
+  LS_INLINE Ints xs(int block) const { return x + block % kBlocksAcross * kBlockSide + lane_columns(); }
   LS_INLINE Ints ys(int block, int vector) const {
-    return y + block / kBlocksAcross * kBlockSide + ((vector * kLanes + lane_index()) >> 2);
+    return y + block / kBlocksAcross * kBlockSide + lane_rows(vector);
   }
   LS_INLINE Mask in_image(int block, int vector) const {
     return (xs(block) < width) & (ys(block, vector) < height);
@@ -68,59 +72,6 @@ struct Tile {
       for (int column = 0; column < columns; ++column) visit(row * kBlockSide + column, start + column);
     }
   }
-};
-
-// A Gaussian made ready for one tile.
-class Stamp {
- public:
-  LS_INLINE Stamp(const Footprint& g, const Tile& tile)
-      : falloff_(falloff_of(g)), dx_(float(tile.x) + 0.5f - g.x), dy_(float(tile.y) + 0.5f - g.y) {}
-
-  // The offsets from the centre of the pixels in one vector of a block.
-  LS_INLINE Floats dx(unsigned block) const {
-    return dx_ + float(block % kBlocksAcross * kBlockSide) + to_floats(lane_index() & 3);
-  }
-  LS_INLINE Floats dy(unsigned block, int vector) const {
-    return dy_ + float(block / kBlocksAcross * kBlockSide) + to_floats((vector * kLanes + lane_index()) >> 2);
-  }
-
-  LS_INLINE PerPixel<Floats> alphas(unsigned block) const {
-    PerPixel<Floats> result;
-    LS_UNROLL for (int v = 0; v < kBlockVectors; ++v) result.vectors[v] =
-        alpha_at(falloff_, dx(block), dy(block, v));
-    return result;
-  }
-
-  // The blocks that the ellipse alpha >= 1/255 touches: a span for each row of blocks, a row to a lane.
-  LS_INLINE Blocks coverage() const {
-    const Falloff& f = falloff_;
-    // The slack keeps rounding here from losing a fragment that alpha_at would keep.
-    const float reach = f.peak - kLog2MinAlpha + 0.01f, row_scale = 1.0f / f.across;
-    // The offset in y of the ellipse's rightmost point; the leftmost is opposite.
-    const float widest = f.slope * root(reach / (f.down * (f.slope * f.slope + f.down * row_scale)));
-    Blocks covered = 0;
-    for (int first_row = 0; first_row < kBlocksAcross; first_row += kLanes) {
-      const Floats top = dy_ + to_floats((first_row + lane_index()) * kBlockSide),
-                   bottom = top + (kBlockSide - 1.0f);
-      const auto nearest = [&](float dy) { return lesser(greater(broadcast(dy), top), bottom); };
-      const auto room = [&](Floats dy) { return reach - f.down * dy * dy; };
-      const auto edge = [&](float side) {
-        const Floats dy = nearest(side * widest);
-        const Floats x = f.slope * dy + side * root(greater(room(dy), broadcast(0.0f)) * row_scale) - dx_;
-        // Pixel centres are at whole numbers here: round inwards to one, and then up to a boundary of blocks.
-        const Floats boundary = (x + (side < 0 ? 0.999f : float(kBlockSide))) * (1.0f / kBlockSide);
-        return truncate(lesser(greater(boundary, broadcast(0.0f)), broadcast(kBlocksAcross)));
-      };
-      const auto bit = [](Ints n) { return truncate(Floats((n + 127) << 23)); };  // SSE2 has no 1 << n
-      const Ints spans = (bit(edge(1.0f)) - 1) & -bit(edge(-1.0f)) & (room(nearest(0.0f)) >= 0.0f);
-      for (int lane = 0; lane < kLanes; ++lane) covered |= Blocks(spans[lane]) << 8 * (first_row + lane);
-    }
-    return covered;
-  }
-
- private:
-  Falloff falloff_;
-  float dx_, dy_;  // from the centre to the tile's first pixel
 };
 
 }  // namespace ls

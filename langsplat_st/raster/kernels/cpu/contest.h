@@ -5,9 +5,8 @@
 #pragma once
 #include <limits>
 
+#include "sieve.h"
 #include "tiles.h"
-
-#include "../random.h"
 
 namespace ls {
 
@@ -46,50 +45,102 @@ class Contest {
  private:
   static constexpr float kEmpty = std::numeric_limits<float>::infinity();
 
+  static constexpr int kBatch = 16;
+
+  // A Gaussian on its way through the three steps of `run`.
+  struct Runner {
+    Stamp stamp;
+    Blocks blocks;
+    float depth;
+    unsigned key;
+    int entry;
+  };
+
+  // Each step goes over a batch before the next begins, so that no branch waits for a long calculation.
   template <int kSamples>
   void run(const Screen& screen, const Tile tile, const Slabs& slabs, const Salt salt) {
-    for (int block = 0; block < kBlocks; ++block) {
-      for (int v = 0; v < kBlockVectors; ++v) {
-        keys_[block].vectors[v] = pixel_key(salt, Uints(tile.xs(block)), Uints(tile.ys(block, v)));
-        for (int s = 0; s < kSamples; ++s) {
-          for (Place& place : places_[block][s]) {
-            // Pixels outside the image start as won, so that they keep no block open.
-            place.depths.vectors[v] = select(tile.in_image(block, v), broadcast(kEmpty), broadcast(0.0f));
-            place.entries.vectors[v] = Ints{} - 1;
-          }
-        }
-      }
-    }
-
+    clear<kSamples>(tile, salt);
     Blocks open = tile.blocks_in_image();
     long i = 0;
     for (const long end : slabs.ends) {
       if (!open) break;
       Blocks full = 0;  // these stay open to the end of the slab, where a nearer Gaussian may yet come
-      for (; i < end; ++i) {
-        slabs.look_ahead(i, open, screen);
-        const Candidate candidate = slabs.candidates[i];
-        if (!(candidate.box & open)) continue;
-        const Stamp stamp(screen.footprints[candidate.id], tile);
-        const unsigned key = gaussian_key(salt, candidate.id);
-        const Floats depth = broadcast(candidate.depth);
-        const Ints entry = Ints{} + (entry_ == Entry::kId ? int(candidate.id) : int(i));
-        for_blocks(stamp.coverage() & candidate.box & open, [&](int block) {
-          const PerPixel<Floats> alphas = stamp.alphas(block);
-          Floats farthest = {};
-          LS_UNROLL for (int v = 0; v < kBlockVectors; ++v) {
-            const Ints threshold = threshold_of(alphas.vectors[v]);
-            const Uints drawn = draw(keys_[block].vectors[v], key);
-            LS_UNROLL for (int s = 0; s < kSamples; ++s) {
-              const Floats last = enter(places_[block][s], v, accepts(drawn, s, threshold), depth, entry);
-              farthest = v + s == 0 ? last : greater(farthest, last);
-            }
-          }
-          full |= Blocks(!any(farthest == kEmpty)) << block;
-        });
+      while (i < end) {
+        long near[kBatch];
+        int count = 0;
+        for (; i < end && count < kBatch; ++i) {
+          slabs.look_ahead(i, open, screen);
+          near[count] = i;
+          count += (slabs.candidates[i].box & open) != 0;
+        }
+        Runner batch[kBatch], *last = batch;
+        for (int k = 0; k < count; ++k) {
+          const Candidate& candidate = slabs.candidates[near[k]];
+          const Stamp stamp(screen.footprints[candidate.id], tile);
+          *last = {stamp, stamp.coverage() & candidate.box & open, candidate.depth,
+                   gaussian_key(salt, candidate.id), entry_ == Entry::kId ? int(candidate.id) : int(near[k])};
+          last += last->blocks != 0;
+        }
+        for (Runner* runner = batch; runner != last; ++runner) sift<kSamples>(*runner);
+        for (Runner* runner = batch; runner != last; ++runner) full |= compete<kSamples>(*runner);
       }
       open &= ~full;
     }
+  }
+
+  template <int kSamples>
+  LS_INLINE void clear(const Tile& tile, Salt salt) {
+    for (int block = 0; block < kBlocks; ++block) {
+      LS_UNROLL for (int v = 0; v < kBlockVectors; ++v) {
+        keys_[block].vectors[v] = pixel_key(salt, Uints(tile.xs(block)), Uints(tile.ys(block, v)));
+        // Pixels outside the image start as won, so that they keep no block open.
+        const Floats depths = select(tile.in_image(block, v), broadcast(kEmpty), broadcast(0.0f));
+        beaten_[block].vectors[v] = depths;
+        for (int s = 0; s < kSamples; ++s) {
+          for (Place& place : places_[block][s]) {
+            place.depths.vectors[v] = depths;
+            place.entries.vectors[v] = Ints{} - 1;
+          }
+        }
+      }
+    }
+  }
+
+  template <int kSamples>
+  LS_INLINE void sift(Runner& runner) const {
+    if (!Sieve<kSamples>::suits(runner.stamp)) return;
+    const Sieve<kSamples> sieve(runner.stamp, runner.key);
+    const Floats depth = broadcast(runner.depth);
+    Blocks passed = 0;
+    for_blocks(runner.blocks, [&](int block) {
+      passed |= Blocks(sieve.passes(block, keys_[block], beaten_[block], depth)) << block;
+    });
+    runner.blocks = passed;
+  }
+
+  // Returns the blocks in which every place is now taken.
+  template <int kSamples>
+  LS_INLINE Blocks compete(const Runner runner) {
+    const Floats depth = broadcast(runner.depth);
+    const Ints entry = Ints{} + runner.entry;
+    Blocks full = 0;
+    for_blocks(runner.blocks, [&](int block) {
+      const PerPixel<Floats> alphas = runner.stamp.alphas(block);
+      Floats farthest = {};
+      LS_UNROLL for (int v = 0; v < kBlockVectors; ++v) {
+        const Ints threshold = threshold_of(alphas.vectors[v]);
+        const Uints drawn = draw(keys_[block].vectors[v], runner.key);
+        Floats beaten = {};
+        LS_UNROLL for (int s = 0; s < kSamples; ++s) {
+          const Floats last = enter(places_[block][s], v, accepts(drawn, s, threshold), depth, entry);
+          beaten = s == 0 ? last : greater(beaten, last);
+        }
+        beaten_[block].vectors[v] = beaten;
+        farthest = v == 0 ? beaten : greater(farthest, beaten);
+      }
+      full |= Blocks(!any(farthest == kEmpty)) << block;
+    });
+    return full;
   }
 
   // Returns the depths of the last place. Equal depths share a slab, where ids rise: the lower id keeps a
@@ -112,6 +163,7 @@ class Contest {
 
   Entry entry_;
   PerPixel<Uints> keys_[kBlocks];
+  PerPixel<Floats> beaten_[kBlocks];  // the farthest of each pixel's places
   Place places_[kBlocks][kGroup][kPlaces];
 };
 

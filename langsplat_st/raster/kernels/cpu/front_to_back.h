@@ -1,5 +1,6 @@
 // The walk that sorted blending and its backward pass share.
 #pragma once
+#include "stamp.h"
 #include "tiles.h"
 
 namespace ls {

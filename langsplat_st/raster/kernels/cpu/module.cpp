@@ -63,6 +63,12 @@ void find_winners(Footprints footprints, Radii radii, unsigned long long seed, A
                    seed, threads);
 }
 
+void gather(Array<const int, -1, -1, -1> ids, Rows rows, Image image, int threads) {
+  const nb::gil_scoped_release unlocked;
+  ls::gather_rows(ids.data(), int(ids.shape(0)), int(ids.shape(2)), int(ids.shape(1)),
+                  {long(rows.shape(1)), rows.data(), image.data(), nullptr}, threads);
+}
+
 void blend_sorted_backward(Footprints footprints, Radii radii, Rows rows, Image image, Image alphas,
                            Image v_image, Image v_alphas, Array<float, -1, -1> v_rows,
                            Footprints v_footprints, int threads) {
@@ -128,6 +134,7 @@ LS_DEFINE_MODULE(LS_MODULE, m) {
   m.def("blend_sorted", blend_sorted);
   m.def("blend_stochastic", blend_stochastic);
   m.def("find_winners", find_winners);
+  m.def("gather", gather);
   m.def("blend_sorted_backward", blend_sorted_backward);
   m.def("blend_stochastic_backward", blend_stochastic_backward);
   m.def("project_backward", project_backward);

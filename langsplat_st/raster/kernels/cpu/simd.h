@@ -36,12 +36,14 @@ LS_INLINE Floats select(Mask mask, Floats yes, Floats no) {
 }
 LS_INLINE float root(float x) { return __builtin_sqrtf(x); }
 
-// lesser and greater return their second argument if the first is NaN.
+// lesser and greater return their second argument if the first is NaN. smaller is |a| < b, for b > 0.
 #if defined(__aarch64__)
 LS_INLINE bool any(Mask mask) { return vmaxvq_u32(uint32x4_t(mask)) != 0; }
 LS_INLINE Floats lesser(Floats a, Floats b) { return vminnmq_f32(a, b); }
 LS_INLINE Floats greater(Floats a, Floats b) { return vmaxnmq_f32(a, b); }
 LS_INLINE Floats root(Floats x) { return vsqrtq_f32(x); }
+LS_INLINE Ints magnitude(Ints x) { return vabsq_s32(x); }
+LS_INLINE Mask smaller(Floats a, Floats b) { return Mask(vcaltq_f32(a, b)); }
 #elif defined(__AVX2__)
 LS_INLINE bool any(Mask mask) { return _mm256_movemask_ps(Floats(mask)) != 0; }
 LS_INLINE Floats lesser(Floats a, Floats b) { return _mm256_min_ps(a, b); }
@@ -54,11 +56,36 @@ LS_INLINE Floats greater(Floats a, Floats b) { return _mm_max_ps(a, b); }
 LS_INLINE Floats root(Floats x) { return _mm_sqrt_ps(x); }
 #endif
 
+#ifdef __x86_64__
+LS_INLINE Ints magnitude(Ints x) { return x < 0 ? -x : x; }
+LS_INLINE Mask smaller(Floats a, Floats b) { return Floats(Ints(a) & 0x7FFFFFFF) < b; }
+#endif
+
 #ifdef __AVX2__
 LS_INLINE Ints lane_index() { return Ints{0, 1, 2, 3, 4, 5, 6, 7}; }
 #else
 LS_INLINE Ints lane_index() { return Ints{0, 1, 2, 3}; }
 #endif
+
+// The bits from n upwards, for n from 0 to 30.
+LS_INLINE Ints ones_from(Ints n) {
+#if defined(__aarch64__) || defined(__AVX2__)
+  return Ints(~Uints{} << Uints(n));
+#else
+  return -truncate(Floats((n + 127) << 23));  // SSE2 cannot shift each lane by its own count
+#endif
+}
+
+// The lowest byte of each lane, side by side.
+LS_INLINE unsigned long long low_bytes(Ints x) {
+#if defined(__aarch64__)
+  return vget_lane_u32(uint32x2_t(vqtbl1_u8(uint8x16_t(x), vcreate_u8(0x0C080400))), 0);
+#else
+  unsigned long long bytes = 0;
+  for (int lane = 0; lane < kLanes; ++lane) bytes |= (x[lane] & 0xFFull) << 8 * lane;
+  return bytes;
+#endif
+}
 
 LS_INLINE float total(Floats x) {
 #if defined(__aarch64__)
@@ -105,13 +132,13 @@ LS_INLINE Floats round_up(Floats x) {
   return to_floats(whole - (to_floats(whole) < x));
 }
 
-// 2^x for |x| < 126, to a relative 3e-7.
+// 2^x for |x| < 126, to a relative 3e-6.
 LS_INLINE Floats pow2(Floats x) {
   constexpr float kRounder = 12582912.0f;  // adding 1.5 * 2^23 leaves round(x) in the low bits
-  const Floats shifted = x + kRounder, f = x - (shifted - kRounder);
+  const Floats shifted = x + kRounder, f = x - (shifted - kRounder), ff = f * f;
+  // A quartic as two factors, which takes fewer instructions than Horner's rule and half as long a chain.
   const Floats fraction =
-      1.0f + f * (0.693146978f +
-                  f * (0.240222421f + f * (0.0555073375f + f * (0.00967151305f + f * 0.00132647273f))));
+      ((ff + 7.97972993f) + 5.044113f * f) * ((0.125317432f + 0.00957010206f * ff) + 0.00764518693f * f);
   return Floats(Uints(fraction) + (Uints(shifted) << 23));
 }
 

@@ -62,10 +62,17 @@ class WideSums {
   void finish(const Tile& tile, int block) {
     Queue& queue = queues_[block];
     float* pixels[kBlockPixels] = {};  // null outside the image
-    tile.for_pixels(block, [&](int local, long pixel) {
-      pixels[local] = canvas_.image + pixel * canvas_.channels;
-      if (!queue.started) std::fill_n(pixels[local], canvas_.channels, 0.0f);
-    });
+    tile.for_pixels(block,
+                    [&](int local, long pixel) { pixels[local] = canvas_.image + pixel * canvas_.channels; });
+    for (int row = 0; row < kBlockSide; ++row) {
+      int count = 0;
+      for (int i = 0; i < queue.size; ++i) {
+        const float* const w = queue.weights[i] + row * kBlockSide;
+        queue.lit[row][count] = i;
+        count += (w[0] + w[1]) + (w[2] + w[3]) > 0.0f;
+      }
+      queue.lit_counts[row] = count;
+    }
     long c = 0;
     for (; c + kStrip * kLanes <= canvas_.channels; c += kStrip * kLanes) multiply<kStrip>(queue, pixels, c);
     for (; c + kLanes <= canvas_.channels; c += kLanes) multiply<1>(queue, pixels, c);
@@ -75,7 +82,7 @@ class WideSums {
   }
 
  private:
-  static constexpr int kQueueLength = 64;
+  static constexpr int kQueueLength = 128;
 #ifdef __aarch64__
   static constexpr int kStrip = 4;  // vectors of channels held for each of four pixels: half the registers
 #else
@@ -85,24 +92,36 @@ class WideSums {
   struct Queue {
     float weights[kQueueLength][kBlockPixels];
     Row rows[kQueueLength];
-    int size;
+    // For each row of pixels, the entries that have any weight in it.
+    unsigned char lit[kBlockSide][kQueueLength];
+    int size, lit_counts[kBlockSide];
     bool started;
   };
 
   template <int kVectors>
   static void multiply(const Queue& queue, float* const* pixels, long channel) {
+    // Rows lie a power of two apart, or nearly, and would push each other out of the cache.
+    Floats strips[kQueueLength][kVectors];
+    for (int i = 0; i < queue.size; ++i) {
+      __builtin_prefetch(queue.rows[i] + channel + 2 * kVectors * kLanes, 0, 2);
+      LS_UNROLL for (int v = 0; v < kVectors; ++v) strips[i][v] = load(queue.rows[i] + channel + v * kLanes);
+    }
     for (int first = 0; first < kBlockPixels && pixels[first]; first += kBlockSide) {
       Floats sums[kBlockSide][kVectors] = {};
-      for (int i = 0; i < queue.size; ++i) {
-        for (int v = 0; v < kVectors; ++v) {
-          const Floats values = load(queue.rows[i] + channel + v * kLanes);
-          for (int p = 0; p < kBlockSide; ++p) sums[p][v] += queue.weights[i][first + p] * values;
+      for (int k = 0; k < queue.lit_counts[first / kBlockSide]; ++k) {
+        const int i = queue.lit[first / kBlockSide][k];
+        LS_UNROLL for (int v = 0; v < kVectors; ++v) {
+          LS_UNROLL for (int p = 0; p < kBlockSide; ++p) sums[p][v] +=
+              queue.weights[i][first + p] * strips[i][v];
         }
       }
-      for (int p = 0; p < kBlockSide; ++p) {
+      LS_UNROLL for (int p = 0; p < kBlockSide; ++p) {
         if (!pixels[first + p]) continue;
-        float* out = pixels[first + p] + channel;
-        for (int v = 0; v < kVectors; ++v) store(out + v * kLanes, load(out + v * kLanes) + sums[p][v]);
+        float* const out = pixels[first + p] + channel;
+        __builtin_prefetch(out + 2 * kVectors * kLanes, 1, 2);
+        LS_UNROLL for (int v = 0; v < kVectors; ++v) {
+          store(out + v * kLanes, queue.started ? load(out + v * kLanes) + sums[p][v] : sums[p][v]);
+        }
       }
     }
   }
@@ -115,7 +134,7 @@ class WideSums {
       }
     }
     for (int p = 0; p < kBlockPixels; ++p) {
-      if (pixels[p]) pixels[p][channel] += sums.at(p);
+      if (pixels[p]) pixels[p][channel] = (queue.started ? pixels[p][channel] : 0.0f) + sums.at(p);
     }
   }
 

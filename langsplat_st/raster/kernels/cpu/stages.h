@@ -42,6 +42,9 @@ void blend_stochastic(const Screen& screen, const Canvas& canvas, int spp, unsig
 // `ids` is [spp,H,W].
 void find_winners(const Screen& screen, int* ids, int spp, unsigned long long seed, int threads);
 
+// The mean of the rows that `ids` [spp,H,W] names. The canvas need not have alphas.
+void gather_rows(const int* ids, int spp, int width, int height, const Canvas& canvas, int threads);
+
 // The gradient of a loss on its way back through a Canvas. The last two are added to.
 struct CanvasGradient {
   const float *image, *alphas;  // [H,W,D], [H,W]

@@ -7,6 +7,8 @@
 namespace ls {
 namespace {
 
+constexpr int kWide = 32;  // channels
+
 // Calls use(tile, contest, first sample, samples) for each tile and group of samples, groups in order.
 template <class Use>
 void for_contests(const Screen& screen, int spp, unsigned long long seed, int threads, const Use& use) {
@@ -62,6 +64,13 @@ void gather(const Screen& screen, const Canvas canvas, int spp, unsigned long lo
 
 void blend_stochastic(const Screen& screen, const Canvas& canvas, int spp, unsigned long long seed,
                       int threads) {
+  // A wide picture is bound by memory, so it is written once and in order, from ids that are small beside it.
+  if (canvas.channels >= kWide && spp <= kWide / 2) {
+    const long pixels = long(screen.width) * screen.height;
+    const std::unique_ptr<int[]> ids(new int[spp * pixels]);
+    find_winners(screen, ids.get(), spp, seed, threads);
+    return gather_rows(ids.get(), spp, screen.width, screen.height, canvas, threads);
+  }
   (canvas.channels == 3   ? gather<3>
    : canvas.channels == 4 ? gather<4>
                           : gather<0>)(screen, canvas, spp, seed, threads);

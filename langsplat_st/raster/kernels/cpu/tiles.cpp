@@ -41,28 +41,74 @@ void group_by_depth(const Candidate* begin, const Candidate* end, Slabs& slabs) 
     slabs.candidates[cursors[(depth_bits(*c) - nearest) >> shift]++] = *c;
 }
 
-// Calls visit(tile, candidate) for Gaussians [begin, end) and the tiles in rows [first_row, end_row).
-template <class Visit>
-LS_INLINE void for_overlaps(const Screen screen, long begin, long end, int first_row, int end_row,
-                            const Visit& visit) {
-  const int columns = (screen.width + kTileSide - 1) / kTileSide;
-  for (long id = begin; id < end; ++id) {
-    if (screen.radii[2 * id] <= 0) continue;
-    const Footprint& g = screen.footprints[id];
-    const Box box = box_of(g, screen.radii + 2 * id, screen.width, screen.height);
-    if (box.x0 >= box.x1 || box.y0 >= box.y1) continue;
-    const int left = unsigned(box.x0) / kBlockSide, right = unsigned(box.x1 - 1) / kBlockSide;
-    const int top = unsigned(box.y0) / kBlockSide, bottom = unsigned(box.y1 - 1) / kBlockSide;
-    const int last_row = std::min(bottom / kBlocksAcross, end_row - 1);
-    for (int row = std::max(top / kBlocksAcross, first_row); row <= last_row; ++row) {
-      const int y = row * kBlocksAcross;
-      const Blocks band = block_rows(std::max(top - y, 0), std::min(bottom - y, kBlocksAcross - 1));
-      for (int column = left / kBlocksAcross; column <= right / kBlocksAcross; ++column) {
-        const int x = column * kBlocksAcross;
-        const Blocks strip = block_columns(std::max(left - x, 0), std::min(right - x, kBlocksAcross - 1));
-        visit(row * columns + column, Candidate{g.depth, unsigned(id), band & strip});
-      }
+// A Gaussian that is in view, and the first and last blocks of its bounding box.
+struct Extent {
+  float depth;
+  unsigned id;
+  std::uint16_t left, right, top, bottom;
+};
+
+// Writes those of Gaussians [begin, end), and returns their end.
+Extent* find_extents(const Screen screen, long begin, long end, Extent* out) {
+  constexpr long kAtOnce = 256;
+  const Floats size = {float(screen.width), float(screen.width), float(screen.height), float(screen.height)};
+  for (; begin < end; begin += kAtOnce) {
+    unsigned ids[kAtOnce];  // gathered without a branch, since what is in view follows no pattern
+    int count = 0;
+    for (long id = begin; id < std::min(begin + kAtOnce, end); ++id) {
+      ids[count] = unsigned(id);
+      count += screen.radii[2 * id] > 0;
     }
+    for (int i = 0; i < count; ++i) {
+      const Footprint& g = screen.footprints[ids[i]];
+      const int rx = screen.radii[2L * ids[i]], ry = screen.radii[2L * ids[i] + 1];
+      // box_of, with an edge to a lane.
+      const Floats edges = Floats{g.x, g.x, g.y, g.y} + to_floats(Ints{-rx, rx, -ry, ry}) + 0.5f;
+      const Ints box = truncate(lesser(greater(edges, Floats{}), size));
+      const Ints blocks = (box - Ints{0, 1, 0, 1}) >> 2;
+      *out = {g.depth,
+              ids[i],
+              std::uint16_t(blocks[0]),
+              std::uint16_t(blocks[1]),
+              std::uint16_t(blocks[2]),
+              std::uint16_t(blocks[3])};
+      out += (box[0] < box[1]) & (box[2] < box[3]);
+    }
+  }
+  return out;
+}
+
+// How many extents touch each tile: each marks its corners, and running sums fill in between.
+void count_by_tile(const Extent* begin, const Extent* end, int columns, int rows, long* sizes) {
+  std::vector<int> marks((columns + 1) * (rows + 1));
+  for (const Extent* e = begin; e != end; ++e) {
+    int* const above = &marks[e->top / kBlocksAcross * (columns + 1)];
+    int* const below = &marks[(e->bottom / kBlocksAcross + 1) * (columns + 1)];
+    const int left = e->left / kBlocksAcross, right = e->right / kBlocksAcross + 1;
+    ++above[left], --above[right], --below[left], ++below[right];
+  }
+  for (int row = 0; row < rows; ++row) {
+    for (int column = 0, sum = 0; column < columns; ++column, ++sizes) {
+      sum += marks[row * (columns + 1) + column];
+      *sizes = sum + (row > 0 ? sizes[-columns] : 0);
+    }
+  }
+}
+
+// Calls visit(tile, candidate) for an extent's tiles in rows [first_row, end_row).
+template <class Visit>
+LS_INLINE void for_overlaps(const Extent e, int columns, int first_row, int end_row, const Visit& visit) {
+  const int last_row = std::min(e.bottom / kBlocksAcross, end_row - 1);
+  const int first_column = e.left / kBlocksAcross, last_column = e.right / kBlocksAcross;
+  int row = std::max(e.top / kBlocksAcross, first_row), column = first_column;
+  while (row <= last_row) {  // one loop, whose end is mispredicted once, and not two
+    const int x = column * kBlocksAcross, y = row * kBlocksAcross;
+    const Blocks box = block_rows(std::max(e.top - y, 0), std::min(e.bottom - y, kBlocksAcross - 1)) &
+                       block_columns(std::max(e.left - x, 0), std::min(e.right - x, kBlocksAcross - 1));
+    visit(row * columns + column, Candidate{e.depth, e.id, box});
+    const int wraps = column == last_column;
+    row += wraps;
+    column += 1 - wraps * (last_column + 1 - first_column);
   }
 }
 
@@ -77,9 +123,11 @@ void for_tiles(const Screen& screen, int threads, const std::function<TileWorker
   const int runs = std::min(8 * threads, 64);
   const long run_length = std::max((screen.count + runs - 1) / runs, 4096L);
   std::vector<long> cursors(runs * tiles), starts(tiles + 1);
+  const std::unique_ptr<Extent[]> extents(new Extent[screen.count]);
+  std::vector<const Extent*> extent_ends(runs);
   for_runs(screen.count, run_length, threads, [&](int run, long begin, long end) {
-    long* sizes = &cursors[run * tiles];
-    for_overlaps(screen, begin, end, 0, rows, [&](int tile, const Candidate&) { ++sizes[tile]; });
+    extent_ends[run] = find_extents(screen, begin, end, &extents[begin]);
+    count_by_tile(&extents[begin], extent_ends[run], columns, rows, &cursors[run * tiles]);
   });
   for (long tile = 0, total = 0; tile < tiles; starts[++tile] = total) {
     for (int run = 0; run < runs; ++run) total += std::exchange(cursors[run * tiles + tile], total);
@@ -90,10 +138,13 @@ void for_tiles(const Screen& screen, int threads, const std::function<TileWorker
     end_row = first_row + 1;
     while (end_row < rows && starts[(end_row + 1) * columns] - skipped <= kCandidateBudget) ++end_row;
     const std::unique_ptr<Candidate[]> lists(new Candidate[starts[end_row * columns] - skipped]);
-    for_runs(screen.count, run_length, threads, [&](int run, long begin, long end) {
-      long* next = &cursors[run * tiles];
-      for_overlaps(screen, begin, end, first_row, end_row,
-                   [&](int tile, const Candidate& candidate) { lists[next[tile]++ - skipped] = candidate; });
+    for_runs(screen.count, run_length, threads, [&](int run, long begin, long) {
+      long* const next = &cursors[run * tiles];
+      for (const Extent *e = &extents[begin], *const end = extent_ends[run]; e != end; ++e) {
+        for_overlaps(*e, columns, first_row, end_row, [&](int tile, const Candidate& candidate) {
+          lists[next[tile]++ - skipped] = candidate;
+        });
+      }
     });
     share_jobs((end_row - first_row) * columns, threads, [&] {
       return [&, worker = make_worker(), slabs = Slabs()](int job) mutable {

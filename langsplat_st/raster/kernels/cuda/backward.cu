@@ -52,10 +52,10 @@ extern "C" __global__ void winners_backward(i64 width, i64 height, i64 channels,
 }
 
 // Charges every fragment in front of a winner.
-extern "C" __global__ void replay(i64 count, const Footprint* footprints, const int* radii,
-                                  const i64* patch_ends, i64 width, i64 height, i64 samples,
-                                  const u64* winners, const float* worth, Footprint* v_footprints) {
-  share_fragments(count, footprints, radii, patch_ends, int(width), int(height), [&](const Share& share) {
+extern "C" __global__ void replay(i64 count, const Footprint* footprints, const int* radii, int* lists,
+                                  i64 width, i64 height, i64 samples, const u64* winners, const float* worth,
+                                  Footprint* v_footprints) {
+  share_fragments(footprints, radii, {lists, count}, int(width), int(height), [&](const Share& share) {
     const u64 entry = share.entry();
     Moments<float> moments = {};
     bool charged = false;

@@ -48,22 +48,27 @@ extern "C" __global__ void shade_gaussians(i64 count, const float* means, const 
   }
 }
 
-// An item is a Gaussian. Writes how many patches it needs: none if it is tiny.
-extern "C" __global__ void count_patches(i64 count, const Footprint* footprints, const int* radii, i64 width,
-                                         i64 height, i64* patches) {
+// An item is a Gaussian. Adds it to the list for its size, if it is in view.
+extern "C" __global__ void list_by_size(i64 count, const Footprint* footprints, const int* radii, int* words,
+                                        i64 width, i64 height) {
+  const Lists lists = {words, count};
   for (i64 i = thread_index(); i < count; i += thread_count()) {
-    const Box box = box_of(footprints[i], radii + 2 * i, int(width), int(height));
-    patches[i] =
-        area_of(box) > kTinyArea ? patches_along(box.x1 - box.x0) * patches_along(box.y1 - box.y0) : 0;
+    if (radii[2 * i] == 0) continue;
+    const int area = area_of(box_of(footprints[i], radii + 2 * i, int(width), int(height)));
+    // A branch for each list gives each add one address, and so the compiler makes one add of a warp's.
+    LS_UNROLL for (int size = kTiny; size < kSizes; ++size) {
+      if (size == (area > kTinyArea) + (area > kMediumArea))
+        lists.at(size, atomicAdd(words + size, 1)) = int(i);
+    }
   }
 }
 
 // Finds each sample's nearest accepted fragment; with `winners`, the nearest behind those.
-extern "C" __global__ void scatter(i64 count, const Footprint* footprints, const int* radii,
-                                   const i64* patch_ends, i64 width, i64 height, i64 seed, i64 group,
-                                   i64 samples, const u64* winners, u64* slots) {
+extern "C" __global__ void scatter(i64 count, const Footprint* footprints, const int* radii, int* lists,
+                                   i64 width, i64 height, i64 seed, i64 group, i64 samples,
+                                   const u64* winners, u64* slots) {
   const Salt salt = salt_of(u64(seed), int(group));
-  share_fragments(count, footprints, radii, patch_ends, int(width), int(height), [&](const Share& share) {
+  share_fragments(footprints, radii, {lists, count}, int(width), int(height), [&](const Share& share) {
     const unsigned key = gaussian_key(salt, share.id);
     const u64 entry = share.entry();
     share.for_fragments([&](int x, int y, float alpha) {
@@ -72,29 +77,39 @@ extern "C" __global__ void scatter(i64 count, const Footprint* footprints, const
       for (int s = 0; s < samples; ++s) {
         const i64 slot = (s * height + y) * width + x;
         if (!accepts(drawn, s, threshold) || (winners && entry <= winners[slot])) continue;
-        if (entry < slots[slot]) atomicMin(slots + slot, entry);  // a stale read costs only a needless atomic
+        // Few fragments get this far, and most of those are hidden. A stale read costs only a needless
+        // atomic.
+        if (entry < slots[slot]) atomicMin(slots + slot, entry);
       }
     });
   });
 }
 
-// An item is one channel of one pixel. Adds the rows of a group's winners to the sums in `image` and
-// `alphas`, which the first group starts and the last turns into means.
-extern "C" __global__ void gather(i64 pixels, i64 channels, const u64* slots, i64 group, i64 spp,
-                                  const float* rows, float* image, float* alphas) {
-  const int remaining = int(spp - group * kGroup), samples = min(remaining, kGroup);
-  const float divisor = remaining <= kGroup ? float(spp) : 1.0f;
-  for (i64 i = thread_index(); i < pixels * channels; i += thread_count()) {
-    const i64 pixel = i / channels, channel = i - pixel * channels;
-    float sum = 0.0f, hits = 0.0f;
-    for (int s = 0; s < samples; ++s) {
-      const int id = winner_in(slots[s * pixels + pixel]);
-      if (id < 0) continue;
-      sum += rows[id * channels + channel];
-      hits += 1.0f;
+// Adds the rows of a group's winners to the sums in `image` and `alphas`, which the first group starts and
+// the last turns into means. It reads the slots themselves, so no buffer of ids is made. A pixel is the work
+// of 2^shift neighbouring threads, which take its channels in turn.
+extern "C" __global__ void gather(i64 pixels, i64 channels, i64 shift, const u64* __restrict__ slots,
+                                  i64 group, i64 spp, const float* __restrict__ rows,
+                                  float* __restrict__ image, float* __restrict__ alphas) {
+  const int remaining = int(spp - group * kGroup), team = 1 << shift;
+  const float divisor = remaining <= kGroup ? float(spp) : 1.0f, scale = 1.0f / divisor;
+  for (i64 i = thread_index(); i < pixels << shift; i += thread_count()) {
+    const i64 pixel = i >> shift;
+    const int member = int(i) & (team - 1);
+    int ids[kGroup], hits = 0;
+    LS_UNROLL for (int s = 0; s < kGroup; ++s) {
+      ids[s] = s < remaining ? winner_in(slots[s * pixels + pixel]) : -1;
+      hits += ids[s] >= 0;
     }
-    image[i] = ((group > 0 ? image[i] : 0.0f) + sum) / divisor;
-    if (channel == 0) alphas[pixel] = ((group > 0 ? alphas[pixel] : 0.0f) + hits) / divisor;
+    float* const out = image + pixel * channels;
+    for (int c = member; c < int(channels); c += team) {
+      float sum = group > 0 ? out[c] : 0.0f;
+      LS_UNROLL for (int s = 0; s < kGroup; ++s) {
+        if (ids[s] >= 0) sum += rows[ids[s] * channels + c];
+      }
+      out[c] = sum * scale;
+    }
+    if (member == 0) alphas[pixel] = ((group > 0 ? alphas[pixel] : 0.0f) + float(hits)) / divisor;
   }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #define LS_INLINE __device__ __forceinline__
+#define LS_UNROLL _Pragma("unroll")
 
 namespace ls {
 
@@ -18,6 +19,7 @@ LS_INLINE float greater(float a, float b) { return fmaxf(a, b); }
 LS_INLINE float root(float x) { return sqrtf(x); }
 LS_INLINE float round_up(float x) { return ceilf(x); }
 LS_INLINE int truncate(float x) { return int(x); }
+LS_INLINE int magnitude(int x) { return x < 0 ? -x : x; }
 LS_INLINE float pow2(float x) { return exp2f(x); }
 LS_INLINE float logarithm2(float x) { return log2f(fminf(x, 3.4e38f)); }
 
