@@ -29,4 +29,4 @@ $(INSTALLED): $(BUILD_INPUTS)
 # Installs and compiles nothing of ours: $(PYTHON) needs only torch, numpy, pytest, cuda-bindings and gsplat.
 gpu-check:
 	$(PYTHON) -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "torch sees no CUDA GPU")'
-	$(PYTHON) -m pytest tests/raster -m gpu; tests=$$?; $(PYTHON) -m benchmarks.raster --device cuda && exit $$tests
+	$(PYTHON) -m pytest tests/raster -m gpu; tests=$$?; $(PYTHON) -m benchmarks.raster cuda && exit $$tests

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 import langsplat_st as ls
-from benchmarks.raster import milliseconds
+from langsplat_st.bench.frames import timed
 from langsplat_st.formats.capture import read_capture
 from langsplat_st.formats.labels import labelled_views, read_labels
 from langsplat_st.formats.photos import Picture
@@ -63,12 +63,12 @@ def backward_table(splats: ls.Splats, picture: Picture, device: torch.device) ->
         return torch.autograd.grad(image, leaves, residual, retain_graph=True)
 
     exact = backward(render(None))
-    print(f"\nSorted backward: {milliseconds(partial(backward, render(None)), device):.4g} ms")
+    print(f"\nSorted backward: {timed(partial(backward, render(None)), device, 2).ms:.4g} ms")
     print(
         "| Estimator | " + " | ".join(f"{spp} SPP, ms" for spp in SPPS) + " | Variance: means | opacities |"
     )
     for estimator in ("two_winners", "replay"):
-        cells = [f"{milliseconds(partial(backward, render(spp, estimator)), device):.4g}" for spp in SPPS]
+        cells = [f"{timed(partial(backward, render(spp, estimator)), device, 2).ms:.4g}" for spp in SPPS]
         drawn = [backward(render(1, estimator, seed)) for seed in range(NOISE_SEEDS)]
         for leaf in (0, 3):  # at 1 SPP, over the squared length of the exact gradient
             variance = torch.stack([(sample[leaf] - exact[leaf]).square().sum() for sample in drawn]).mean()

@@ -1,8 +1,8 @@
 """Draws one set of splats from any camera, and remembers what an unmoved camera sees."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,13 +16,20 @@ _KEPT_SPP = 16  # past this, gathering from a buffer is no faster than rasterizi
 _VALUES_AT_ONCE = 2**26  # of the rows of a wide map: 256 MB
 
 
+class Winners(NamedTuple):
+    """An id buffer, renumbered. Few of a scene's Gaussians win a sample, and only their rows are needed."""
+
+    ids: Tensor  # [U], on the CPU
+    places: Tensor  # [S,H,W]: indices into those, or -1
+
+
 class Renderer:
     """Every picture comes back on `device`. `spp=None` sorts."""
 
     def __init__(self, splats: Splats, device: torch.device, near_plane: float = 0.01) -> None:
         self.splats, self.device, self._near_plane = splats, device, near_plane
         self._on_device = splats.to(device)
-        self._kept: tuple[tuple, Tensor] | None = None
+        self._kept: tuple[tuple, Winners] | None = None
 
     @cached_property
     def _sorts_on_cpu(self) -> bool:
@@ -62,12 +69,20 @@ class Renderer:
         view = camera.arguments(self.device)
         return visibility(*self._on_device.geometry, *view, spp, seed, near_plane=self._near_plane)[0]
 
-    def kept_ids(self, camera: Camera, spp: int, seed: int) -> Tensor:
-        """`ids`, which are not drawn again if they are the last ones asked for."""
+    def winners(self, camera: Camera, spp: int, seed: int | None) -> Winners:
+        ids = self.ids(camera, spp, seed).add_(1).long()
+        won = torch.zeros(len(self.splats) + 1, dtype=torch.bool, device=self.device).index_fill_(
+            0, ids.flatten(), True
+        )
+        won[0] = False
+        return Winners(won[1:].nonzero()[:, 0].cpu(), won.cumsum(0, dtype=torch.int32).sub_(1)[ids])
+
+    def kept_winners(self, camera: Camera, spp: int, seed: int) -> Winners:
+        """`winners`, which are not drawn again if they are the last ones asked for."""
         key = (camera.viewmat.tolist(), camera.K.tolist(), camera.width, camera.height, spp, seed)
         kept = self._kept  # read once: another thread may replace it
         if kept is None or kept[0] != key:
-            kept = self._kept = key, self.ids(camera, spp, seed)
+            kept = self._kept = key, self.winners(camera, spp, seed)
         return kept[1]
 
 
@@ -86,37 +101,35 @@ class Shot:
 
     def blend(self, rows: Tensor) -> Tensor:
         """[H,W,D] from a row for each Gaussian."""
-        rows = self._uploaded(rows)
+        return self.blend_lazily(lambda ids: rows if ids is None else rows[ids])
+
+    def blend_lazily(self, rows_of: Callable[[Tensor | None], Tensor]) -> Tensor:
+        """`blend`, where `rows_of` takes the ids whose rows are needed, or None for all."""
+        winners = self._winners
+        # The upload comes first, since it is not the renderer's time.
+        rows = rows_of(winners.ids if winners else None).to(self._renderer.splats_for(self._spp).means.device)
         with timing.stage("rasterization"):
-            if self._keep and self._ids is not None:
-                return gather(self._ids, rows)
+            if winners:
+                return gather(winners.places, rows)
             return self._renderer.rasterize(rows, self.camera, self._spp, self._seed)
 
-    def blend_in_parts(
-        self, rows_of: Callable[[Tensor | None, slice], Tensor], channels: int
-    ) -> Iterator[tuple[slice, Tensor]]:
-        """`blend`, some channels at a time. `rows_of` takes the ids that are needed (None for all) and channels."""
-        winners, count = None, len(self._renderer.splats)
-        with timing.stage("rasterization"):
-            if (ids := self._ids) is not None:
-                winners, places = ids.clamp(min=0).unique(return_inverse=True)
-                ids, winners, count = torch.where(ids < 0, -1, places), winners.cpu(), len(winners)
-        step = max(1, _VALUES_AT_ONCE // max(count, self.camera.height * self.camera.width))
-        for first in range(0, channels, step):
-            some = slice(first, first + step)
-            rows = self._uploaded(rows_of(winners, some))
-            with timing.stage("rasterization"):
-                part = self.blend(rows) if ids is None else gather(ids, rows)
-            yield some, part
+    @property
+    def rows_needed(self) -> int:
+        return len(self._winners.ids if self._winners else self._renderer.splats)
 
-    def _uploaded(self, rows: Tensor) -> Tensor:
-        """On the device that draws. It is done apart, since the upload is not the renderer's time."""
-        return rows.to(self._renderer.splats_for(self._spp).means.device)
+    def blend_in_parts(self, rows_of: Callable[..., Tensor], channels: int) -> Iterator[tuple[slice, Tensor]]:
+        """`blend_lazily`, some channels at a time. `rows_of` also takes a slice, as `channels`."""
+        step = max(1, _VALUES_AT_ONCE // max(self.rows_needed, self.camera.height * self.camera.width))
+        for some in (slice(first, first + step) for first in range(0, channels, step)):
+            yield some, self.blend_lazily(partial(rows_of, channels=some))
 
     @cached_property
-    def _ids(self) -> Tensor | None:
+    def _winners(self) -> Winners | None:
         """None if it sorts, or has too many samples to hold."""
         spp, camera = self._spp, self.camera
         if spp is None or spp > _KEPT_SPP or spp * camera.width * camera.height > _KEPT_SAMPLES:
             return None
-        return (self._renderer.kept_ids if self._keep else self._renderer.ids)(camera, spp, self._seed)
+        with timing.stage("rasterization"):
+            return (self._renderer.kept_winners if self._keep else self._renderer.winners)(
+                camera, spp, self._seed
+            )

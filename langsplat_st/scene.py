@@ -19,7 +19,7 @@ from langsplat_st.geometry import Camera
 from langsplat_st.language.embedder import Embedder
 from langsplat_st.language.masks import LEVELS
 from langsplat_st.language.palette import Palette
-from langsplat_st.language.peaks import best_level_and_peak, strongest
+from langsplat_st.language.peaks import best_level, peak_of, strongest
 from langsplat_st.language.queries import QueryEncoder, ScoringSettings, lerf_margin
 from langsplat_st.raster import checks
 from langsplat_st.renderer import Renderer, Shot
@@ -110,7 +110,8 @@ class Scene:
         original = self.cameras[name]
         camera = original.reduced(size) if size else original
         maps = self.relevancy(text, camera, spp, seed)
-        level, peak = best_level_and_peak(maps)
+        level = best_level(maps)
+        peak = peak_of(maps[level - 1])
         extent = torch.tensor([original.width, original.height])
         centre = (torch.tensor(peak) + 0.5) * extent / torch.tensor([camera.width, camera.height])
         x, y = original.in_photo(centre).long().clamp(min=0).minimum(extent - 1).tolist()
@@ -121,14 +122,12 @@ class Scene:
 
     def relevancy(self, text: str, camera: Camera, spp: int | None = None, seed: int | None = 0) -> Tensor:
         """[3,H,W] in [0, 1]: a map for each level."""
-        return self.field.relevancy(self.encoder.encode([text]), Shot(self.renderer, camera, spp, seed))[
-            0
-        ].contiguous()
+        return self._maps(text, camera, spp, seed).contiguous()
 
     def heatmap(self, text: str, camera: Camera, spp: int | None = None, seed: int | None = 0) -> Tensor:
         """[H,W] in [0, 1]: the relevancy map of the level that answers best."""
-        maps = self.relevancy(text, camera, spp, seed)
-        return maps[best_level_and_peak(maps)[0] - 1]
+        maps = self._maps(text, camera, spp, seed)
+        return maps[best_level(maps) - 1].contiguous()
 
     def features(
         self, camera: Camera, level: int = 2, spp: int | None = None, seed: int | None = 0
@@ -147,7 +146,7 @@ class Scene:
         ):
             raise InputError(f"`ids` must be whole numbers from 0 to {count - 1}, or -1 for none.")
         checks.fits_in_memory((rows.numel(), self.field.width), rows.device)
-        features = self.field.features(_checked(level), rows.flatten().long()).view(
+        features = self.field.features(_checked(level), rows.flatten().long().clamp(min=0)).view(
             *rows.shape, self.field.width
         )
         return features.mul_((rows >= 0)[..., None])
@@ -165,6 +164,9 @@ class Scene:
     def depth(self, camera: Camera, spp: int | None = None, seed: int | None = 0) -> Tensor:
         """[H,W]: the expected camera z of what each pixel sees, or 0 where it sees nothing."""
         return self.renderer.depth(camera, spp, seed)
+
+    def _maps(self, text: str, camera: Camera, spp: int | None, seed: int | None) -> Tensor:
+        return self.field.relevancy(self.encoder.encode([text]), Shot(self.renderer, camera, spp, seed))[0]
 
     def _search_views(self, text: str) -> str:
         """For a field that knows nothing until it is rendered: the best of some small renders."""

@@ -85,11 +85,18 @@ def read(folder: Path) -> Contents:
     field = KINDS[manifest.field_kind].from_tensors(
         {k: torch.from_numpy(v) for k, v in _read_part(folder, "field", manifest.field_sha256).items()}
     )
-    cameras = {
+    return Contents(splats, _cameras(manifest), field, manifest.origin)
+
+
+def read_cameras(folder: Path) -> dict[str, Camera]:
+    return _cameras(_read_manifest(folder))
+
+
+def _cameras(manifest: _Manifest) -> dict[str, Camera]:
+    return {
         name: Camera(torch.tensor(c.viewmat).float(), torch.tensor(c.K).float(), c.width, c.height, c.lens)
         for name, c in manifest.cameras.items()
     }
-    return Contents(splats, cameras, field, manifest.origin)
 
 
 def read_origin(folder: Path) -> Origin:

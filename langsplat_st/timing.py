@@ -10,9 +10,13 @@ import torch
 
 
 class _Stopwatch:
-    def __init__(self, device: torch.device) -> None:
+    def __init__(self, device: torch.device, fine: bool) -> None:
         self.seconds: dict[str, float] = defaultdict(float)
-        self._device, self._stage, self._since = device, "", time.perf_counter()
+        self.fine, self._device, self._stage, self._since = fine, device, "", time.perf_counter()
+
+    def move(self, stage: str, seconds: float) -> None:
+        self.seconds[stage] += seconds
+        self._since += seconds
 
     def switch(self, stage: str) -> str:
         """Returns the stage that was running."""
@@ -29,9 +33,9 @@ _running: ContextVar[_Stopwatch | None] = ContextVar("stopwatch", default=None)
 
 
 @contextmanager
-def recording(device: torch.device) -> Iterator[dict[str, float]]:
-    """Collects seconds by stage. A stage inside another counts only for itself."""
-    stopwatch = _Stopwatch(device)
+def recording(device: torch.device, fine: bool = False) -> Iterator[dict[str, float]]:
+    """Collects seconds by stage. A stage inside another counts only for itself. Fine ones count if asked for."""
+    stopwatch = _Stopwatch(device, fine)
     token = _running.set(stopwatch)
     try:
         yield stopwatch.seconds
@@ -40,11 +44,19 @@ def recording(device: torch.device) -> Iterator[dict[str, float]]:
 
 
 @contextmanager
-def stage(name: str) -> Iterator[None]:
+def stage(name: str, fine: bool = False) -> Iterator[None]:
     stopwatch = _running.get()
+    if fine and stopwatch and not stopwatch.fine:
+        stopwatch = None
     outer = stopwatch.switch(name) if stopwatch else ""
     try:
         yield
     finally:
         if stopwatch:
             stopwatch.switch(outer)
+
+
+def credit(name: str, seconds: float) -> None:
+    """Gives a fine stage, which was timed elsewhere, that much of the running stage's time."""
+    if (stopwatch := _running.get()) and stopwatch.fine and seconds:
+        stopwatch.move(name, seconds)

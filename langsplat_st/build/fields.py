@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -45,12 +46,12 @@ class FieldBuilder:
             for i, (picture, masks) in enumerate(self._segmented())
         )
         sightings = Sightings.count(len(self.renderer.splats), ids)
-        segments = join(sightings)
+        segments = lifting.measure(sightings, join(sightings))
         if not segments:
             raise InputError(_NOTHING)
         # Each segment is embedded once, in the view that shows it best.
-        segments.sort(key=lambda masks: masks[0])
-        clearest = np.array([masks[0] for masks in segments])
+        segments.sort(key=lambda segment: segment.masks[0])
+        clearest = np.array([segment.masks[0] for segment in segments])
         places, views = sightings.place[clearest], sightings.view[clearest]
         table = self._embedded([torch.from_numpy(places[views == view]) for view in range(len(self.views))])
         words = self.describer.words([self.settings.scoring.phrase(word) for word in vocabulary.VOCABULARY])
@@ -83,25 +84,45 @@ class FieldBuilder:
         return LatentField.from_tensors({k: torch.from_numpy(v) for k, v in read_arrays(finished).items()})
 
     def _segmented(self) -> Iterator[tuple[Picture, Masks]]:
-        for i, (name, load) in enumerate(self.views.items()):
-            report = self._reporter("Segmenting", i, i / len(self.views), 1 / len(self.views))
-            picture = load(self.settings.views.size)
+        tally = _Tally(self.progress, "Segmenting", len(self.views))
+        self.describer.expect_masks(map(self._picture, self.views), partial(tally.add, 1))
+        for i, name in enumerate(self.views):
+            report, picture = tally.part(i, 1, self._place(i)), self._picture(name)
             yield picture, self.describer.masks(name, picture, report)
             report(1)
 
     def _embedded(self, wanted: list[Tensor]) -> Tensor:
         """The embeddings of some masks of each view, one view after another."""
-        total, parts = sum(map(len, wanted)), []
-        for i, ((name, load), masks) in enumerate(zip(self.views.items(), wanted, strict=True)):
-            report = self._reporter("Embedding", i, sum(map(len, wanted[:i])) / total, len(masks) / total)
+        tally, parts = _Tally(self.progress, "Embedding", sum(map(len, wanted))), []
+        work = list(zip(self.views, wanted, strict=True))
+        self.describer.expect_embeddings(((self._picture(name), masks) for name, masks in work), tally.add)
+        for i, (name, masks) in enumerate(work):
+            report = tally.part(sum(map(len, wanted[:i])), len(masks), self._place(i))
             if len(masks):
-                parts.append(self.describer.embeddings(name, load(self.settings.views.size), masks, report))
+                parts.append(self.describer.embeddings(name, self._picture(name), masks, report))
             report(1)
         return torch.cat(parts)
 
-    def _reporter(self, stage: str, view: int, before: float, share: float) -> Report:
+    def _picture(self, view: str) -> Picture:
+        return self.views[view](self.settings.views.size)
+
+    def _place(self, view: int) -> str:
+        return f"view {view + 1} of {len(self.views)}"
+
+
+class _Tally:
+    """A stage's progress, which a cluster may make before the views are gone through in order."""
+
+    def __init__(self, progress: Progress, stage: str, total: int) -> None:
+        self._progress, self._stage, self._total, self._ahead = progress, stage, total, 0
+
+    def add(self, count: int) -> None:
+        self._ahead += count
+        self._progress(self._stage, self._ahead / self._total, "")
+
+    def part(self, before: int, count: int, detail: str) -> Report:
         def report(done: float) -> None:
-            self.progress(stage, before + share * done, f"view {view + 1} of {len(self.views)}")
+            self._progress(self._stage, max(self._ahead, before + count * done) / self._total, detail)
 
         report(0)
         return report

@@ -11,6 +11,7 @@ from langsplat_st.build.describers import Describer, Models
 from langsplat_st.build.fields import FieldBuilder
 from langsplat_st.build.settings import Settings
 from langsplat_st.build.view_choice import choose_views
+from langsplat_st.cluster import Cluster
 from langsplat_st.errors import InputError
 from langsplat_st.formats.photos import Picture
 from langsplat_st.geometry import Camera, Splats
@@ -37,6 +38,7 @@ def build_scene(
     device: torch.device,
     progress: Progress = silent,
     describer: Describer | None = None,
+    cluster: Cluster | None = None,
 ) -> scene_folder.Contents:
     """Writes the scene to `folder`, reusing whatever an earlier build left there.
 
@@ -44,7 +46,7 @@ def build_scene(
     """
     scene_folder.check_writable(folder)
     require_sampling(device)
-    describer = describer or Models(folder, settings, device)
+    describer = describer or Models(folder, settings, device, cluster)
     with scene_folder.locked(folder):
         source = prepare()
         renderer = Renderer(source.splats, device)

@@ -12,6 +12,7 @@ from langsplat_st.build import imports, sources
 from langsplat_st.build.describers import Files
 from langsplat_st.build.pipeline import Source, build_scene
 from langsplat_st.build.settings import Settings, load_settings
+from langsplat_st.cluster import Cluster
 from langsplat_st.errors import InputError
 from langsplat_st.formats.capture import Capture, find_poses
 from langsplat_st.formats.langsplat.language_features import LanguageFeatures
@@ -40,6 +41,7 @@ class Request:
     autoencoder: Path | None = None
     reuse_features: bool = True
     training_folder: Path | None = None  # by default, the scene
+    cluster: Cluster | None = None  # runs the models
 
 
 def build(request: Request, device: torch.device, progress: Progress = silent) -> scene_folder.Contents:
@@ -105,7 +107,7 @@ def _from_capture(request: Request, device: torch.device, progress: Progress) ->
     reuse = request.reuse_features and "segmenter.model" not in changed
     ready = LanguageFeatures(found) if isinstance(found, Capture) and reuse else None
     if ready is None or not ready.views:
-        return build_scene(prepare, request.output, settings, device, progress)
+        return build_scene(prepare, request.output, settings, device, progress, cluster=request.cluster)
     # A model that only the default preset names is no reason to think that it made these files.
     chosen = (
         settings.embedder.model != load_settings().embedder.model

@@ -1,6 +1,7 @@
 """`build`."""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -43,11 +44,12 @@ def build(
     reuse_features: Annotated[
         bool, typer.Option(help="Use the capture's language_features/, if it has one.")
     ] = True,
+    ray: options.Ray = None,
     device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
     """Make a scene that can be asked questions. Run it again to resume."""
-    from langsplat_st import devices
+    from langsplat_st import cluster, devices
     from langsplat_st.build import request
 
     start = time.perf_counter()
@@ -59,8 +61,8 @@ def build(
     asked = request.Request(
         source, output, splats, preset, changes, hold_out, steps, model, features, autoencoder, reuse_features
     )
-    with console.progress_bars() as progress:
-        built = request.build(asked, devices.resolve(device), progress)
+    with cluster.connected(ray, device) as workers, console.progress_bars() as progress:
+        built = request.build(replace(asked, cluster=workers), devices.resolve(device), progress)
 
     seconds, field, count = time.perf_counter() - start, built.field, len(built.splats)
     console.show(

@@ -30,22 +30,19 @@ def evaluate(
     blend_first: Annotated[
         bool, typer.Option("--blend-first", help="Render features, and score those.")
     ] = False,
-    output: Annotated[
-        Path | None, typer.Option("-o", "--output", metavar="DIR", help="By default, in runs/.")
-    ] = None,
+    output: options.RunFolder = None,
     embedder: options.TextModel = None,
+    ray: options.Ray = None,
     device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
     """Score localisation and segmentation by LangSplat's protocol, sorted and at each SPP."""
-    from langsplat_st.evaluation.logged import evaluate_scenes, unused_folder
+    from langsplat_st import cluster
+    from langsplat_st.evaluation.logged import evaluate_scenes
 
-    chosen = _options(spp, seeds, blend_first)
-    folder = output or Path("runs")
-    if output is None or (folder.is_dir() and any(folder.iterdir())):
-        folder = unused_folder(folder)
-    with console.progress_bars() as progress:
-        logged = evaluate_scenes(folders, labels, chosen, folder, device, embedder, progress)
+    chosen, folder = _options(spp, seeds, blend_first), options.run_folder(output)
+    with cluster.connected(ray, device) as workers, console.progress_bars() as progress:
+        logged = evaluate_scenes(folders, labels, chosen, folder, device, embedder, progress, workers)
     _show(logged, as_json)
 
 
@@ -85,10 +82,12 @@ def reproduce(
     ] = False,
     spp: Spps = _SPPS,
     seeds: Seeds = 5,
+    ray: options.Ray = None,
     device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
     """Fetch a data set, build all its scenes, and print its table. Run it again to resume."""
+    from langsplat_st import cluster
     from langsplat_st.build.settings import load_settings
     from langsplat_st.evaluation import fetching, reproduction
     from langsplat_st.evaluation.manifests import load_manifest
@@ -98,16 +97,15 @@ def reproduce(
     plan = reproduction.Plan(preset, changes or (), steps, hold_out, _options(spp, seeds, False))
     data, output = data or Path("data", manifest.name), output or Path("runs", manifest.name)
     fetching.fetch(manifest, data, source)
-    with console.progress_bars() as progress:
-        logged = reproduction.reproduce(manifest, data, output, plan, device, progress)
+    with cluster.connected(ray, device) as workers, console.progress_bars() as progress:
+        logged = reproduction.reproduce(manifest, data, output, plan, device, progress, workers)
     _show(logged, as_json)
 
 
 def _options(spp: str, seeds: int, blend_first: bool) -> "Options":
     from langsplat_st.evaluation.run import Options
 
-    words = spp.replace(",", " ").split() or [spp]
-    return Options(tuple(dict.fromkeys(map(options.parse_spp, words))), seeds, blend_first)
+    return Options(options.parse_spps(spp), seeds, blend_first)
 
 
 def _show(logged: "Logged", as_json: bool) -> None:

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from langsplat_st.cli import asking, building, evaluating, serving, training
+from langsplat_st.cli import asking, benchmarking, building, evaluating, serving, training
 from langsplat_st.errors import LangSplatError
 
 app = typer.Typer(
@@ -26,6 +26,7 @@ app.command()(training.train)
 app.command("eval")(evaluating.evaluate)
 app.command()(evaluating.fetch)
 app.command()(evaluating.reproduce)
+app.command()(benchmarking.bench)
 
 
 def main() -> None:

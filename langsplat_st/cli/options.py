@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from langsplat_st.errors import InputError
+from langsplat_st.formats.atomic import unused_folder
 
 SceneFolder = Annotated[Path, typer.Argument(metavar="SCENE", help="A folder that `build` or `demo` made.")]
 Capture = Annotated[
@@ -14,12 +15,21 @@ Capture = Annotated[
 ]
 HoldOut = Annotated[Path | None, typer.Option(metavar="LABELS", help="Do not use the views labelled here.")]
 Steps = Annotated[int | None, typer.Option(min=1, help="Of training: 30,000 on a GPU, 5,000 on a CPU.")]
-Preset = Annotated[str, typer.Option(metavar="NAME", help="default, langsplat, or a TOML file.")]
+Preset = Annotated[
+    str, typer.Option(metavar="NAME", help="default, fast, quality, langsplat, or a TOML file.")
+]
 Changes = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="SECTION.KEY=VALUE", help="Change one of the preset's settings."),
 ]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+Ray = Annotated[
+    str | None,
+    typer.Option(metavar="local|ADDRESS", help="Spread the work over this machine's GPUs, or a Ray cluster."),
+]
+RunFolder = Annotated[
+    Path | None, typer.Option("-o", "--output", metavar="DIR", help="By default, in runs/.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Spp = Annotated[str, typer.Option(metavar="N|sorted", help="Samples a pixel, or exact sorted blending.")]
 Seed = Annotated[int, typer.Option(help="Chooses the random samples.")]
@@ -38,6 +48,21 @@ def parse_spp(text: str) -> int | None:
     if not word.isdecimal() or int(word) < 1:
         raise InputError(f"--spp must be `sorted` or a whole number from 1, not {text!r}.")
     return int(word)
+
+
+def parse_spps(text: str) -> tuple[int | None, ...]:
+    return tuple(dict.fromkeys(map(parse_spp, words(text))))
+
+
+def words(text: str) -> list[str]:
+    """Of a list with commas or spaces."""
+    return text.replace(",", " ").split() or [text]
+
+
+def run_folder(output: Path | None) -> Path:
+    """The folder asked for if it is new or empty, and otherwise a new one inside it."""
+    folder = output or Path("runs")
+    return unused_folder(folder) if output is None or (folder.is_dir() and any(folder.iterdir())) else folder
 
 
 def spare_photos(path: Path, views: Collection[str]) -> None:

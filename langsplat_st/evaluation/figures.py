@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from io import BytesIO
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -11,9 +12,9 @@ from torch import Tensor
 from langsplat_st import pictures
 from langsplat_st.evaluation.run import Trial
 from langsplat_st.evaluation.summary import Overall
-from langsplat_st.evaluation.tables import method_name
 from langsplat_st.formats.labels import Truth
 from langsplat_st.geometry import Camera
+from langsplat_st.markdown import method_name
 from langsplat_st.scene import Scene
 
 _PANEL_SIDE = 480
@@ -26,11 +27,11 @@ def file_safe(text: str) -> str:
 class QueryPictures:
     """For each query, a strip of its heatmaps with a panel for each method. The true boxes are green."""
 
-    def __init__(self, scene: Scene, folder: Path, methods: int) -> None:
-        self._scene, self._folder, self._methods = scene, folder, methods
+    def __init__(self, scene: Scene, methods: int) -> None:
+        self._scene, self._methods = scene, methods
         self._panels: dict[tuple[str, str], list[Image.Image]] = {}
         self._color: tuple[str, Tensor] | None = None
-        self._saved = 0
+        self.files: dict[str, bytes] = {}
 
     def add(self, trial: Trial, camera: Camera, truth: Truth, heat: Tensor) -> None:
         if self._color is None or self._color[0] != trial.view:
@@ -50,12 +51,10 @@ class QueryPictures:
             strip = Image.new("RGB", (len(panels) * panel.width, panel.height))
             for i, each in enumerate(self._panels.pop((trial.view, trial.query))):
                 strip.paste(each, (i * panel.width, 0))
-            self._saved += 1  # two queries may differ only in what a file name cannot hold
-            self._folder.mkdir(parents=True, exist_ok=True)
-            strip.save(
-                self._folder / f"{self._saved:03}-{file_safe(trial.view)}-{file_safe(trial.query)}.png",
-                compress_level=3,
-            )
+            strip.save(png := BytesIO(), "PNG", compress_level=3)
+            # Numbered, since two queries may differ only in what a file name cannot hold.
+            name = f"{len(self.files) + 1:03}-{file_safe(trial.view)}-{file_safe(trial.query)}.png"
+            self.files[name] = png.getvalue()
 
 
 def plot_accuracy_against_time(means: Sequence[Overall], path: Path) -> None:

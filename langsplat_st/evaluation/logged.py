@@ -1,29 +1,29 @@
 """An evaluation of some scenes, and the folder that logs it."""
 
 import json
-import os
 import platform
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from functools import partial
 from importlib.metadata import version
-from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import cpuinfo
 import torch
 
-from langsplat_st import devices
+from langsplat_st import devices, hardware
+from langsplat_st.cluster import Cluster
 from langsplat_st.errors import InputError
 from langsplat_st.evaluation import figures, protocol, summary, tables
-from langsplat_st.evaluation.run import Options, Record, evaluate, labels_for
+from langsplat_st.evaluation.labelling import labels_for
+from langsplat_st.evaluation.run import Options, Record, evaluate
 from langsplat_st.formats.atomic import require_writable
-from langsplat_st.formats.labels import label_files
+from langsplat_st.formats.labels import Label, label_files
+from langsplat_st.markdown import literal
 from langsplat_st.progress import Progress, silent
 from langsplat_st.scene import Scene, distinct_names
-from langsplat_st.scene_folder import read_origin
+from langsplat_st.scene_folder import Contents, read, read_origin
 
 _PACKAGES = (
     "langsplat-st",
@@ -51,31 +51,37 @@ def evaluate_scenes(
     device: str,
     embedder: str | None = None,
     progress: Progress = silent,
+    cluster: Cluster | None = None,
 ) -> Logged:
-    """Scenes are opened one at a time, so that only one is in memory; first to check every label, then to run."""
+    """Every label is checked first. Scenes are then opened one at a time, or each on a worker of the cluster."""
     named = distinct_names(folders)
     if label_files(labels) and len(sources := {read_origin(folder).source for folder in folders}) > 1:
         raise InputError(
             f"{labels}: these are one scene's labels, but the scenes were built from {' and '.join(sorted(sources))}. "
             "Give the folder above them."
         )
-    checked = {
-        name: labels_for(Scene.open(folder, "cpu"), folder.resolve().name, labels)
-        for name, folder in named.items()
-    }
-    started = datetime.now().astimezone()
+    checked = {name: labels_for(folder, labels) for name, folder in named.items()}
+    started, where = datetime.now().astimezone(), devices.resolve(device)
     require_writable(output / "results.json")
 
     def report(name: str, done: float) -> None:
         progress(f"Evaluating {name}", done, "")
 
-    records, scenes = {}, {}
-    for i, (name, folder) in enumerate(named.items()):
-        scene = Scene.open(folder, device, embedder)
-        where = output / "pictures" / f"{i + 1}-{figures.file_safe(name)}"
-        witness = figures.QueryPictures(scene, where, len(options.spps)).add
-        records[name] = evaluate(scene, checked[name], options, witness, partial(report, name))
-        scenes[name] = _described(scene, records[name], options)
+    jobs = ((name, (read(folder), embedder, checked[name], options)) for name, folder in named.items())
+    finished = (
+        cluster.run(_evaluated, jobs)
+        if cluster
+        else ((name, _evaluated(where, *job, report=partial(report, name))) for name, job in jobs)
+    )
+    outcomes = {}
+    for name, outcome in finished:
+        place = output / "pictures" / f"{list(named).index(name) + 1}-{figures.file_safe(name)}"
+        place.mkdir(parents=True, exist_ok=True)
+        for file, png in outcome.pictures.items():
+            (place / file).write_bytes(png)
+        outcomes[name] = outcome._replace(pictures={})
+        report(name, 1)
+    records, scenes = {n: outcomes[n].record for n in named}, {n: outcomes[n].about for n in named}
 
     rows = [row for name, record in records.items() for row in summary.rows_of(name, record)]
     means = summary.overall(rows)
@@ -91,9 +97,9 @@ def evaluate_scenes(
         "settings": settings | {"window": protocol.WINDOW, "threshold": protocol.THRESHOLD},
         "scenes": scenes,
         "versions": {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
-        "hardware": _machine(devices.resolve(device)),
+        "hardware": hardware.describe(where),
     }
-    used = [tables.literal(name) for name, about in scenes.items() if about["labelled_views_used"]]
+    used = [literal(name) for name, about in scenes.items() if about["labelled_views_used"]]
     table = tables.markdown(rows, means)
     table += (
         f"\nLabelled views were used to build: {', '.join(used)}.\n"
@@ -108,11 +114,26 @@ def evaluate_scenes(
     return Logged(output, log, table)
 
 
-def unused_folder(parent: Path) -> Path:
-    """Named by the time, so that a run never overwrites another."""
-    stamp = f"{datetime.now():%Y-%m-%d_%H%M%S}"
-    candidates = (parent / (f"{stamp}-{n}" if n > 1 else stamp) for n in count(1))
-    return next(folder for folder in candidates if not folder.exists())
+class _Outcome(NamedTuple):
+    record: Record
+    about: dict[str, Any]
+    pictures: dict[str, bytes]  # PNG files, by name
+
+
+def _evaluated(
+    device: torch.device,
+    contents: Contents,
+    embedder: str | None,
+    labels: Sequence[Label],
+    options: Options,
+    report: Callable[[float], None] = lambda done: None,
+) -> _Outcome:
+    scene = Scene(contents, device, embedder)
+    pictures = figures.QueryPictures(scene, len(options.spps))
+    record = evaluate(scene, labels, options, pictures.add, report)
+    return _Outcome(
+        record, _described(scene, record, options) | {"hardware": hardware.describe(device)}, pictures.files
+    )
 
 
 def _described(scene: Scene, record: Record, options: Options) -> dict[str, Any]:
@@ -126,14 +147,4 @@ def _described(scene: Scene, record: Record, options: Options) -> dict[str, Any]
         "labelled_views_held_out": labelled <= set(origin.held_out),
         "feature_coverage": record.coverage,
         "rendering": [scene.renderer.describe(spp) for spp in options.spps],
-    }
-
-
-def _machine(device: torch.device) -> dict[str, Any]:
-    return {
-        "system": platform.platform(),
-        "processor": cpuinfo.get_cpu_info().get("brand_raw", platform.machine()),
-        "cores": os.cpu_count(),
-        "threads": torch.get_num_threads(),
-        "gpu": torch.cuda.get_device_name(device) if device.type == "cuda" else None,
     }

@@ -7,10 +7,12 @@ from pathlib import Path
 
 from langsplat_st import devices
 from langsplat_st.build.request import Request, build
-from langsplat_st.evaluation import tables
-from langsplat_st.evaluation.logged import Logged, evaluate_scenes, unused_folder
+from langsplat_st.cluster import Cluster
+from langsplat_st.evaluation.logged import Logged, evaluate_scenes
 from langsplat_st.evaluation.manifests import Manifest
 from langsplat_st.evaluation.run import Options
+from langsplat_st.formats.atomic import unused_folder
+from langsplat_st.markdown import literal, markdown_table
 from langsplat_st.progress import Progress
 
 log = logging.getLogger(__name__)
@@ -26,7 +28,13 @@ class Plan:
 
 
 def reproduce(
-    manifest: Manifest, data: Path, output: Path, plan: Plan, device: str, progress: Progress
+    manifest: Manifest,
+    data: Path,
+    output: Path,
+    plan: Plan,
+    device: str,
+    progress: Progress,
+    cluster: Cluster | None = None,
 ) -> Logged:
     """Every step resumes. Splats are kept apart from the scenes, so that all presets share them."""
     where, folders = devices.resolve(device), []
@@ -41,24 +49,26 @@ def reproduce(
             asked = replace(asked, splats=capture / "splats.ply", steps=None)
             log.info("Using %s as it is, whichever views it was trained on.", asked.splats)
         log.info("Building %s.", scene)
-        build(replace(asked, training_folder=output / "splats" / scene), where, progress)
+        build(replace(asked, training_folder=output / "splats" / scene, cluster=cluster), where, progress)
         folders.append(folder)
 
     labels = manifest.labels(data, next(iter(manifest.scenes))).parent
-    logged = evaluate_scenes(folders, labels, plan.options, unused_folder(output), device, None, progress)
+    logged = evaluate_scenes(
+        folders, labels, plan.options, unused_folder(output), device, None, progress, cluster
+    )
     if not manifest.published:
         return logged
     columns = [*manifest.scenes, "mean"]
     rows = (
         [
-            tables.literal(p.method),
+            literal(p.method),
             *(str(p.accuracy.get(c, "-")) for c in columns),
             str(p.miou or "-"),
-            tables.literal(p.source),
+            literal(p.source),
         ]
         for p in manifest.published
     )
-    header = ["Published, not measured here", *map(tables.literal, columns), "mIoU", "Source"]
-    table = f"{logged.table}\n{tables.markdown_table(header, rows)}"
+    header = ["Published, not measured here", *map(literal, columns), "mIoU", "Source"]
+    table = f"{logged.table}\n{markdown_table(header, rows)}"
     (logged.folder / "table.md").write_text(table, encoding="utf-8")
     return replace(logged, table=table)

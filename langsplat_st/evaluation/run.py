@@ -2,23 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from langsplat_st import timing
-from langsplat_st.errors import InputError
 from langsplat_st.evaluation import protocol
-from langsplat_st.formats.capture import find_poses
-from langsplat_st.formats.labels import Label, Truth, label_files, read_labels
+from langsplat_st.formats.labels import Label, Truth
 from langsplat_st.geometry import Camera
 from langsplat_st.language.masks import LEVELS
-from langsplat_st.language.queries import cleaned
 from langsplat_st.renderer import Shot
 from langsplat_st.scene import Scene
-from langsplat_st.scene_folder import is_scene
 
 
 @dataclass(frozen=True)
@@ -55,44 +50,6 @@ class Record:
 
 # Hears of each trial of the first seed, with its camera, its label and the map that it chose.
 Witness = Callable[[Trial, Camera, Truth, Tensor], None]
-
-
-def labels_for(scene: Scene, name: str, folder: Path) -> list[Label]:
-    """A scene's labels, checked against it. `folder` is its own folder of labels, or the parent of that."""
-    if not label_files(folder):
-        own = [
-            folder / candidate for candidate in (scene.origin.source, name) if (folder / candidate).is_dir()
-        ]
-        if not own:
-            raise InputError(
-                f"{folder}: it has no labels, and no folder named {scene.origin.source} or {name}."
-            )
-        folder = own[0]
-    elif folder.resolve().name not in (scene.origin.source, name):
-        # Frames are numbered alike in every capture, so another scene's labels would pair up without a murmur.
-        beside = folder.resolve().parent / scene.origin.source
-        if beside.is_dir() and not find_poses(beside) and not is_scene(beside) and label_files(beside):
-            raise InputError(f"{folder}: {name} was built from {beside.name}, whose labels are in {beside}.")
-    labels, seen = read_labels(folder), set()
-    for label in labels:
-        view = label.view_among(scene.cameras)
-        camera = scene.cameras[view]
-        if view in seen:
-            raise InputError(f"{label.path}: another file here also labels {view}, so it would count twice.")
-        seen.add(view)
-        if not camera.has_shape_of(label.width, label.height):
-            raise InputError(
-                f"{label.path}: it is {label.width}x{label.height}, but view {view} is "
-                f"{camera.width}x{camera.height}, which is another aspect ratio."
-            )
-        for text in label.queries:
-            try:
-                cleaned(text)
-            except InputError as error:
-                raise InputError(f"{label.path}: {error}") from error
-    if not any(label.queries for label in labels):
-        raise InputError(f"{folder}: its labels have no objects.")
-    return [label for label in labels if label.queries]
 
 
 def evaluate(

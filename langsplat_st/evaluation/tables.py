@@ -1,26 +1,12 @@
 """A run as Markdown and as CSV. Queries and names are the user's text, and stay text in both."""
 
 import csv
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from langsplat_st.evaluation.run import Record
 from langsplat_st.evaluation.summary import STAGES, Overall, Row
-
-
-def method_name(spp: int | str | None) -> str:
-    return f"{spp} SPP" if isinstance(spp, int) else "sorted"
-
-
-def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
-
-
-def literal(text: str) -> str:
-    """The text on one line, with what Markdown or HTML would act on escaped."""
-    return re.sub(r"([\\`*\[\]<>|&~$:@!]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", " ".join(text.split()))
+from langsplat_st.markdown import literal, markdown_table, method_name
 
 
 def markdown(rows: Sequence[Row], means: Sequence[Overall]) -> str:

@@ -4,6 +4,8 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
+from itertools import count
 from pathlib import Path
 
 from langsplat_st.errors import InputError
@@ -33,3 +35,10 @@ def replacing(path: Path) -> Iterator[Path]:
     finally:
         if partial.exists():
             partial.unlink()
+
+
+def unused_folder(parent: Path) -> Path:
+    """Named by the time, so that a run never overwrites another."""
+    stamp = f"{datetime.now():%Y-%m-%d_%H%M%S}"
+    candidates = (parent / (f"{stamp}-{n}" if n > 1 else stamp) for n in count(1))
+    return next(folder for folder in candidates if not folder.exists())

@@ -1,9 +1,11 @@
 """A camera: its pose, its pinhole model and the lens that took its photo."""
 
+import math
 from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from langsplat_st.geometry.lens import Lens
 
@@ -100,3 +102,19 @@ class Camera:
 
 def intrinsics(fx: float, fy: float, cx: float, cy: float) -> Tensor:
     return torch.tensor([[fx, 0, cx], [0, fy, cy], [0, 0, 1]], dtype=torch.float32)
+
+
+def looking(
+    eye: Tensor, forward: Tensor, up: Tensor, width: int, height: int, degrees: float = 65.0
+) -> Camera:
+    """A level camera, with a field of view of `degrees` along its longer side."""
+    z = normalize(forward.float(), dim=0)
+    x = torch.linalg.cross(z, normalize(up.float(), dim=0))
+    if x.norm() < 1e-4:  # straight up or down
+        x = torch.linalg.cross(z, torch.eye(3)[z.abs().argmin()])
+    x = normalize(x, dim=0)
+    viewmat = torch.eye(4)
+    viewmat[:3, :3] = torch.stack([x, torch.linalg.cross(z, x), z])
+    viewmat[:3, 3] = -viewmat[:3, :3] @ eye.float()
+    focal = max(width, height) / 2 / math.tan(math.radians(degrees) / 2)
+    return Camera(viewmat, intrinsics(focal, focal, width / 2, height / 2), width, height)

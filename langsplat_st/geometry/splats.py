@@ -38,6 +38,12 @@ class Splats:
         """The first four arguments of `rasterization` and `visibility`."""
         return self.means, self.quats, self.scales, self.opacities
 
+    def picked(self, rows: Tensor) -> "Splats":
+        """Those of some indices, or of a mask [N], with all their attributes."""
+        means, quats, scales, opacities = (tensor[rows] for tensor in self.geometry)
+        extras = {name: values[rows.cpu().numpy()] for name, values in self.extras.items()}
+        return Splats(means, quats, scales, opacities, self.sh[rows], extras)
+
     def to(self, device: torch.device | str) -> "Splats":
         means, quats, scales, opacities = (tensor.to(device) for tensor in self.geometry)
         return Splats(means, quats, scales, opacities, self.sh.to(device), self.extras)

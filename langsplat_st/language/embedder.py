@@ -15,7 +15,7 @@ from langsplat_st.errors import InputError
 from langsplat_st.formats.json_files import read_json, validated
 from langsplat_st.language.crops import crops_of, langsplat_crop
 from langsplat_st.language.model_files import locate
-from langsplat_st.language.precision import narrow_linear_layers
+from langsplat_st.language.precision import half_on_gpu, narrow_linear_layers
 
 
 class EmbedderSettings(BaseModel):
@@ -89,6 +89,8 @@ class Embedder:
             torch.tensor(config[key], device=self._device).view(3, 1, 1) for key in ("mean", "std")
         )
 
+        pixels = pixels.to(self._device)
+
         def crop(mask: Tensor) -> Tensor:
             if settings.crops == "langsplat":
                 return langsplat_crop(pixels, mask, side)
@@ -97,7 +99,8 @@ class Embedder:
         batches = masks.split(32 if self._device.type == "cuda" else 4)
         embeddings = []
         for batch in batches:
-            crops = torch.cat([crop(mask) for mask in batch]).to(self._device)
-            each = model.encode_image((crops - mean) / deviation, normalize=True)
+            crops = torch.cat([crop(mask) for mask in batch.to(self._device)])
+            with half_on_gpu(self._device):
+                each = normalize(model.encode_image((crops - mean) / deviation).float())
             embeddings.append(normalize(each.unflatten(0, (len(batch), -1)).sum(1)).cpu())
         return torch.cat(embeddings)

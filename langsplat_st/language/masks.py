@@ -16,6 +16,15 @@ class Masks(NamedTuple):
     levels: Tensor  # [M,3] bool; a simple object is the same mask at several levels
 
 
+def packed(masks: Masks) -> dict[str, np.ndarray]:
+    """With a bit for each pixel, to be stored or sent."""
+    return {"pixels": np.packbits(masks.pixels.numpy(), axis=-1), "levels": masks.levels.numpy()}
+
+
+def unpacked(bits: np.ndarray, width: int) -> Tensor:
+    return torch.from_numpy(np.unpackbits(bits, axis=-1, count=width).view(bool))
+
+
 def distinct(pixels: Tensor, levels: Tensor, quality: Tensor, duplicate_iou: float) -> tuple[Tensor, Tensor]:
     """The best mask of each set of near copies, as indices [K], with all the levels [K,3] of its set."""
     flat = pixels.flatten(1).float()

@@ -1,31 +1,42 @@
 """Picks the level and the point that answer a query in one view."""
 
+import cv2
 import numpy as np
 from scipy import ndimage
 from torch import Tensor
 
 _TIE = 1e-3  # of the range
 _WINDOW = 0.03  # of the longer side: LERF's 30 pixels, at the size of its photos
+_COARSE_SIDE = 200  # of the maps on which levels are compared; the window then still holds dozens of samples
 
 
-def best_level_and_peak(maps: Tensor) -> tuple[int, tuple[int, int]]:
-    """The level (1 to 3) of relevancy maps [3,H,W] with the strongest region, and that region's pixel (x, y)."""
-    smooth = _smoothed(maps)
-    level = int(smooth.max(axis=(1, 2)).argmax())
-    # An evenly lit thing is a plateau, and its peak should be well inside it.
-    plateau = np.pad(smooth[level] >= smooth.max() - _TIE * (smooth.max() - smooth.min()), 1)
-    y, x = np.unravel_index(ndimage.distance_transform_cdt(plateau).argmax(), plateau.shape)
-    return level + 1, (int(x) - 1, int(y) - 1)
+def best_level(maps: Tensor) -> int:
+    """The level (1 to 3) of relevancy maps [3,H,W] that has the strongest region."""
+    return int(_strengths(maps).argmax()) + 1
 
 
 def strongest(maps: Tensor) -> float:
-    return float(_smoothed(maps).max())
+    return float(_strengths(maps).max())
 
 
-def _smoothed(maps: Tensor) -> np.ndarray:
+def peak_of(heat: Tensor) -> tuple[int, int]:
+    """The pixel (x, y) at the heart of the strongest region of a map [H,W]."""
+    smooth = _smoothed(heat.cpu().numpy())
+    # An evenly lit thing is a plateau, and its peak should be well inside it.
+    plateau = np.pad(smooth >= smooth.max() - _TIE * (smooth.max() - smooth.min()), 1)
+    y, x = np.unravel_index(ndimage.distance_transform_cdt(plateau).argmax(), plateau.shape)
+    return int(x) - 1, int(y) - 1
+
+
+def _strengths(maps: Tensor) -> np.ndarray:
+    step = max(1, max(maps.shape[1:]) // _COARSE_SIDE)
+    return np.array([_smoothed(plane).max() for plane in maps[:, ::step, ::step].cpu().numpy()])
+
+
+def _smoothed(plane: np.ndarray) -> np.ndarray:
     """Keeps a stray Gaussian or a noisy sample from winning. Two boxes make a window with no corners."""
-    window = round(_WINDOW * max(maps.shape[1:])) | 1
-    smooth = (maps - maps.min()).cpu().numpy()
+    window, floor = round(_WINDOW * max(plane.shape)) | 1, plane.min()
+    smooth = plane - floor
     for _ in range(2):
-        smooth = ndimage.uniform_filter(smooth, (1, window, window), mode="constant")
-    return smooth + float(maps.min())
+        smooth = cv2.blur(smooth, (window, window), borderType=cv2.BORDER_CONSTANT)
+    return smooth + floor

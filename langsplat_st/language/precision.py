@@ -1,10 +1,11 @@
 """Runs a model's large matrix products in 16 bits where the hardware has instructions for them.
 
-Only the linear layers change. Casting a whole transformer gains little on a CPU, because attention, GELU and
+On a CPU only the linear layers change. Casting a whole transformer gains little there, because attention, GELU and
 normalisation get slower in bfloat16 by about as much as the products get faster.
 """
 
 import platform
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -22,7 +23,7 @@ class _NarrowLinear(nn.Module):
 
 def _fast_dtype(device: torch.device) -> torch.dtype | None:
     if device.type == "cuda":
-        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else None
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     if platform.machine() == "x86_64":
         native = torch.cpu._is_avx512_bf16_supported()
     else:
@@ -39,3 +40,8 @@ def narrow_linear_layers(model: nn.Module, device: torch.device) -> None:
         for name, child in parent.named_children():
             if type(child) is nn.Linear:
                 setattr(parent, name, _NarrowLinear(child, dtype))
+
+
+def half_on_gpu(device: torch.device) -> AbstractContextManager:
+    """For an image encoder: its attention and convolutions run in 16 bits too."""
+    return torch.autocast("cuda", _fast_dtype(device)) if device.type == "cuda" else nullcontext()

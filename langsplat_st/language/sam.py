@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 import torch
 from segment_anything.modeling import Sam
-from torch import Tensor
+from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn.functional import interpolate
+
+from langsplat_st.language.precision import half_on_gpu, narrow_linear_layers
 
 _PATCH, _CANVAS_PATCHES = 16, 64  # SAM was trained on 64x64 patches of 16 pixels
 MAX_SIZE = _PATCH * _CANVAS_PATCHES
@@ -15,6 +17,34 @@ MAX_SIZE = _PATCH * _CANVAS_PATCHES
 def stability_of(logits: Tensor) -> Tensor:
     """[M] from [M,h,w]: how little each mask changes when its threshold moves."""
     return (logits > 1).sum((1, 2)) / (logits > -1).sum((1, 2)).clamp(min=1)
+
+
+class _Doubling(nn.Module):
+    """A transposed 2x2 convolution of stride 2, as the matrix product that it is. CPUs run that much faster."""
+
+    def __init__(self, convolution: nn.ConvTranspose2d) -> None:
+        super().__init__()
+        assert convolution.bias is not None
+        self.weight, self.bias = (
+            convolution.weight.permute(2, 3, 1, 0).flatten(0, 2),
+            convolution.bias.repeat(4),
+        )
+
+    def forward(self, planes: Tensor) -> Tensor:
+        corners = nn.functional.linear(planes.permute(0, 2, 3, 1), self.weight, self.bias).unflatten(
+            3, (2, 2, -1)
+        )
+        return corners.permute(0, 5, 1, 3, 2, 4).flatten(4).flatten(2, 3)
+
+
+def speed_up(sam: Sam) -> None:
+    """Changes a model that is already on its device, for inference only."""
+    narrow_linear_layers(sam.image_encoder, sam.device)
+    narrow_linear_layers(sam.mask_decoder.transformer, sam.device)
+    layers = sam.mask_decoder.output_upscaling
+    for i, layer in enumerate(layers):
+        if isinstance(layer, nn.ConvTranspose2d):
+            layers[i] = _Doubling(layer)
 
 
 class Look:
@@ -36,7 +66,8 @@ class Look:
                     offsets = slice(_CANVAS_PATCHES - length, _CANVAS_PATCHES + length - 1)
                     positions[f"blocks.{i}.attn.{name}"] = getattr(block.attn, name)[offsets]
         normalised = (self.planes - sam.pixel_mean) / sam.pixel_std
-        self._embedding = functional_call(sam.image_encoder, positions, (normalised[None],))
+        with half_on_gpu(sam.device):
+            self._embedding = functional_call(sam.image_encoder, positions, (normalised[None],)).float()
         self._positions = sam.prompt_encoder.get_dense_pe()[:, :, :rows, :columns]
         self._sam = sam
 

@@ -13,9 +13,8 @@ from torch.nn.functional import interpolate
 from langsplat_st.language.langsplat import masks as langsplat
 from langsplat_st.language.masks import LEVELS, Masks, distinct, without_islands
 from langsplat_st.language.model_files import locate
-from langsplat_st.language.precision import narrow_linear_layers
 from langsplat_st.language.prompts import Spots, grid
-from langsplat_st.language.sam import MAX_SIZE, Look, stability_of
+from langsplat_st.language.sam import MAX_SIZE, Look, speed_up, stability_of
 from langsplat_st.language.sam_weights import load_sam
 
 _LARGEST_SHARE = 0.95  # a mask of the whole picture says nothing about where anything is
@@ -45,8 +44,7 @@ class Segmenter:
     @cached_property
     def _sam(self) -> Sam:
         sam = load_sam(self._weights).to(self._device)
-        narrow_linear_layers(sam.image_encoder, self._device)
-        narrow_linear_layers(sam.mask_decoder.transformer, self._device)
+        speed_up(sam)
         return sam
 
     @torch.no_grad()

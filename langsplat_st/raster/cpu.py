@@ -7,6 +7,7 @@ from types import ModuleType
 import torch
 from torch import Tensor
 
+from langsplat_st import timing
 from langsplat_st.errors import SetupError
 from langsplat_st.raster.stages import BlendGradient, Frustum, Gaussians, Sampling, Screen
 
@@ -26,6 +27,8 @@ def _kernels() -> ModuleType:
 def _run(name: str, *arguments: Tensor | float) -> None:
     arrays = (a.detach().numpy() if isinstance(a, Tensor) else a for a in arguments)
     getattr(_kernels(), name)(*arrays, torch.get_num_threads())
+    timing.credit("binning", _kernels().take_binning_seconds())
+    timing.credit("gathering", _kernels().take_gathering_seconds())
 
 
 class CpuStages:

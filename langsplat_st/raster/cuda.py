@@ -5,12 +5,14 @@ This file does not touch CUDA itself, so the tests run it on CPU tensors with a 
 
 import ctypes
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from langsplat_st import timing
 from langsplat_st.raster.stages import BlendGradient, Frustum, Gaussians, Sampling, Screen
 
 Parameter = ctypes.c_void_p | ctypes.c_longlong | ctypes.c_float
@@ -20,6 +22,7 @@ Launcher = Callable[[str, int, Sequence[Parameter]], None]
 GROUP = 4  # samples in a pass: kGroup of kernels/random.h
 _SIZES = 3  # kSizes of kernels/cuda/schedule.h
 _AS_MANY_AS_FIT = 1 << 30
+_STAGES = {"list_by_size": "binning", "gather": "gathering"}
 
 
 def _parameter(value: Tensor | float | None) -> Parameter:
@@ -143,4 +146,5 @@ class CudaStages:
 
     def _run(self, kernel: str, threads: int, *arguments: Tensor | float | None) -> None:
         if threads > 0:
-            self.launch(kernel, threads, [_parameter(argument) for argument in arguments])
+            with timing.stage(_STAGES[kernel], fine=True) if kernel in _STAGES else nullcontext():
+                self.launch(kernel, threads, [_parameter(argument) for argument in arguments])

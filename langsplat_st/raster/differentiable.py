@@ -68,9 +68,10 @@ class _Project(Function):
         out = Gaussians(*map(torch.zeros_like, gaussians))
         for c, screen in enumerate(map(Screen, footprints, radii)):
             camera = viewmats[c], Ks[c], ctx.frustum
-            ctx.stages.project_backward(
-                Gaussians(*gaussians), *camera, screen, v_footprints[c].contiguous(), out
-            )
+            with timing.stage("projection", fine=True):
+                ctx.stages.project_backward(
+                    Gaussians(*gaussians), *camera, screen, v_footprints[c].contiguous(), out
+                )
         return None, None, None, None, *out
 
 

@@ -9,9 +9,9 @@ import torch
 import langsplat_st as ls
 from langsplat_st.language.crops import crops_of
 from langsplat_st.language.joining import join
-from langsplat_st.language.lifting import LiftingSettings, lift
+from langsplat_st.language.lifting import LiftingSettings, lift, measure
 from langsplat_st.language.masks import Masks, distinct, without_islands
-from langsplat_st.language.peaks import best_level_and_peak
+from langsplat_st.language.peaks import best_level, peak_of
 from langsplat_st.language.prompts import Spots
 from langsplat_st.language.queries import Queries
 from langsplat_st.language.sightings import Sightings
@@ -44,7 +44,7 @@ def sighted():
 
 
 def lifted(keep=4):
-    segments = join(sighted())
+    segments = measure(sighted(), join(sighted()))
     settings = LiftingSettings(spp=1, segments_per_gaussian=keep)
     return lift(row_of_gaussians(12), sighted(), segments, torch.eye(4)[:3], torch.empty(0), settings)
 
@@ -133,4 +133,15 @@ def test_crops_are_square_and_one_hides_the_surroundings():
 def test_a_region_beats_a_brighter_speck_and_peaks_inside():
     maps = torch.zeros(3, 200, 300)
     maps[0, 10, 10], maps[1, 100:117, 200:217] = 1, 0.4
-    assert best_level_and_peak(maps) == (2, (208, 108))
+    assert (best_level(maps), peak_of(maps[1])) == (2, (208, 108))
+
+
+def test_a_rare_variant_of_a_common_segment_is_not_embedded_but_a_rare_thing_of_its_own_is():
+    ids = torch.arange(40).view(1, 1, 40)
+
+    def view(*spans):
+        pixels = torch.stack([(ids[0] >= low) & (ids[0] < high) for low, high in spans])
+        return ids, Masks(pixels, torch.ones(len(spans), 3, dtype=torch.bool))
+
+    sightings = Sightings.count(40, [view((0, 20), (0, 7), (30, 33)), *[view((0, 20))] * 11])
+    assert sorted(len(s.gaussians) for s in measure(sightings, join(sightings))) == [3, 20]

@@ -1,6 +1,7 @@
 """What every field offers: a feature for each Gaussian and level, and a relevancy map for each text and level."""
 
 from abc import ABC, abstractmethod
+from functools import partial
 from typing import ClassVar, NamedTuple, Self
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from langsplat_st.language.masks import LEVELS
 from langsplat_st.language.queries import Queries, lerf_relevancy
-from langsplat_st.raster import checks
+from langsplat_st.raster import checks, memory
 from langsplat_st.renderer import Shot
 
 
@@ -44,10 +45,11 @@ class Field(ABC):
 
     def feature_map(self, level: int, shot: Shot) -> Tensor:
         """[H,W,D]."""
+        if shot.rows_needed <= shot.camera.height * shot.camera.width:  # the rows are no larger than the map
+            checks.fits_in_memory((shot.camera.height, shot.camera.width, self.width), shot.device)
+            return shot.blend_lazily(partial(self.features, level))
         image = self._empty_map(shot)
-        for channels, part in shot.blend_in_parts(
-            lambda ids, some: self.features(level, ids, some), self.width
-        ):
+        for channels, part in shot.blend_in_parts(partial(self.features, level), self.width):
             image[..., channels] = part
         return image
 
@@ -71,9 +73,7 @@ class Field(ABC):
         vectors = queries.vectors.to(shot.device)
         products = vectors.new_zeros(shot.camera.height, shot.camera.width, len(vectors))
         squares = torch.zeros_like(products[..., 0])
-        for channels, part in shot.blend_in_parts(
-            lambda ids, some: self.features(level, ids, some), self.width
-        ):
+        for channels, part in shot.blend_in_parts(partial(self.features, level), self.width):
             products += part @ vectors[:, channels].T
             squares += torch.linalg.vector_norm(part, dim=-1).square()
         return lerf_relevancy(queries.margins(products / squares.sqrt().clamp(min=1e-12)[..., None])).permute(
@@ -83,4 +83,4 @@ class Field(ABC):
     def _empty_map(self, shot: Shot) -> Tensor:
         shape = (shot.camera.height, shot.camera.width, self.width)
         checks.fits_in_memory(shape, shot.device)
-        return torch.empty(shape, dtype=torch.float32, device=shot.device)
+        return memory.empty(shape, shot.device)

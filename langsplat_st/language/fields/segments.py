@@ -13,6 +13,7 @@ from langsplat_st.language.queries import Queries
 from langsplat_st.renderer import Shot
 
 _ROWS_AT_ONCE = 16_384
+_PANEL_SEATS = 8  # for each segment
 _OTHER_LEVELS = (
     1e-3  # their weight in a feature: it tells only where a Gaussian has nothing of the level asked for
 )
@@ -47,20 +48,26 @@ class SegmentField(Field):
         return rows.div_(lengths.clamp(min=1e-20)[:, None])
 
     def relevancy(self, queries: Queries, shot: Shot) -> Tensor:
-        maps = shot.blend(self.gaussian_relevancy(queries).flatten(1)).clamp_(0, 1)
+        maps = shot.blend_lazily(lambda ids: self.gaussian_relevancy(queries, ids).flatten(1)).clamp_(0, 1)
         return maps.unflatten(2, (queries.count, len(LEVELS))).permute(2, 3, 0, 1)
 
-    def gaussian_relevancy(self, queries: Queries) -> Tensor:
-        """[N,Q,3]: the root mean square of the relevancy of a Gaussian's segments. The best Gaussian has 1.
+    def gaussian_relevancy(self, queries: Queries, ids: Tensor | None = None) -> Tensor:
+        """[N,Q,3], or the rows asked for: the root mean square of the relevancy of a Gaussian's segments.
 
         Segments are scored first and pooled after, since a mean of embeddings loses what a small one knew.
         A level also hears from the coarser ones: a part is likelier right if what it is part of fits too.
+        The best of the panel has 1, so a view's scores take no pass over the whole scene.
         """
         weights = self.agreement[:, None] * self.levels.flip(1).cummax(1).values.flip(1)
         squares = torch.cat([self._segment_relevancy(queries).square(), torch.ones(len(weights), 1)], dim=1)
-        sums = self._pool((squares[:, :, None] * weights[:, None]).flatten(1)).unflatten(1, (-1, len(LEVELS)))
-        rows = sums[:, :-1].div(sums[:, -1:].clamp(min=1)).sqrt_()
-        return rows.div_(rows.amax(0, keepdim=True).amax(2, keepdim=True).clamp(min=1e-20))
+        values = (squares[:, :, None] * weights[:, None]).flatten(1)
+
+        def mean_squares(ids: Tensor | None) -> Tensor:
+            sums = self._pool(values, ids).unflatten(1, (-1, len(LEVELS)))
+            return sums[:, :-1].div(sums[:, -1:].clamp(min=1))
+
+        best = mean_squares(self._panel).amax(0, keepdim=True).amax(2, keepdim=True)
+        return mean_squares(ids).div_(best.clamp(min=1e-30)).sqrt_().clamp_(max=1)
 
     def judge(self, queries: Queries) -> Verdict:
         margins = queries.margins(self.table @ queries.vectors.T)[:, 0]
@@ -87,6 +94,19 @@ class SegmentField(Field):
         )
 
     @cached_property
+    def _panel(self) -> Tensor:
+        """Gaussians that stand for all: a few of each segment's, those in which it has the largest say."""
+        purest = torch.zeros(len(self.table) * _PANEL_SEATS, dtype=torch.long)
+        for ids in torch.arange(len(self.segments)).split(16 * _ROWS_AT_ONCE):
+            segments = self.segments[ids].long()
+            weights = self.shares[ids] * self.agreement[segments]
+            say = weights / weights.sum(1, keepdim=True).clamp(min=1)
+            ranked = (say * 2**20).long() << 32 | ids[:, None]
+            seats = segments * _PANEL_SEATS + ids[:, None] % _PANEL_SEATS
+            purest.scatter_reduce_(0, seats.flatten(), ranked.flatten(), "amax")
+        return (purest & 0xFFFFFFFF).unique()
+
+    @cached_property
     def _lengths(self) -> Tensor:
         """[3,N]: of each weighted sum of embeddings."""
         parts, tables = (
@@ -98,6 +118,9 @@ class SegmentField(Field):
         )
 
     def _pool(self, values: Tensor, ids: Tensor | None = None) -> Tensor:
-        rows = slice(None) if ids is None else ids
-        segments, shares = self.segments[rows].int(), self.shares[rows].float()
-        return embedding_bag(segments, values.contiguous(), per_sample_weights=shares, mode="sum")
+        segments, shares = (
+            part if ids is None else part.index_select(0, ids) for part in (self.segments, self.shares)
+        )
+        return embedding_bag(
+            segments.int(), values.contiguous(), per_sample_weights=shares.float(), mode="sum"
+        )

@@ -1,4 +1,5 @@
 // Reads rows through a buffer of ids.
+#include "laps.h"
 #include "parallel.h"
 #include "stages.h"
 
@@ -70,6 +71,7 @@ void gather(const int* ids, int spp, int width, int height, const Canvas canvas,
 }  // namespace
 
 void gather_rows(const int* ids, int spp, int width, int height, const Canvas& canvas, int threads) {
+  const Lap lap(gathering_seconds);
   (canvas.channels == 1   ? gather<1>
    : canvas.channels == 3 ? gather<3>
                           : gather<0>)(ids, spp, width, height, canvas, threads);

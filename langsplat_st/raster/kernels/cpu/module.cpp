@@ -3,6 +3,9 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
+#include <utility>
+
+#include "laps.h"
 #include "stages.h"
 
 namespace nb = nanobind;
@@ -140,5 +143,7 @@ LS_DEFINE_MODULE(LS_MODULE, m) {
   m.def("project_backward", project_backward);
   m.def("shade_backward", shade_backward);
   m.def("blur", blur);
+  m.def("take_binning_seconds", [] { return std::exchange(ls::binning_seconds, 0.0); });
+  m.def("take_gathering_seconds", [] { return std::exchange(ls::gathering_seconds, 0.0); });
   m.def("processor_has_avx2", processor_has_avx2);
 }

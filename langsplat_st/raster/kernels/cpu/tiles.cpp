@@ -1,8 +1,10 @@
 #include "tiles.h"
 
 #include <memory>
+#include <optional>
 #include <utility>
 
+#include "laps.h"
 #include "parallel.h"
 
 namespace ls {
@@ -119,6 +121,7 @@ void for_tiles(const Screen& screen, int threads, const std::function<TileWorker
             rows = (screen.height + kTileSide - 1) / kTileSide;
   const long tiles = long(columns) * rows;
 
+  std::optional<Lap> lap(std::in_place, binning_seconds);
   // Each run of Gaussians has its own part of each tile's list, so lists are in order of id without locks.
   const int runs = std::min(8 * threads, 64);
   const long run_length = std::max((screen.count + runs - 1) / runs, 4096L);
@@ -146,6 +149,7 @@ void for_tiles(const Screen& screen, int threads, const std::function<TileWorker
         });
       }
     });
+    lap.reset();
     share_jobs((end_row - first_row) * columns, threads, [&] {
       return [&, worker = make_worker(), slabs = Slabs()](int job) mutable {
         const int tile = first_row * columns + job;
@@ -154,6 +158,7 @@ void for_tiles(const Screen& screen, int threads, const std::function<TileWorker
         worker({tile % columns * kTileSide, tile / columns * kTileSide, screen.width, screen.height}, slabs);
       };
     });
+    lap.emplace(binning_seconds);
   }
 }
 

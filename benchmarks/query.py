@@ -1,0 +1,82 @@
+"""Times a new query on an unmoved camera, with a made field and made texts, so that no model runs.
+
+python -m benchmarks.query FILE --eye X Y Z --forward X Y Z --up X Y Z [--threads N]
+"""
+
+import argparse
+import itertools
+from typing import cast
+
+import torch
+from torch.nn.functional import normalize
+
+import langsplat_st as ls
+from langsplat_st.bench import frames
+from langsplat_st.build.settings import load_settings
+from langsplat_st.geometry.camera import looking
+from langsplat_st.language.embedder import Embedder
+from langsplat_st.language.fields import SegmentField
+from langsplat_st.language.model_files import ModelId
+from langsplat_st.language.queries import QueryEncoder
+from langsplat_st.scene_folder import Contents, Origin
+
+SEGMENTS, WIDTH = 2000, 768
+
+
+class MadeTexts:
+    logit_scale = 100.0
+
+    def embed_texts(self, texts: list[str]) -> torch.Tensor:
+        return normalize(torch.randn(len(texts), WIDTH))
+
+
+def made_scene(splats: ls.Splats, camera: ls.Camera) -> ls.Scene:
+    """Every Gaussian has as many segments as a build allows. They follow space, as real ones do."""
+    torch.manual_seed(0)
+    settings = load_settings()
+    places = settings.lifting.segments_per_gaussian
+    cells = (splats.means.nan_to_num() * 2).floor().long() @ torch.tensor([1, 131, 17_161])
+    field = SegmentField(
+        segments=torch.stack([((cells * 31 + 137 * k) % SEGMENTS).short() for k in range(places)], dim=1),
+        shares=torch.rand(len(splats), places, dtype=torch.float16),
+        table=normalize(torch.randn(SEGMENTS, WIDTH)),
+        baselines=torch.zeros(SEGMENTS),
+        agreement=torch.rand(SEGMENTS).clamp(min=0.05),
+        levels=torch.eye(3, dtype=torch.bool)[torch.randint(3, (SEGMENTS,))],
+        views=torch.zeros(SEGMENTS, dtype=torch.int32),
+    )
+    origin = Origin(
+        source="made",
+        embedder=ModelId("made", None, None),
+        settings=settings.model_dump(mode="json"),
+        views=["view"],
+    )
+    scene = ls.Scene(Contents(splats, {"view": camera}, field, origin), torch.device("cpu"))
+    scene.encoder = QueryEncoder(settings.scoring, lambda: cast(Embedder, MadeTexts()))
+    return scene
+
+
+def viewed(description: str | None) -> tuple[ls.Splats, ls.Camera]:
+    """The splats and the camera that the command line names."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("file")
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    for name in ("eye", "forward", "up"):
+        parser.add_argument(f"--{name}", type=float, nargs=3, required=True)
+    options = parser.parse_args()
+    torch.set_num_threads(options.threads)
+    eye, forward, up = map(torch.tensor, (options.eye, options.forward, options.up))
+    return ls.load_splats(options.file), looking(eye, forward, up, 988, 731)
+
+
+def main() -> None:
+    splats, camera = viewed(__doc__)
+    scene, texts = made_scene(splats, camera), map(str, itertools.count())
+    timed = frames.timed(lambda: scene.heatmap(next(texts), camera, spp=1), torch.device("cpu"), seconds=5)
+    print(
+        f"{len(splats):,} Gaussians, {torch.get_num_threads()} threads: {timed.ms:.1f} ms for a new heatmap at 1 SPP"
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,85 @@
+"""Times one kind of frame."""
+
+import statistics
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from langsplat_st import timing
+from langsplat_st.geometry import Camera, Splats
+from langsplat_st.geometry.splats import SH_DC
+from langsplat_st.raster import rasterization
+
+STAGES = ("projection", "binning", "blending", "gathering")
+_MOST_ROUNDS = 9
+
+
+@dataclass(frozen=True)
+class Timed:
+    ms: float  # the median
+    stages: dict[str, float]  # in ms
+
+
+def rows_of(splats: Splats, channels: int) -> Tensor:
+    """The colours, repeated. So a wide picture has the PSNR of the coloured one."""
+    return (splats.sh[:, 0] * SH_DC + 0.5).clamp(0, 1)[:, torch.arange(channels) % 3].contiguous()
+
+
+def draw(splats: Splats, rows: Tensor, camera: Camera, spp: int | None) -> Tensor:
+    return rasterization(*splats.geometry, rows, *camera.arguments(rows.device), spp=spp, seed=0)[0]
+
+
+def psnr(splats: Splats, camera: Camera, spp: int) -> float:
+    """Against the sorted picture, and at most 120 dB."""
+    rows = rows_of(splats, 3)
+    error = (draw(splats, rows, camera, spp) - draw(splats, rows, camera, None)).nan_to_num().square().mean()
+    return float(-10 * error.clamp(min=1e-12).log10())
+
+
+def forward(splats: Splats, rows: Tensor, camera: Camera, spp: int | None, seconds: float) -> Timed:
+    view = camera.arguments(rows.device)
+    return timed(lambda: rasterization(*splats.geometry, rows, *view, spp=spp, seed=0), rows.device, seconds)
+
+
+def backward(splats: Splats, rows: Tensor, camera: Camera, spp: int | None, seconds: float) -> Timed:
+    """The backward pass alone, to every input."""
+    means, quats, scales, opacities, rows = inputs = [
+        t.detach().requires_grad_() for t in (*splats.geometry, rows)
+    ]
+    image = draw(Splats(means, quats, scales, opacities, splats.sh), rows, camera, spp)
+    return timed(
+        lambda: torch.autograd.grad(image, inputs, image.detach(), retain_graph=True), rows.device, seconds
+    )
+
+
+def timed(run: Callable[[], object], device: torch.device, seconds: float) -> Timed:
+    """Repeats for about `seconds`. A run that takes longer than that is made only once."""
+
+    def once(split: bool) -> dict[str, float]:
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)
+        start = time.perf_counter()
+        with ExitStack() as stack:
+            stages = stack.enter_context(timing.recording(device, fine=True)) if split else {}
+            run()
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)
+        whole = time.perf_counter() - start
+        return {"whole": whole, "blending": whole - sum(stages.values()), **stages}
+
+    on_gpu = device.type == "cuda"
+    rounds = [once(split=True)]
+    if on_gpu or rounds[0]["whole"] < seconds:  # then the first was for warming up, or compiling
+        rounds = [once(split=True)]
+        while len(rounds) < _MOST_ROUNDS and sum(r["whole"] for r in rounds) < seconds:
+            rounds.append(once(split=True))
+    # Splitting a GPU's time makes it wait between stages, so the whole is timed apart.
+    wholes = [once(split=False) for _ in rounds] if on_gpu else rounds
+    return Timed(
+        1000 * statistics.median(r["whole"] for r in wholes),
+        {stage: 1000 * statistics.median(r[stage] for r in rounds) for stage in STAGES if stage in rounds[0]},
+    )

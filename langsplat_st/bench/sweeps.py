@@ -1,0 +1,127 @@
+"""Which frames are timed: every method, as one thing at a time is varied from the given view."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+
+from langsplat_st.bench import floor, frames
+from langsplat_st.errors import InputError
+from langsplat_st.geometry import Camera, Splats
+from langsplat_st.progress import Progress, silent
+from langsplat_st.raster import checks, gsplat_sorted
+
+log = logging.getLogger(__name__)
+
+SWEEPS = ("channels", "backward", "resolution", "gaussians", "threads")
+
+
+@dataclass(frozen=True)
+class Plan:
+    spps: Sequence[int | None] = (None, 1, 2, 4, 8, 16)  # None sorts
+    channels: Sequence[int] = (3, 32, 768)  # the sweeps of resolution, Gaussians and threads use the first
+    sweeps: Sequence[str] = SWEEPS
+    seconds: float = 0.5  # for each time
+
+
+@dataclass(frozen=True)
+class Row:
+    sweep: str
+    spp: int | str  # a number, or "sorted"
+    renderer: str  # "ours" or "gsplat"
+    channels: int
+    width: int
+    height: int
+    gaussians: int
+    threads: int
+    ms: float
+    stages: dict[str, float]
+    psnr: float | None  # of the forward picture against the sorted one
+    floor: floor.Floor | None  # for the sweep of channels
+
+
+class _Case(NamedTuple):
+    sweep: str
+    channels: int
+    camera: Camera
+    gaussians: int
+    threads: int
+
+
+def run(
+    splats: Splats, camera: Camera, device: torch.device, plan: Plan, progress: Progress = silent
+) -> list[Row]:
+    spps, threads = list(plan.spps), torch.get_num_threads()
+    sorts_here = device.type == "cpu" or not (reason := gsplat_sorted.why_unavailable())
+    if not sorts_here and None in spps:
+        log.warning("No sorted times: %s.", reason)
+        spps.remove(None)
+    cases = [case for case in _cases(plan, camera, len(splats), device) if _fits(case, device)]
+    rates, work = floor.measure_rates(device, plan.seconds), floor.Work(splats.to(device), camera)
+    rows: list[Row] = []
+    psnrs: dict[tuple, float] = {}
+    try:
+        for case in cases:
+            torch.set_num_threads(case.threads)
+            thinned = splats.picked(torch.arange(case.gaussians) * len(splats) // max(case.gaussians, 1))
+            drawn = thinned.to(device)
+            values = frames.rows_of(drawn, case.channels)
+            measure = frames.backward if case.sweep == "backward" else frames.forward
+            for spp in spps:
+                progress("Timing", len(rows) / len(cases) / len(spps), case.sweep)
+                picture = (case.camera.width, case.gaussians, spp)
+                if spp and picture not in psnrs:
+                    psnrs[picture] = frames.psnr(drawn if sorts_here else thinned, case.camera, spp)
+                time = measure(drawn, values, case.camera, spp, plan.seconds)
+                rows.append(
+                    Row(
+                        sweep=case.sweep,
+                        spp=spp or "sorted",
+                        renderer="gsplat" if spp is None and device.type == "cuda" else "ours",
+                        channels=case.channels,
+                        width=case.camera.width,
+                        height=case.camera.height,
+                        gaussians=case.gaussians,
+                        threads=case.threads,
+                        ms=time.ms,
+                        stages=time.stages,
+                        psnr=psnrs.get(picture),
+                        floor=work.floor(case.channels, spp, rates) if case.sweep == "channels" else None,
+                    )
+                )
+    finally:
+        torch.set_num_threads(threads)
+    progress("Timing", 1, "")
+    return rows
+
+
+def _cases(plan: Plan, camera: Camera, count: int, device: torch.device) -> Iterator[_Case]:
+    most = torch.get_num_threads()
+    for sweep in plan.sweeps:
+        usual = _Case(sweep, plan.channels[0], camera, count, most)
+        if sweep in ("channels", "backward"):
+            yield from (usual._replace(channels=channels) for channels in plan.channels)
+        elif sweep == "resolution":
+            for factor in (0.5, 1, 2):
+                size = (max(1, round(factor * side)) for side in (camera.width, camera.height))
+                yield usual._replace(camera=camera.resized(*size))
+        elif sweep == "gaussians":
+            yield from (usual._replace(gaussians=count // divisor) for divisor in (4, 2, 1))
+        elif device.type == "cpu":
+            counts = sorted({most, *(2**i for i in range(most.bit_length()))})
+            yield from (usual._replace(threads=threads) for threads in counts)
+
+
+def _fits(case: _Case, device: torch.device) -> bool:
+    """Within half the memory, since swapping would spoil the times. A backward pass holds everything twice."""
+    copies = 4 if case.sweep == "backward" else 2
+    try:
+        checks.fits_in_memory(
+            (copies, case.camera.width * case.camera.height + case.gaussians, case.channels), device
+        )
+    except InputError:
+        log.warning("Left out for want of memory: %d channels in the sweep of %s.", case.channels, case.sweep)
+        return False
+    return True

@@ -1,0 +1,69 @@
+"""A benchmark as Markdown."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from langsplat_st.bench.frames import STAGES
+from langsplat_st.bench.sweeps import Row
+from langsplat_st.markdown import markdown_table, method_name
+
+TITLES = {
+    "channels": "Forward, by channels",
+    "backward": "Backward, by channels",
+    "resolution": "Forward, by resolution",
+    "gaussians": "Forward, by Gaussians",
+    "threads": "Forward, by threads",
+}
+
+
+def varied(row: Row) -> str:
+    """What a row's sweep sets."""
+    settings = {
+        "resolution": f"{row.width}x{row.height}",
+        "gaussians": f"{row.gaussians:,}",
+        "threads": str(row.threads),
+    }
+    return settings.get(row.sweep, str(row.channels))
+
+
+def method(row: Row) -> str:
+    return method_name(row.spp) + (" (gsplat)" if row.renderer == "gsplat" else "")
+
+
+def markdown(rows: Sequence[Row]) -> str:
+    parts = []
+    for sweep, group in groupby(rows, lambda row: row.sweep):
+        header = [TITLES[sweep], "Method", "ms", "dB against sorted", *STAGES]
+        header += ["Floor: MB", "Mflop", "ms", "Times the floor"] if sweep == "channels" else []
+        parts.append(markdown_table(header, map(_cells, group)))
+    return "\n".join([*parts, *_crossovers(rows)])
+
+
+def _cells(row: Row) -> list[str]:
+    cells = [varied(row), method(row), f"{row.ms:.2f}", "" if row.psnr is None else f"{row.psnr:.1f}"]
+    cells += [f"{row.stages[stage]:.2f}" if stage in row.stages else "" for stage in STAGES]
+    if least := row.floor:
+        cells += [
+            f"{least.megabytes:.0f}",
+            f"{least.megaflops:.0f}",
+            f"{least.ms:.2f}",
+            f"{row.ms / least.ms:.1f}",
+        ]
+    return cells
+
+
+def _crossovers(rows: Sequence[Row]) -> list[str]:
+    lines = []
+    for exact in (row for row in rows if row.sweep == "channels" and row.spp == "sorted"):
+        sampled = {
+            r.spp: r.ms
+            for r in rows
+            if r.sweep == "channels" and r.channels == exact.channels and r.spp != "sorted"
+        }
+        if slower := [spp for spp, ms in sampled.items() if ms > exact.ms]:
+            lines.append(f"At {exact.channels} channels, sorted is the faster from {min(slower)} SPP.")
+        elif sampled:
+            lines.append(
+                f"At {exact.channels} channels, sampling is the faster at every SPP up to {max(sampled)}."
+            )
+    return lines

@@ -1,0 +1,20 @@
+// The time that the calling thread has waited for the stages which Python cannot time from outside.
+#pragma once
+#include <chrono>
+
+namespace ls {
+
+inline thread_local double binning_seconds = 0, gathering_seconds = 0;
+
+// Adds its own lifetime to a sum.
+class Lap {
+ public:
+  explicit Lap(double& sum) : sum_(sum) {}
+  ~Lap() { sum_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
+
+ private:
+  double& sum_;
+  const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace ls
