@@ -4,16 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from langsplat_st.answers import Answer
     from langsplat_st.errors import InputError, LangSplatError, SetupError
     from langsplat_st.formats.splat_files import load_splats, save_splats
     from langsplat_st.geometry import Camera, Splats
-    from langsplat_st.raster import gather, rasterization, visibility
-    from langsplat_st.scene import Answer, Scene
+    from langsplat_st.language.objects.instances import Instance
+    from langsplat_st.raster import Accumulator, gather, rasterization, visibility
+    from langsplat_st.scene import Scene
 
 __all__ = [
+    "Accumulator",
     "Answer",
     "Camera",
     "InputError",
+    "Instance",
     "LangSplatError",
     "Scene",
     "SetupError",
@@ -30,8 +34,10 @@ _NAMES_BY_MODULE = {
     "errors": ("InputError", "LangSplatError", "SetupError"),
     "formats.splat_files": ("load_splats", "save_splats"),
     "geometry": ("Camera", "Splats"),
-    "raster": ("gather", "rasterization", "visibility"),
-    "scene": ("Answer", "Scene"),
+    "raster": ("Accumulator", "gather", "rasterization", "visibility"),
+    "scene": ("Scene",),
+    "answers": ("Answer",),
+    "language.objects.instances": ("Instance",),
 }
 
 

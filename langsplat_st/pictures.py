@@ -1,8 +1,12 @@
 """Turns maps into pictures for people."""
 
+import math
+from collections.abc import Mapping
+from functools import cache
+
 import torch
 from matplotlib import colormaps
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 from torch import Tensor
 
 
@@ -11,16 +15,30 @@ def as_image(rgb: Tensor) -> Image.Image:
     return Image.fromarray((rgb.nan_to_num().clamp(0, 1) * 255).round().to(torch.uint8).cpu().numpy())
 
 
-def _colormap(name: str, values: Tensor) -> Tensor:
-    ramp = torch.from_numpy(colormaps[name](range(256))[:, :3]).to(values)
-    return ramp[(values.clamp(0, 1) * 255).round().long()]
+@cache
+def ramp(name: str) -> Tensor:
+    """[256,3]: one of matplotlib's colour maps."""
+    return torch.from_numpy(colormaps[name](range(256))[:, :3]).float()
 
 
-def heat_over(color: Tensor, heat: Tensor, peak: tuple[int, int] | None) -> Image.Image:
-    """A relevancy map [H,W] over a picture [H,W,3], with a ring at the peak. The colour scale is fixed."""
-    cover = 0.85 * ((heat[..., None] - 0.15) / 0.35).clamp(0, 1)
-    muted = 0.7 * torch.lerp(color, color.mean(-1, keepdim=True), 0.5)  # so that nothing else looks hot
-    image = as_image(torch.lerp(muted, _colormap("turbo", heat), cover))
+def colored(name: str, values: Tensor) -> Tensor:
+    steps = (values.nan_to_num().clamp(0, 1) * 255).round().int()
+    return ramp(name).to(values.device).index_select(0, steps.flatten()).view(*values.shape, 3)
+
+
+def heat_over(
+    color: Tensor, heat: Tensor, peak: tuple[int, int] | None, threshold: float = 0.5
+) -> Image.Image:
+    """A relevancy map [H,W] over a picture [H,W,3], with a ring at the peak.
+
+    The colour scale is fixed. The colours fade in, and are at full strength from the threshold.
+    """
+    cover = 0.75 * ((heat[..., None] / threshold - 0.5) * 2).clamp(0, 1)
+    muted = color @ (0.8 * (0.6 * torch.eye(3) + 0.4 / 3)).to(color)  # so that nothing else looks hot
+    return ringed(as_image(torch.lerp(muted, colored("turbo", heat), cover)), peak)
+
+
+def ringed(image: Image.Image, peak: tuple[int, int] | None) -> Image.Image:
     if peak is not None:
         radius = max(5, max(image.size) // 70)
         line = max(1, radius // 5)
@@ -28,6 +46,30 @@ def heat_over(color: Tensor, heat: Tensor, peak: tuple[int, int] | None) -> Imag
         draw.circle(peak, radius + line, outline="black", width=3 * line)
         draw.circle(peak, radius, outline="white", width=line)
     return image
+
+
+def answer_over(color: Tensor, heat: Tensor, peak: tuple[int, int], found: bool) -> Image.Image:
+    """`heat_over`, except that an absent thing gets no heat, and its ring is named as a guess."""
+    image = heat_over(color, heat if found else torch.zeros_like(heat), peak)
+    if not found:
+        size = max(10, image.width // 32)
+        words = "Not found. The ring is only the best guess."
+        ImageDraw.Draw(image).text(
+            (size // 2, size // 3), words, font_size=size, stroke_width=2, stroke_fill="black"
+        )
+    return image
+
+
+def contact_sheet(images: Mapping[str, Image.Image], side: int = 320) -> Image.Image:
+    """Small copies in a grid, each with its name."""
+    columns = math.ceil(len(images) ** 0.5)
+    height = max(round(side * image.height / image.width) for image in images.values())
+    sheet = Image.new("RGB", (columns * side, math.ceil(len(images) / columns) * height))
+    for i, (name, image) in enumerate(images.items()):
+        small = ImageOps.contain(image, (side, height))
+        ImageDraw.Draw(small).text((5, 3), name, font_size=14, stroke_width=2, stroke_fill="black")
+        sheet.paste(small, (i % columns * side, i // columns * height))
+    return sheet
 
 
 def depth_colors(depth: Tensor) -> Tensor:
@@ -38,4 +80,4 @@ def depth_colors(depth: Tensor) -> Tensor:
     nearness = -depth.clamp(min=1e-12).log()
     some = nearness[hit][:: depth.numel() // 1_000_000 + 1]
     low, high = some.quantile(some.new_tensor([0.01, 0.99]))
-    return _colormap("viridis", (nearness - low) / (high - low).clamp(min=1e-6)) * hit[..., None]
+    return colored("viridis", (nearness - low) / (high - low).clamp(min=1e-6)) * hit[..., None]

@@ -31,6 +31,10 @@ class Renderer:
         self._on_device = splats.to(device)
         self._kept: tuple[tuple, Winners] | None = None
 
+    def of(self, splats: Splats) -> "Renderer":
+        """One like this, for other splats."""
+        return Renderer(splats, self.device, self._near_plane)
+
     @cached_property
     def _sorts_on_cpu(self) -> bool:
         return self.device.type == "cuda" and gsplat_sorted.why_unavailable() is not None
@@ -46,10 +50,13 @@ class Renderer:
         """On the device that draws such a frame."""
         return self.splats if spp is None and self._sorts_on_cpu else self._on_device
 
-    def color(self, camera: Camera, spp: int | None, seed: int | None) -> Tensor:
+    def color(self, camera: Camera, spp: int | None, seed: int | None, backdrop: float = 0.0) -> Tensor:
         """[H,W,3], in [0, 1]."""
         splats = self.splats_for(spp)
-        return self.rasterize(splats.sh, camera, spp, seed, sh_degree=splats.sh_degree).clamp_(0, 1)
+        backgrounds = splats.sh.new_full((1, 3), backdrop) if backdrop else None
+        return self.rasterize(
+            splats.sh, camera, spp, seed, sh_degree=splats.sh_degree, backgrounds=backgrounds
+        ).clamp_(0, 1)
 
     def depth(self, camera: Camera, spp: int | None, seed: int | None) -> Tensor:
         """[H,W]: the expected camera z of what each pixel sees, or 0 where it sees nothing."""

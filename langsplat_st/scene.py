@@ -1,54 +1,36 @@
 """A built scene, and the questions that can be put to it."""
 
 import difflib
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable, Sequence
+from functools import cache, cached_property, lru_cache
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor
 
 from langsplat_st import devices, scene_folder
+from langsplat_st.answers import Answer, ViewAnswer
 from langsplat_st.errors import InputError
+from langsplat_st.finding import Finding
 from langsplat_st.formats.json_files import validated
 from langsplat_st.formats.photo_folders import view_name
-from langsplat_st.geometry import Camera
+from langsplat_st.geometry import Camera, Splats
 from langsplat_st.language.embedder import Embedder
 from langsplat_st.language.masks import LEVELS
+from langsplat_st.language.objects.instances import Instance
 from langsplat_st.language.palette import Palette
-from langsplat_st.language.peaks import best_level, peak_of, strongest
-from langsplat_st.language.queries import QueryEncoder, ScoringSettings, lerf_margin
+from langsplat_st.language.peaks import best_level, peak_of
+from langsplat_st.language.queries import QueryEncoder, ScoringSettings, cleaned
+from langsplat_st.planning.up import up_of_cameras
 from langsplat_st.raster import checks
 from langsplat_st.renderer import Renderer, Shot
+from langsplat_st.survey import Survey
 
-_SEARCHED_VIEWS, _SEARCHED_SIDE = 24, 96
-
-
-@dataclass(frozen=True, eq=False)
-class ViewAnswer:
-    name: str
-    peak: tuple[int, int]  # (x, y) in the original photo's pixels
-    level: int  # 1 subpart, 2 part or 3 whole
-    camera: Camera  # of the heatmap
-    heatmap: Tensor  # [H,W] in [0, 1]
-    heatmap_peak: tuple[int, int]  # differs from `peak` if the heatmap is reduced or the lens distorts
-
-
-@dataclass(frozen=True, eq=False)
-class Answer:
-    score: float  # in [0, 1]; above 0.5, the text fits the best segments better than "object" or "stuff" does
-    view: ViewAnswer
-
-    def as_json(self) -> dict[str, Any]:
-        view = {"name": self.view.name, "peak": list(self.view.peak), "level": self.view.level}
-        return {"score": self.score, "view": view}
-
-    def summary(self) -> str:
-        x, y = self.view.peak
-        return f"The best match is at ({x}, {y}) in view {self.view.name}, with score {self.score:.2f}."
+_KEPT_FINDINGS = 8
+_CLICK_SAMPLES = 64
+_text_models: WeakValueDictionary[tuple, Embedder] = WeakValueDictionary()  # open scenes share them
 
 
 class Scene:
@@ -66,6 +48,10 @@ class Scene:
         self._embedder_name = embedder
         scoring = validated(ScoringSettings, self.origin.settings.get("scoring"), scene_folder.MANIFEST)
         self.encoder = QueryEncoder(scoring, self._load_embedder)
+        self._found = lru_cache(_KEPT_FINDINGS)(self._judged)
+        self._selected = lru_cache(_KEPT_FINDINGS)(self._alike)
+        self.survey = cache(lambda: Survey(self.renderer, self.cameras, self.origin.views))
+        self.up = torch.tensor(self.origin.up) if self.origin.up else up_of_cameras(self.cameras.values())
 
     @classmethod
     def open(
@@ -100,34 +86,63 @@ class Scene:
         seed: int | None = 0,
         size: int | None = None,
     ) -> Answer:
-        """Where the text is in one view: by default, the one whose photo showed it best.
+        """Where the text is in the scene, and in one view: by default, the one that shows it best.
 
         `size` limits the longer side of the heatmap.
         """
         name = None if view is None else self.find_view(view)
-        verdict = self.field.judge(self.encoder.encode([text]))
-        name = name or (self.origin.views[verdict.view] if verdict else self._search_views(text))
+        finding, shown_in = self._found(cleaned(text))
+        if name is None and shown_in is None:
+            name = next((instance.view for instance in finding.instances()), self.first_view)
+        name = name or self.origin.views[shown_in or 0]
         original = self.cameras[name]
         camera = original.reduced(size) if size else original
-        maps = self.relevancy(text, camera, spp, seed)
+        maps = self._maps(text, camera, spp, seed)
         level = best_level(maps)
         peak = peak_of(maps[level - 1])
         extent = torch.tensor([original.width, original.height])
         centre = (torch.tensor(peak) + 0.5) * extent / torch.tensor([camera.width, camera.height])
         x, y = original.in_photo(centre).long().clamp(min=0).minimum(extent - 1).tolist()
-        margin = verdict.margin if verdict else float(lerf_margin(maps[level - 1, peak[1], peak[0]]))
-        return Answer(
-            self.encoder.score(margin), ViewAnswer(name, (x, y), level, camera, maps[level - 1], peak)
-        )
+        heat = self.field.absolute(maps[level - 1].contiguous(), lambda: finding.score)
+        return Answer(finding, ViewAnswer(name, (x, y), level, camera, heat, peak))
+
+    def find(self, text: str) -> Finding:
+        """The part of `query` that is in 3D."""
+        return self._found(cleaned(text))[0]
+
+    def gaussian_at(self, camera: Camera, x: float, y: float) -> int | None:
+        """The one that has most weight at a point of a picture."""
+        K = camera.K.clone()
+        K[:2, 2] -= torch.tensor([x - 0.5, y - 0.5])
+        # The whole picture's Jacobians would differ a little from this one pixel's, but only for far-off centres.
+        ids = self.renderer.ids(Camera(camera.viewmat, K, 1, 1), _CLICK_SAMPLES, seed=0).cpu()
+        return int(ids[ids >= 0].mode().values) if (ids >= 0).sum() > _CLICK_SAMPLES / 4 else None
+
+    def select(self, gaussian: int) -> Finding:
+        """The thing that a Gaussian is part of, at each level."""
+        return self._selected(checks.integer("gaussian", gaussian, 0, len(self.splats) - 1))
+
+    def split(self, instances: Iterable[Instance]) -> tuple[Splats, Splats]:
+        """The Gaussians of some instances, and all the others, each in the scene's order."""
+        chosen = self.members(instances)
+        return self.splats.picked(chosen), self.splats.picked(~chosen)
+
+    def members(self, instances: Iterable[Instance]) -> Tensor:
+        """[N] bool."""
+        chosen = torch.zeros(len(self.splats), dtype=torch.bool)
+        for instance in instances:
+            chosen[instance.gaussians] = True
+        return chosen
 
     def relevancy(self, text: str, camera: Camera, spp: int | None = None, seed: int | None = 0) -> Tensor:
         """[3,H,W] in [0, 1]: a map for each level."""
         return self._maps(text, camera, spp, seed).contiguous()
 
     def heatmap(self, text: str, camera: Camera, spp: int | None = None, seed: int | None = 0) -> Tensor:
-        """[H,W] in [0, 1]: the relevancy map of the level that answers best."""
+        """[H,W] in [0, 1]: the relevancy map of the level that answers best. It is dim for an absent thing."""
         maps = self._maps(text, camera, spp, seed)
-        return maps[best_level(maps) - 1].contiguous()
+        heat = maps[best_level(maps) - 1].contiguous()
+        return self.field.absolute(heat, lambda: self.find(text).score)
 
     def features(
         self, camera: Camera, level: int = 2, spp: int | None = None, seed: int | None = 0
@@ -155,7 +170,7 @@ class Scene:
         self, camera: Camera, level: int = 2, spp: int | None = None, seed: int | None = 0
     ) -> Tensor:
         """[H,W,3] in [0, 1]: the features, through one PCA for the whole scene."""
-        return Shot(self.renderer, camera, spp, seed).blend(self._palette.colors(_checked(level)))
+        return Shot(self.renderer, camera, spp, seed).blend(self.palette.colors(_checked(level)))
 
     def color(self, camera: Camera, spp: int | None = None, seed: int | None = 0) -> Tensor:
         """[H,W,3] in [0, 1]."""
@@ -168,16 +183,18 @@ class Scene:
     def _maps(self, text: str, camera: Camera, spp: int | None, seed: int | None) -> Tensor:
         return self.field.relevancy(self.encoder.encode([text]), Shot(self.renderer, camera, spp, seed))[0]
 
-    def _search_views(self, text: str) -> str:
-        """For a field that knows nothing until it is rendered: the best of some small renders."""
-        names = list(self.cameras)[:: -(-len(self.cameras) // _SEARCHED_VIEWS)]
-        return max(
-            names,
-            key=lambda name: strongest(self.relevancy(text, self.cameras[name].reduced(_SEARCHED_SIDE))),
-        )
+    def _alike(self, gaussian: int) -> Finding:
+        def heat() -> Tensor:
+            return torch.stack([self.field.alike(gaussian, level) for level in LEVELS], dim=1)
+
+        return Finding(1.0, heat, self.survey, self.up, gaussian)
+
+    def _judged(self, text: str) -> tuple[Finding, int | None]:
+        verdict = self.field.judge(self.encoder.encode([text]), self.survey)
+        return Finding(self.encoder.score(verdict.margin), verdict.heat, self.survey, self.up), verdict.view
 
     @cached_property
-    def _palette(self) -> Palette:
+    def palette(self) -> Palette:
         return Palette(self.field)
 
     def _load_embedder(self) -> Embedder:
@@ -189,7 +206,8 @@ class Scene:
             raise InputError(
                 f"{name}: the scene's text model is no longer here. Give its place with --model."
             )
-        embedder = Embedder(name, self.renderer.device, revision)
+        key = (Embedder, name, revision, built_with.sha256, self.renderer.device)
+        embedder = _text_models[key] = _text_models.get(key) or Embedder(name, self.renderer.device, revision)
         if built_with.sha256 not in (None, embedder.id.sha256) or embedder.width != self.field.width:
             raise InputError(
                 f"{name}: these are not the weights that the scene was built with ({built_with.name}), "

@@ -18,7 +18,7 @@ from pydantic import BaseModel
 from pydantic import Field as Setting
 
 from langsplat_st.errors import InputError
-from langsplat_st.formats.arrays import digest, read_arrays, write_arrays
+from langsplat_st.formats.arrays import digest, file_digest, read_arrays, write_arrays
 from langsplat_st.formats.atomic import PARTIAL_PREFIX, replacing
 from langsplat_st.formats.json_files import read_json, validated
 from langsplat_st.geometry import Camera, Lens, Splats
@@ -26,7 +26,7 @@ from langsplat_st.language.fields import KINDS, Field
 from langsplat_st.language.model_files import ModelId
 
 FORMAT, VERSION = "langsplat-st scene", 1
-MANIFEST = "scene.json"
+MANIFEST, CONTACT_SHEET = "scene.json", "contact_sheet.png"
 _MARKER = ".langsplat-st"  # claims a folder whose first build has not finished
 _ARRAY_FILE = re.compile(r"(splats|field)-[0-9a-f]{16}\.safetensors")
 _GEOMETRY = ("means", "quats", "scales", "opacities")
@@ -43,6 +43,12 @@ class Origin(BaseModel):
     views: list[str] = []  # the ones that the field was made from, where that is known
     held_out: list[str] = []
     near_plane: float = 0.01  # that the field was made with
+    up: tuple[float, float, float] | None = None  # if the views were planned; otherwise the cameras tell
+    coverage: float | None = None  # the share of the scene that planned views see
+    file_sha256: str | None = None  # of the splat file, so that no output replaces it
+
+    def was_built_from(self, path: Path) -> bool:
+        return self.file_sha256 is not None and path.is_file() and file_digest(path) == self.file_sha256
 
 
 @dataclass(frozen=True)

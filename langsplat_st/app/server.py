@@ -1,51 +1,101 @@
-"""Opens the scenes and serves the page, to this machine only."""
+"""Serves the page: to this machine, or with a password to others."""
 
+import hmac
+import ipaddress
 import socket
 import threading
 import webbrowser
-from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 import gradio as gr
+from starlette.datastructures import URL, Headers
+from starlette.middleware import Middleware
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from langsplat_st.errors import SetupError
-from langsplat_st.scene import Scene, distinct_names
+from langsplat_st.app.uploads import MAX_BYTES
+from langsplat_st.errors import InputError, SetupError
 
-LAUNCH_OPTIONS: dict[str, Any] = {
-    # Given outright, since Gradio would otherwise take them from environment variables.
-    "server_name": "127.0.0.1",
-    "share": False,
-    "mcp_server": False,
-    "ssr_mode": False,
-    "enable_monitoring": False,
-    "run_history": False,
-    "max_file_size": "1kb",  # nothing on the page takes an upload
-    "footer_links": ["api"],
-    "theme": gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"]),
-}
+_LARGEST_REQUEST = 2**20  # bytes, uploads aside
 
 
-def open_scenes(folders: Sequence[Path], device: str, embedder: str | None = None) -> dict[str, Scene]:
-    """By the names that the page shows. Each is asked once, so that a missing model is reported here."""
-    scenes = {name: Scene.open(folder, device, embedder) for name, folder in distinct_names(folders).items()}
-    for scene in scenes.values():
-        scene.query("object", scene.first_view, spp=1, size=64)
-    return scenes
+def _is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
 
 
-def start(page: gr.Blocks, port: int | None, browser: bool) -> str:
+@dataclass(frozen=True)
+class Address:
+    host: str = "127.0.0.1"
+    port: int | None = None
+    password: str | None = None
+
+    def __post_init__(self) -> None:
+        if not (_is_loopback(self.host) or self.password):
+            raise InputError(
+                f"--host {self.host} needs a password: set LANGSPLAT_ST_PASSWORD, or give --password."
+            )
+
+
+class _Gate:
+    """Refuses huge requests. With no password, it also refuses another site's page that has its name point here."""
+
+    def __init__(self, app: ASGIApp, local_only: bool) -> None:
+        self._app, self._local_only = app, local_only
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        answer = self._app
+        if scope["type"] == "http":
+            headers = Headers(scope=scope)
+            size = headers.get("content-length", "0")
+            too_large = "transfer-encoding" in headers or not size.isdecimal() or int(size) > _LARGEST_REQUEST
+            if self._local_only and not _is_loopback(URL(scope=scope).hostname):
+                answer = PlainTextResponse("With no password, the app answers to localhost only.", 403)
+            elif too_large and not scope["path"].endswith("/gradio_api/upload"):
+                answer = PlainTextResponse("The request is too large.", 413)
+        await answer(scope, receive, send)
+
+
+def launch_options(address: Address) -> dict[str, Any]:
+    def admits(name: str, password: str) -> bool:
+        return hmac.compare_digest(password.encode(), str(address.password).encode())
+
+    return {
+        # Given outright, since Gradio would otherwise take them from environment variables.
+        "server_name": f"[{address.host}]" if ":" in address.host else address.host,
+        "server_port": address.port,
+        "share": False,
+        "mcp_server": False,
+        "ssr_mode": False,
+        "enable_monitoring": False,
+        "run_history": False,
+        "auth": admits if address.password else None,
+        "auth_message": "Give any name, and the password.",
+        "max_file_size": MAX_BYTES,
+        "state_session_capacity": 256,
+        "app_kwargs": {"middleware": [Middleware(_Gate, local_only=not address.password)]},
+        "footer_links": ["api"],
+        "theme": gr.themes.Default(
+            primary_hue="indigo", font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"]
+        ),
+    }
+
+
+def start(page: gr.Blocks, address: Address, browser: bool) -> str:
     """Starts serving in the background, and returns the address."""
     try:
-        if port:  # tried first, because Gradio logs its own errors and waits for seconds when a port is taken
-            socket.create_server((LAUNCH_OPTIONS["server_name"], port)).close()
-        _, url, _ = page.launch(server_port=port, prevent_thread_lock=True, quiet=True, **LAUNCH_OPTIONS)
+        # Tried first, because Gradio logs its own errors and waits for seconds when a port is taken.
+        family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+        socket.create_server((address.host, address.port or 0), family=family).close()
+        _, url, _ = page.launch(prevent_thread_lock=True, quiet=True, **launch_options(address))
     except OSError as error:
+        where = f"{address.host}, {f'port {address.port}' if address.port else 'any port'}"
         raise SetupError(
-            f"The app cannot listen on {f'port {port}' if port else 'any port'}. Choose another with --port."
+            f"The app cannot listen on {where}. Choose another with --host or --port."
         ) from error
-    if browser:
-        threading.Thread(
-            target=webbrowser.open, args=[url], daemon=True
-        ).start()  # some browsers block until closed
+    if browser:  # some browsers block until they are closed
+        threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
     return url

@@ -24,7 +24,7 @@ from langsplat_st.language.segmenter import Segmenter
 
 _RECIPE = 3  # raise it when the same picture, model and settings would give other masks or embeddings
 
-_MASKS_BETWEEN_SAVES = 32  # under half a minute on two cores
+_MASKS_BETWEEN_SAVES = 16  # a few seconds on two cores, which is also how long a cancelled build goes on
 
 Report = Callable[[float], None]
 

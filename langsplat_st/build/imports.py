@@ -6,12 +6,11 @@ import numpy as np
 import torch
 from torch.nn.functional import normalize
 
+from langsplat_st.build.pipeline import Source
 from langsplat_st.build.settings import Settings, load_settings
 from langsplat_st.errors import InputError
 from langsplat_st.formats.langsplat import model_folder
 from langsplat_st.formats.npy import read_npy
-from langsplat_st.geometry.camera import Camera, intrinsics
-from langsplat_st.geometry.splats import Splats
 from langsplat_st.language.embedder import Embedder
 from langsplat_st.language.fields import DenseField, LatentField
 from langsplat_st.language.langsplat.latents import unit
@@ -56,13 +55,11 @@ def from_langsplat(folder: Path, autoencoder: Path | None, model: str | None, se
     return Contents(loaded.splats, loaded.cameras, field, origin)
 
 
-def from_features(
-    name: str, splats: Splats, cameras: dict[str, Camera], file: Path, model: str | None, settings: Settings
-) -> Contents:
+def from_features(source: Source, file: Path, model: str | None, settings: Settings) -> Contents:
     """Rows are scaled to unit length. One with a NaN means "no feature", as a zero one does."""
     if model is None:
         raise InputError(f"{file}: name the open_clip model that these features belong to, with --model.")
-    stored = read_npy(file, (len(splats), "D"))
+    stored = read_npy(file, (len(source.splats), "D"))
     embedder = text_model(model, stored.shape[1], file)
     rows = torch.empty(stored.shape, dtype=torch.float16 if stored.itemsize <= 2 else torch.float32)
     for first in range(0, len(rows), _ROWS_AT_ONCE):
@@ -73,23 +70,8 @@ def from_features(
     if not rows.any():
         raise InputError(f"{file}: every row is zero or NaN.")
     origin = Origin(
-        source=name, embedder=embedder, settings=settings.model_dump(mode="json", include={"scoring"})
+        embedder=embedder,
+        settings=settings.model_dump(mode="json", include={"scoring"}),
+        **source.record(),
     )
-    return Contents(splats, cameras, DenseField(rows), origin)
-
-
-def cameras_around(splats: Splats) -> dict[str, Camera]:
-    """For splats that came with no cameras: six, named for the side of the scene that each stands on."""
-    means = splats.means[splats.means.isfinite().all(1)]
-    centre = means.median(0).values
-    radius = float((means - centre).norm(dim=1).kthvalue(max(1, round(0.9 * len(means)))).values) or 1.0
-    cameras = {}
-    for axis, letter in enumerate("xyz"):
-        for sign, word in ((1, "plus"), (-1, "minus")):
-            forward = -sign * torch.eye(3)[axis]
-            down = torch.tensor([0.0, 0, 1] if letter == "y" else [0.0, 1, 0])
-            viewmat = torch.eye(4)
-            viewmat[:3, :3] = torch.stack([torch.linalg.cross(down, forward), down, forward])
-            viewmat[:3, 3] = -viewmat[:3, :3] @ (centre - 2.5 * radius * forward)
-            cameras[f"{word}_{letter}"] = Camera(viewmat, intrinsics(600, 600, 400, 300), 800, 600)
-    return cameras
+    return Contents(source.splats, source.cameras, DenseField(rows), origin)

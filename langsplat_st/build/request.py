@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from langsplat_st import scene_folder
-from langsplat_st.build import imports, sources
+from langsplat_st.build import bare, imports, sources
 from langsplat_st.build.describers import Files
 from langsplat_st.build.pipeline import Source, build_scene
 from langsplat_st.build.settings import Settings, load_settings
@@ -17,9 +17,12 @@ from langsplat_st.errors import InputError
 from langsplat_st.formats.capture import Capture, find_poses
 from langsplat_st.formats.langsplat.language_features import LanguageFeatures
 from langsplat_st.formats.langsplat.model_folder import looks_like_a_model
-from langsplat_st.formats.splat_files import load_splats
+from langsplat_st.formats.splat_files import is_splat_file, load_splats
+from langsplat_st.planning.plan import plan_views
+from langsplat_st.planning.up import Up, parse_up
 from langsplat_st.posing.footage import open_source
 from langsplat_st.progress import Progress, silent
+from langsplat_st.renderer import Renderer
 from langsplat_st.training.schedule import default_schedule
 
 log = logging.getLogger(__name__)
@@ -40,15 +43,25 @@ class Request:
     features: Path | None = None
     autoencoder: Path | None = None
     reuse_features: bool = True
+    up: str | None = None
     training_folder: Path | None = None  # by default, the scene
     cluster: Cluster | None = None  # runs the models
 
 
 def build(request: Request, device: torch.device, progress: Progress = silent) -> scene_folder.Contents:
     scene_folder.check_writable(request.output)
+    is_bare = is_splat_file(request.source) and not request.splats
+    if not is_bare:
+        _refuse(request, "a source that has cameras", "up")
+    up = None if request.up is None else parse_up(request.up)
     if request.features:
         _refuse(request, "--features", "hold_out", "steps", "autoencoder")
-        contents = _from_features(request)
+        contents = _from_features(request, up, device, progress)
+    elif is_bare:
+        _refuse(request, "a splat file", "hold_out", "steps", "autoencoder")
+        settings = _settings(request)
+        prepare = bare.from_splats(request.source, up, settings.views, request.output, device, progress)
+        return build_scene(prepare, request.output, settings, device, progress, cluster=request.cluster)
     elif looks_like_a_model(request.source) and not find_poses(request.source):
         if request.splats:
             raise InputError(
@@ -76,19 +89,20 @@ def _settings(request: Request, usual: str = "default") -> Settings:
     return load_settings(usual if request.preset == "default" else request.preset, [*request.changes, *model])
 
 
-def _from_features(request: Request) -> scene_folder.Contents:
+def _from_features(
+    request: Request, up: Up | None, device: torch.device, progress: Progress
+) -> scene_folder.Contents:
     assert request.features is not None
+    settings = _settings(request)
     if request.splats:
         source = sources.with_splats(open_source(request.source), request.splats, None)()
-        name, splats, cameras = source.name, source.splats, source.cameras
-    elif request.source.is_dir():
+    elif request.source.is_dir() and not is_splat_file(request.source):
         raise InputError(f"{request.features}: give the splats that these features belong to, with --splats.")
     else:
-        name, splats = request.source.stem, load_splats(request.source)
-        if not splats.means.isfinite().all(1).any():
-            raise InputError(f"{request.source}: it has no Gaussians.")
-        cameras = imports.cameras_around(splats)
-    return imports.from_features(name, splats, cameras, request.features, request.model, _settings(request))
+        splats, limits = load_splats(request.source), (settings.views.count, settings.views.coverage)
+        plan = plan_views(Renderer(splats, device), str(request.source), *limits, up, progress)
+        source = Source(request.source.stem, splats, plan.cameras, {}, plan=plan, file=request.source)
+    return imports.from_features(source, request.features, request.model, settings)
 
 
 def _from_capture(request: Request, device: torch.device, progress: Progress) -> scene_folder.Contents:

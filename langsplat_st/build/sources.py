@@ -5,6 +5,7 @@ Each function checks its inputs at once, and returns the slow part for the build
 
 import logging
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -29,7 +30,7 @@ def with_splats(found: Capture | Footage, splats_file: Path, labels: Path | None
     held_out = labelled_views(read_labels(labels), capture.cameras)
     photos = [capture.photos[name] for name in split_views(capture, held_out=held_out).training]
     require_same_frame(splats, photos, str(splats_file), str(capture.folder))
-    return lambda: _source(capture, splats, held_out)
+    return lambda: replace(_source(capture, splats, held_out), file=splats_file)
 
 
 def from_photos(

@@ -18,7 +18,7 @@ class Show(StrEnum):
 
 def query(
     folder: options.SceneFolder,
-    text: Annotated[str, typer.Argument(metavar="TEXT", help='What to look for, such as "red mug".')],
+    text: options.Text,
     view: Annotated[
         str | None, typer.Option(metavar="NAME", help="By default, the one that shows it best.")
     ] = None,
@@ -47,7 +47,8 @@ def query(
     if output:
         with replacing(output) as partial:
             color = scene.color(where.camera, samples, seed)
-            pictures.heat_over(color, scene.field.contrast(where.heatmap), where.heatmap_peak).save(partial)
+            heat = scene.field.contrast(where.heatmap)
+            pictures.answer_over(color, heat, where.heatmap_peak, answer.found).save(partial)
     console.show(answer.as_json(), answer.summary(), as_json)
 
 

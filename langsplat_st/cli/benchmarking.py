@@ -60,10 +60,13 @@ def bench(
 
 
 def _subject(source: Path | None, view: str | None) -> "tuple[Splats, Camera]":
+    import torch
+
     from langsplat_st import scene_folder
     from langsplat_st.bench import made
-    from langsplat_st.build.imports import cameras_around
     from langsplat_st.formats.splat_files import load_splats
+    from langsplat_st.planning.plan import plan_views
+    from langsplat_st.renderer import Renderer
     from langsplat_st.scene import Scene
 
     if source and scene_folder.is_scene(source):
@@ -74,4 +77,4 @@ def _subject(source: Path | None, view: str | None) -> "tuple[Splats, Camera]":
     if source is None:
         return made.boulders(), made.CAMERA
     splats = load_splats(source)
-    return splats, next(iter(cameras_around(splats).values()))
+    return splats, plan_views(Renderer(splats, torch.device("cpu")), str(source), 1, 1).cameras["view_01"]

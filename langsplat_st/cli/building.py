@@ -13,7 +13,10 @@ from langsplat_st.cli import console, options
 def build(
     source: Annotated[
         Path,
-        typer.Argument(metavar="SOURCE", help="A capture, a folder of photos, a video or a LangSplat model."),
+        typer.Argument(
+            metavar="SOURCE",
+            help="A splat file, a capture, a folder of photos, a video or a LangSplat model.",
+        ),
     ],
     output: Annotated[
         Path, typer.Option("-o", "--output", metavar="SCENE", help="The scene folder to write.")
@@ -28,7 +31,13 @@ def build(
     views: Annotated[
         int | None,
         typer.Option(
-            min=1, max=10_000, help="How many photos to segment. By default, enough to cover the scene."
+            min=1, max=10_000, help="How many views to segment. By default, enough to cover the scene."
+        ),
+    ] = None,
+    up: Annotated[
+        str | None,
+        typer.Option(
+            metavar="AXIS", help="Of a splat file, such as +z or 0,-1,0.2. By default, it is found."
         ),
     ] = None,
     segmenter: Annotated[
@@ -59,7 +68,18 @@ def build(
         *(f"{name}={value}" for name, value in shorthands.items() if value is not None),
     ]
     asked = request.Request(
-        source, output, splats, preset, changes, hold_out, steps, model, features, autoencoder, reuse_features
+        source,
+        output,
+        splats,
+        preset,
+        changes,
+        hold_out,
+        steps,
+        model,
+        features,
+        autoencoder,
+        reuse_features,
+        up,
     )
     with cluster.connected(ray, device) as workers, console.progress_bars() as progress:
         built = request.build(replace(asked, cluster=workers), devices.resolve(device), progress)
@@ -71,6 +91,8 @@ def build(
             "gaussians": count,
             "field": field.kind,
             "views": built.origin.views,
+            "up": built.origin.up,
+            "coverage": built.origin.coverage,
             "seconds": seconds,
         },
         f"Built {output} in {seconds:.0f} s: {count:,} Gaussians, to be asked through {built.origin.embedder.name}.",

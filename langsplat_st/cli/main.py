@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from langsplat_st.cli import asking, benchmarking, building, evaluating, serving, training
+from langsplat_st.cli import asking, benchmarking, building, cutting, evaluating, serving, training
 from langsplat_st.errors import LangSplatError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app = typer.Typer(
 app.command()(serving.demo)
 app.command()(building.build)
 app.command()(asking.query)
+app.command()(cutting.extract)
 app.command()(asking.render)
 app.command()(serving.app)
 app.command()(training.train)

@@ -10,6 +10,7 @@ from langsplat_st.errors import InputError
 from langsplat_st.formats.atomic import unused_folder
 
 SceneFolder = Annotated[Path, typer.Argument(metavar="SCENE", help="A folder that `build` or `demo` made.")]
+Text = Annotated[str, typer.Argument(metavar="TEXT", help='What to look for, such as "red mug".')]
 Capture = Annotated[
     Path, typer.Argument(metavar="CAPTURE", help="A folder of photos, with or without poses, or a video.")
 ]

@@ -25,7 +25,7 @@ def demo(
     if no_app:
         console.show({"scene": str(folder)}, f"The garage scene is in {folder}", as_json)
     else:
-        app([folder], port, browser, None, device, as_json)
+        app([folder], port, browser=browser, device=device, as_json=as_json)
 
 
 def app(
@@ -33,17 +33,36 @@ def app(
         list[Path] | None, typer.Argument(metavar="[SCENE]...", help="By default, the demo.")
     ] = None,
     port: options.Port = None,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Any but loopback needs a password.")
+    ] = "127.0.0.1",
+    password: Annotated[
+        str | None,
+        typer.Option(
+            envvar="LANGSPLAT_ST_PASSWORD", help="The variable hides it from other users of this machine."
+        ),
+    ] = None,
+    labels: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="For the Evaluate tab, as in `eval`.")
+    ] = None,
+    runs: Annotated[Path, typer.Option(metavar="DIR", help="Where evaluations are logged.")] = Path("runs"),
+    uploads: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Where uploaded scenes are built. By default, your data folder."),
+    ] = None,
     browser: Browser = True,
     embedder: options.TextModel = None,
     device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
-    """Ask scenes questions in a web page, on this machine only."""
+    """Explore, compare, evaluate and build scenes in a web page."""
+    from langsplat_st.app.library import Library, Places
     from langsplat_st.app.page import create_page
-    from langsplat_st.app.server import open_scenes, start
+    from langsplat_st.app.server import Address, start
 
-    page = create_page(open_scenes(folders or [_garage(None, device)], device, embedder))
-    url = start(page, port, browser)
+    address, places = Address(host, port, password), Places(labels, runs, uploads or Places().uploads)
+    page = create_page(Library(folders or [_garage(None, device)], device, embedder, places))
+    url = start(page, address, browser)
     console.show({"url": url}, f"The app is at {url} (Ctrl+C stops it).", as_json)
     page.block_thread()
 

@@ -4,9 +4,11 @@ import csv
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from langsplat_st.evaluation.run import Record
+from langsplat_st.evaluation.run import Record, Trial
 from langsplat_st.evaluation.summary import STAGES, Overall, Row
 from langsplat_st.markdown import literal, markdown_table, method_name
+
+COLUMNS = ("scene", "view", "query", "spp", "seed", "hit", "strict_hit", "level", "x", "y", "ties", "iou")
 
 
 def markdown(rows: Sequence[Row], means: Sequence[Overall]) -> str:
@@ -63,15 +65,14 @@ def _cell(row: Row) -> str:
 
 def write_csv(path: Path, records: Mapping[str, Record]) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(
-            ["scene", "view", "query", "spp", "seed", "hit", "strict_hit", "level", "x", "y", "ties", "iou"]
-        )
-        for scene, record in records.items():
-            for t in record.trials:
-                names, found = map(_inert, (scene, t.view, t.query)), t.found
-                outcome = (int(found.hit), int(found.strict_hit), found.level, *found.peak, found.ties, t.iou)
-                writer.writerow([*names, t.spp or "sorted", t.seed, *outcome])
+        rows = (cells(scene, trial) for scene, record in records.items() for trial in record.trials)
+        csv.writer(file).writerows([COLUMNS, *rows])
+
+
+def cells(scene: str, t: Trial) -> list[object]:
+    found = t.found
+    outcome = (int(found.hit), int(found.strict_hit), found.level, *found.peak, found.ties, t.iou)
+    return [*map(_inert, (scene, t.view, t.query)), t.spp or "sorted", t.seed, *outcome]
 
 
 def _inert(text: str) -> str:

@@ -33,3 +33,8 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
         raise InputError(f"{path}: no such file.") from error
     except SafetensorError as error:
         raise InputError(f"{path}: the file is cut off or damaged ({error}).") from error
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

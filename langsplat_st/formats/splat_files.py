@@ -5,8 +5,15 @@ from pathlib import Path
 
 from langsplat_st.errors import InputError
 from langsplat_st.formats import ply
-from langsplat_st.formats.atomic import replacing
+from langsplat_st.formats.atomic import replacing, require_writable
 from langsplat_st.geometry import Splats
+
+SUFFIXES = (".ply",)
+
+
+def is_splat_file(path: Path) -> bool:
+    """By its name."""
+    return path.suffix.lower() == ".ply" and not path.is_dir()
 
 
 def load_splats(path: str | PathLike[str]) -> Splats:
@@ -26,6 +33,11 @@ def save_splats(splats: Splats, path: str | PathLike[str]) -> None:
     _require_ply(path)
     with replacing(path) as partial:
         ply.write(splats, partial)
+
+
+def require_savable(path: Path) -> None:
+    _require_ply(path)
+    require_writable(path)
 
 
 def _require_ply(path: Path) -> None:

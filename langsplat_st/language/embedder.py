@@ -1,6 +1,7 @@
 """Embeds masks and texts with an open_clip model."""
 
 import pickle
+import threading
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Literal
@@ -44,6 +45,7 @@ class Embedder:
             name, ("open_clip_model.safetensors", "open_clip_pytorch_model.bin"), revision
         )
         self._folder, self._device = weights.parent, device
+        self._lock = threading.Lock()  # tokenizers are not safe to share between threads
         config = self._folder / "open_clip_config.json"
         if not config.is_file():
             raise InputError(f"{name}: this is not an open_clip model, for it has no open_clip_config.json.")
@@ -76,8 +78,9 @@ class Embedder:
     @torch.no_grad()
     def embed_texts(self, texts: Sequence[str]) -> Tensor:
         """Unit vectors [T,D], on the CPU."""
-        model, tokenizer = self._parts
-        return model.encode_text(tokenizer(list(texts)).to(self._device), normalize=True).cpu()
+        with self._lock:
+            model, tokenizer = self._parts
+            return model.encode_text(tokenizer(list(texts)).to(self._device), normalize=True).cpu()
 
     @torch.no_grad()
     def embed_masks(self, pixels: Tensor, masks: Tensor, settings: EmbedderSettings) -> Tensor:

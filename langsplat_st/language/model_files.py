@@ -1,6 +1,5 @@
 """Finds a model's files, on disk or on Hugging Face, and says exactly which weights they are."""
 
-import hashlib
 import logging
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +8,7 @@ from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
 
 from langsplat_st.errors import InputError, SetupError
+from langsplat_st.formats.arrays import file_digest
 
 log = logging.getLogger(__name__)
 
@@ -35,8 +35,7 @@ def locate(name: str, weight_files: tuple[str, ...], revision: str | None = None
         revision = weights.parent.name if weights else None
     if weights is None:
         raise InputError(f"{name}: this model has none of the files {', '.join(weight_files)}.")
-    with weights.open("rb") as file:
-        return weights, ModelId(name, revision, hashlib.file_digest(file, "sha256").hexdigest())
+    return weights, ModelId(name, revision, file_digest(weights))
 
 
 def _first_present(folder: Path, names: tuple[str, ...]) -> Path | None:

@@ -12,11 +12,8 @@ _COARSE_SIDE = 200  # of the maps on which levels are compared; the window then 
 
 def best_level(maps: Tensor) -> int:
     """The level (1 to 3) of relevancy maps [3,H,W] that has the strongest region."""
-    return int(_strengths(maps).argmax()) + 1
-
-
-def strongest(maps: Tensor) -> float:
-    return float(_strengths(maps).max())
+    step = max(1, max(maps.shape[1:]) // _COARSE_SIDE)
+    return int(np.argmax([_smoothed(plane).max() for plane in maps[:, ::step, ::step].cpu().numpy()])) + 1
 
 
 def peak_of(heat: Tensor) -> tuple[int, int]:
@@ -26,11 +23,6 @@ def peak_of(heat: Tensor) -> tuple[int, int]:
     plateau = np.pad(smooth >= smooth.max() - _TIE * (smooth.max() - smooth.min()), 1)
     y, x = np.unravel_index(ndimage.distance_transform_cdt(plateau).argmax(), plateau.shape)
     return int(x) - 1, int(y) - 1
-
-
-def _strengths(maps: Tensor) -> np.ndarray:
-    step = max(1, max(maps.shape[1:]) // _COARSE_SIDE)
-    return np.array([_smoothed(plane).max() for plane in maps[:, ::step, ::step].cpu().numpy()])
 
 
 def _smoothed(plane: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from langsplat_st.errors import InputError
 from langsplat_st.language.embedder import Embedder
 
 MAX_QUERY_LENGTH = 500  # characters; text models read only about the first 60 words
+FOUND_MARGIN = 0.007  # for scenes that record none
 _LERF_TEMPERATURE = 10.0
 
 
@@ -22,6 +23,7 @@ class ScoringSettings(BaseModel):
     prompt: str = Field(pattern=r"\{\}")
     negatives: tuple[str, ...] = Field(min_length=1)
     sharpness: float = Field(gt=0, le=1000)
+    found_margin: float = Field(FOUND_MARGIN, ge=-1, le=1)
 
     def phrase(self, text: str) -> str:
         return self.prompt.replace("{}", text)
@@ -61,7 +63,7 @@ class QueryEncoder:
 
     def __init__(self, settings: ScoringSettings, load_embedder: Callable[[], Embedder]) -> None:
         self._settings, self._load_embedder = settings, load_embedder
-        self._lock = threading.Lock()  # tokenizers are not safe to share between threads
+        self._lock = threading.Lock()  # so that two threads with one text embed it once
         self._vector = lru_cache(maxsize=256)(self._embed)
 
     def encode(self, texts: Sequence[str]) -> Queries:
@@ -72,8 +74,10 @@ class QueryEncoder:
             )
 
     def score(self, margin: float) -> float:
-        """The model's own probability that a text with this margin fits better than the negatives."""
-        return float(torch.tensor(self._embedder.logit_scale * margin).sigmoid())
+        """From 0 to 1, on the model's own scale. It is a half at the margin that tells present from absent."""
+        return float(
+            torch.tensor(self._embedder.logit_scale * (margin - self._settings.found_margin)).sigmoid()
+        )
 
     @cached_property
     def _embedder(self) -> Embedder:

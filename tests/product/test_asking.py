@@ -33,7 +33,7 @@ def test_the_peak_is_in_the_photos_pixels_when_the_heatmap_is_reduced(built):
 def test_the_score_tells_present_from_absent(built):
     scene = ls.Scene.open(built)
     assert scene.query("green").score > 0.99
-    assert scene.query("giraffe").score == pytest.approx(0.5)
+    assert scene.query("giraffe").score < 0.5
 
 
 @pytest.mark.parametrize("spp", [None, 1, 3, 40])

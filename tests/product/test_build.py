@@ -13,8 +13,8 @@ from PIL import Image
 
 import langsplat_st as ls
 from langsplat_st import scene_folder
-from langsplat_st.build.view_choice import choose_views
 from langsplat_st.language.langsplat import latents
+from langsplat_st.planning.choice import choose_views
 from langsplat_st.progress import silent
 from langsplat_st.renderer import Renderer
 from tests import toy

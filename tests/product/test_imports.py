@@ -253,7 +253,7 @@ def test_ready_features_on_a_bare_splat_file(load, capture, tmp_path):
     file = tmp_path / "rows.npy"
     np.save(file, np.eye(12)[np.arange(432) // 144])
     assert "with --model" in load(capture / "splats.ply", "--features", file)
-    view = load(capture / "splats.ply", "--features", file, "--model", "mine").query("red", "minus_z").view
+    view = load(capture / "splats.ply", "--features", file, "--model", "mine").query("red").view
     toy.assert_on_square(view.peak, view.camera, "red")
     for wrong, cause in ((np.zeros((431, 12)), "shape [432, D]"), (np.array([{}]), "not a whole .npy")):
         np.save(file, wrong)

@@ -1,6 +1,7 @@
 """What every field offers: a feature for each Gaussian and level, and a relevancy map for each text and level."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import partial
 from typing import ClassVar, NamedTuple, Self
 
@@ -11,11 +12,29 @@ from langsplat_st.language.masks import LEVELS
 from langsplat_st.language.queries import Queries, lerf_relevancy
 from langsplat_st.raster import checks, memory
 from langsplat_st.renderer import Shot
+from langsplat_st.survey import Survey
 
 
 class Verdict(NamedTuple):
+    """What a field makes of a text, in the whole scene."""
+
     margin: float  # by how much the text's cosine beats the negatives', where it fits best
-    view: int  # which of the build's views showed that
+    heat: Callable[[], Tensor]  # [N,3] in [0, 1]: how well each Gaussian fits at each level, against the best
+    view: int | None = None  # which of the build's views showed that, if it is known
+
+
+def relative_heat(margins: Tensor) -> Tensor:
+    """From margins [N,L], which are -inf where nothing is known. A half is where LangSplat cuts its masks."""
+    known = margins[margins.isfinite()]
+    if not len(known):
+        return torch.zeros_like(margins)
+    best = known.topk(min(10, len(known) // 200 + 1)).values[-1]
+    low = (
+        known.kthvalue(len(known) // 10 + 1)
+        .values.clamp(min=-best.abs() - 0.02)
+        .clamp(max=min(0, float(best) - 0.02))
+    )
+    return ((margins - low) / (best - low)).clamp(0, 1).square()
 
 
 class Field(ABC):
@@ -61,9 +80,17 @@ class Field(ABC):
         """[Q,3,H,W]: features blended first and scored after, as in LERF and LangSplat."""
         return torch.stack([self._blended_level(level, queries, shot) for level in LEVELS], dim=1)
 
-    def judge(self, queries: Queries) -> Verdict | None:
-        """What the field knows of the first text without rendering, if anything."""
-        return None
+    @abstractmethod
+    def judge(self, queries: Queries, survey: Callable[[], Survey]) -> Verdict:
+        """Of the first text. A field that knows nothing until it is rendered looks through the survey."""
+
+    @abstractmethod
+    def alike(self, gaussian: int, level: int) -> Tensor:
+        """[N] in [0, 1]: how far each Gaussian is part of the same thing as this one."""
+
+    def absolute(self, heat: Tensor, score: Callable[[], float]) -> Tensor:
+        """A relevancy map in which an absent thing stays under a half. LERF's relevancy is like that already."""
+        return heat
 
     def contrast(self, heat: Tensor) -> Tensor:
         """A relevancy map for the eye. LERF's relevancy stays near a half, so the top half of its range is spread."""
@@ -84,3 +111,9 @@ class Field(ABC):
         shape = (shot.camera.height, shot.camera.width, self.width)
         checks.fits_in_memory(shape, shot.device)
         return memory.empty(shape, shot.device)
+
+
+def likeness(cosines: Tensor) -> Tensor:
+    """For `alike`: a half is a quarter of the way from the same feature to the scene's usual one."""
+    usual = cosines.kthvalue(len(cosines) // 4 + 1).values
+    return (1 - 2 * (1 - cosines) / (1 - usual).clamp(min=1e-3)).clamp(0, 1)

@@ -1,13 +1,19 @@
 """A ready feature for each Gaussian, from some other tool. The three levels are the same."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
+import torch
 from torch import Tensor
 
-from langsplat_st.language.fields.base import Field
+from langsplat_st.language.fields.base import Field, Verdict, likeness, relative_heat
 from langsplat_st.language.masks import LEVELS
 from langsplat_st.language.queries import Queries
 from langsplat_st.renderer import Shot
+from langsplat_st.survey import Survey
+
+_ROWS_AT_ONCE = 8192
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,10 +30,28 @@ class DenseField(Field):
         return self.rows.shape[1]
 
     def covered(self, level: int) -> Tensor:
-        return self.rows.any(1)
+        return self._covered
 
     def features(self, level: int, ids: Tensor | None = None, channels: slice = slice(None)) -> Tensor:
         return self.rows[slice(None) if ids is None else ids, channels].float()
 
     def blended_relevancy(self, queries: Queries, shot: Shot) -> Tensor:
         return self._blended_level(LEVELS[0], queries, shot)[:, None].repeat(1, len(LEVELS), 1, 1)
+
+    def judge(self, queries: Queries, survey: Callable[[], Survey]) -> Verdict:
+        margins = queries.margins(self._times(queries.vectors))[:, :1].masked_fill_(
+            ~self.covered(1)[:, None], -torch.inf
+        )
+        # A few Gaussians have to agree, since one may be noise.
+        margin = margins[:, 0].topk(min(10, int(self.covered(1).sum()) // 200 + 1)).values[-1]
+        return Verdict(float(margin), lambda: relative_heat(margins).expand(-1, len(LEVELS)))
+
+    def alike(self, gaussian: int, level: int) -> Tensor:
+        return likeness(self._times(self.rows[gaussian, None].float())[:, 0])
+
+    def _times(self, vectors: Tensor) -> Tensor:
+        return torch.cat([part.float() @ vectors.T for part in self.rows.split(_ROWS_AT_ONCE)])
+
+    @cached_property
+    def _covered(self) -> Tensor:
+        return self.rows.any(1)

@@ -3,18 +3,19 @@
 The decoder is not linear, so maps blend the latents first and decode each pixel after.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
 import torch
 from torch import Tensor
-from torch.nn.functional import linear, normalize
+from torch.nn.functional import avg_pool2d, linear, normalize
 
-from langsplat_st.language.fields.base import Field
+from langsplat_st.language.fields.base import Field, Verdict, likeness, relative_heat
 from langsplat_st.language.masks import LEVELS
-from langsplat_st.language.queries import Queries, lerf_relevancy
+from langsplat_st.language.queries import Queries, lerf_margin, lerf_relevancy
 from langsplat_st.renderer import Shot
+from langsplat_st.survey import Survey
 
 
 def _in_chunks(rows: Tensor) -> tuple[Tensor, ...]:
@@ -67,6 +68,23 @@ class LatentField(Field):
             [lerf_relevancy(queries.margins(part @ vectors.T)) for part in self._decoded(latents)]
         )
         return maps.view(shot.camera.height, shot.camera.width, len(LEVELS), -1).permute(3, 2, 0, 1)
+
+    def judge(self, queries: Queries, survey: Callable[[], Survey]) -> Verdict:
+        """Scores rendered pixels, and gives each Gaussian the mean of the pixels that it wins."""
+        views, best = survey(), -1.0
+        sums, wins = torch.zeros(len(views.wins), len(LEVELS)), torch.zeros(len(views.wins), 1)
+        for name, camera in views.cameras.items():
+            ids = views.ids[name].flatten(1)
+            margins = lerf_margin(self.relevancy(queries, Shot(views.renderer, camera, None, None))[0].cpu())
+            margins = torch.where((ids >= 0).any(0).view(margins.shape[1:]), margins, -1)
+            best = max(best, float(avg_pool2d(margins, 2, 1, ceil_mode=True).max()))
+            for plane in ids:
+                sums.index_add_(0, plane[plane >= 0], margins.flatten(1).T[plane >= 0])
+                wins[:, 0] += plane[plane >= 0].bincount(minlength=len(wins))
+        return Verdict(best, lambda: relative_heat(torch.where(wins > 0, sums / wins, -torch.inf)))
+
+    def alike(self, gaussian: int, level: int) -> Tensor:
+        return likeness(self.latents[level - 1] @ self.latents[level - 1, gaussian])
 
     def _decoded(self, latents: Tensor) -> Iterator[Tensor]:
         layers = [(weight.to(latents.device), bias.to(latents.device)) for weight, bias in self.decoder]

@@ -1,5 +1,6 @@
 """Our field: each Gaussian's shares in a few 3D segments, and one table of the segments' embeddings."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property
 
@@ -11,6 +12,7 @@ from langsplat_st.language.fields.base import Field, Verdict
 from langsplat_st.language.masks import LEVELS
 from langsplat_st.language.queries import Queries
 from langsplat_st.renderer import Shot
+from langsplat_st.survey import Survey
 
 _ROWS_AT_ONCE = 16_384
 _PANEL_SEATS = 8  # for each segment
@@ -69,11 +71,25 @@ class SegmentField(Field):
         best = mean_squares(self._panel).amax(0, keepdim=True).amax(2, keepdim=True)
         return mean_squares(ids).div_(best.clamp(min=1e-30)).sqrt_().clamp_(max=1)
 
-    def judge(self, queries: Queries) -> Verdict:
+    def judge(self, queries: Queries, survey: Callable[[], Survey]) -> Verdict:
         margins = queries.margins(self.table @ queries.vectors.T)[:, 0]
         best = (self._segment_relevancy(queries)[:, 0].square() * self.agreement).argmax()
         # Two segments, because a real thing usually has a part or a whole that fits too, and a fluke does not.
-        return Verdict(float(margins.topk(min(2, len(margins))).values.mean()), int(self.views[best]))
+        margin = float(margins.topk(min(2, len(margins))).values.mean())
+        return Verdict(margin, lambda: self.gaussian_relevancy(queries)[:, 0], int(self.views[best]))
+
+    def alike(self, gaussian: int, level: int) -> Tensor:
+        own = self.segments[gaussian].long()
+        fits = (
+            self.shares[gaussian]
+            * self.agreement[own]
+            * torch.where(self.levels[own, level - 1], 1, _OTHER_LEVELS)
+        )
+        chosen = torch.zeros(len(self.table), 1).index_fill_(0, own[fits.argmax()], float(fits.any()))
+        return self._pool(chosen)[:, 0].clamp_(max=1)
+
+    def absolute(self, heat: Tensor, score: Callable[[], float]) -> Tensor:
+        return heat if score() >= 0.5 else heat * score()
 
     def contrast(self, heat: Tensor) -> Tensor:
         return heat

@@ -6,6 +6,7 @@ from scipy import sparse
 from torch import Tensor
 
 from langsplat_st.geometry import Camera
+from langsplat_st.geometry.grids import cell_keys
 from langsplat_st.progress import Progress
 from langsplat_st.renderer import Renderer
 
@@ -40,20 +41,24 @@ def choose_views(
 
     pixels = _pixels_by_view_and_cell(list(seen.values()), _CELL_PIXELS * torch.stack(pixel_sizes).median())
     coverage = pixels.multiply(1 / pixels.max(axis=0).toarray().reshape(1, -1)).tocsr()
-    wanted = pixels.sum(axis=0)
+    return [list(seen)[i] for i in cover(coverage, pixels.sum(axis=0), count, enough)]
+
+
+def cover(coverage: sparse.csr_array, importance: np.ndarray, count: int, enough: float) -> list[int]:
+    """Up to `count` views, greedily. `coverage` [V,cells] is how well each shows each cell, from 0 to 1."""
+    wanted = importance.astype(float)
     chosen: list[int] = []
-    for _ in range(min(count, len(seen))):
-        if len(chosen) >= _FEWEST and wanted.sum() < (1 - enough) * pixels.sum():
+    for _ in range(min(count, coverage.shape[0])):
+        if len(chosen) >= _FEWEST and wanted.sum() < (1 - enough) * importance.sum():
             break
         gains = coverage @ wanted
         gains[chosen] = -1
         chosen.append(int(gains.argmax()))
         wanted *= 1 - 0.9 * coverage[[chosen[-1]]].toarray()[0]  # a second look is still worth a little
-    return [list(seen)[i] for i in chosen]
+    return chosen
 
 
 def _pixels_by_view_and_cell(points: list[Tensor], cell_size: Tensor) -> sparse.csr_array:
-    corners = (torch.cat(points) / cell_size).floor().clamp(-(2**20), 2**20 - 1).long() + 2**20
-    _, cells = (corners[:, 0] << 42 | corners[:, 1] << 21 | corners[:, 2]).unique(return_inverse=True)
+    _, cells = cell_keys(torch.cat(points), cell_size).unique(return_inverse=True)
     views = np.repeat(np.arange(len(points)), [len(p) for p in points])
     return sparse.csr_array((np.ones(len(views)), (views, cells.numpy())))

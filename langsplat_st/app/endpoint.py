@@ -1,0 +1,57 @@
+"""The API's `/query`."""
+
+import time
+from typing import Any
+
+import gradio as gr
+from PIL import Image
+
+from langsplat_st import pictures
+from langsplat_st.app.common import shown_on_page
+from langsplat_st.app.library import Library
+from langsplat_st.app.looks import MAX_SIDE, MAX_SPP
+from langsplat_st.evaluation import asked
+from langsplat_st.raster import checks
+
+_AT_ONCE = 4
+
+
+def create(library: Library) -> None:
+    def query(
+        text: str, view: str, rendering: str, spp: int, scene: str
+    ) -> tuple[Image.Image, str, dict[str, Any]]:
+        """Finds the text. Returns the heatmap over the picture, a sentence, and the answer as JSON."""
+        with shown_on_page():
+            entry = library[scene]
+            chosen, samples = (
+                entry.scene,
+                None if rendering == "sorted" else checks.integer("spp", spp, 1, MAX_SPP),
+            )
+            start = time.perf_counter()
+            answer = chosen.query(text or "", view[:1000] if view else None, samples, size=MAX_SIDE)
+            where, result = answer.view, answer.as_json()
+            took = f"Answered in {1000 * (time.perf_counter() - start):.0f} ms ({chosen.renderer.describe(samples)})."
+            label = entry.labels.get(where.name) if view else None
+            if scored := asked.score_if_labelled(chosen, scene, label, text, samples, library.places.runs):
+                result["hit"] = scored[0].found.hit
+        color, heat = chosen.color(where.camera, samples).cpu(), chosen.field.contrast(where.heatmap).cpu()
+        return (
+            pictures.answer_over(color, heat, where.heatmap_peak, answer.found),
+            f"{answer.summary()}\n{took}",
+            result,
+        )
+
+    with gr.Group(visible=False):
+        inputs = [
+            gr.Textbox(label="What to look for"),
+            gr.Textbox("", label="A view's name; by default, the best"),
+            gr.Radio(["sorted", "stochastic"], value="sorted", label="Rendering"),
+            gr.Slider(1, MAX_SPP, value=1, step=1, precision=0, label="Samples per pixel"),
+            gr.Textbox(library.names[0], label="The scene's name"),
+        ]
+        outputs = [
+            gr.Image(format="png", label="Heatmap"),
+            gr.Textbox(label="Sentence"),
+            gr.JSON(label="Answer"),
+        ]
+        gr.Button().click(query, inputs, outputs, api_name="query", concurrency_limit=_AT_ONCE)

@@ -1,0 +1,81 @@
+"""The scenes that an app serves, and where it keeps what visitors make."""
+
+import logging
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import platformdirs
+
+from langsplat_st.errors import InputError
+from langsplat_st.evaluation.labelling import labels_for
+from langsplat_st.formats.labels import Label
+from langsplat_st.scene import Scene, distinct_names
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Places:
+    """All from the command line. The browser never names a path."""
+
+    labels: Path | None = None
+    runs: Path = Path("runs")
+    uploads: Path = field(default_factory=lambda: platformdirs.user_data_path("langsplat_st") / "scenes")
+
+
+@dataclass(frozen=True)
+class Entry:
+    folder: Path
+    scene: Scene
+    labels: dict[str, Label]  # by view
+
+
+class Library:
+    def __init__(
+        self, folders: Sequence[Path], device: str, embedder: str | None = None, places: Places | None = None
+    ) -> None:
+        """Labels that fit none of the scenes are a mistake. Those that fit some are for those."""
+        self.device, self.embedder, self.places = device, embedder, places or Places()
+        self._entries: dict[str, Entry] = {}
+        self._lock = threading.Lock()
+        misfits = []
+        for name, folder in distinct_names(folders).items():
+            scene, labels = _warmed(Scene.open(folder, device, embedder)), []
+            try:
+                labels = labels_for(folder, self.places.labels) if self.places.labels else []
+            except InputError as error:
+                misfits.append(error)
+            self._entries[name] = Entry(
+                folder, scene, {label.view_among(scene.cameras): label for label in labels}
+            )
+        if len(misfits) == len(self._entries):
+            raise misfits[0]
+        for misfit in misfits:
+            log.warning("%s", misfit)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._entries)
+
+    def __getitem__(self, name: str) -> Entry:
+        if name not in self._entries:
+            raise InputError(f"There is no scene {str(name)[:100]!r}.")
+        return self._entries[name]
+
+    def add(self, name: str, folder: Path) -> str:
+        """Returns the name that it got."""
+        entry = Entry(folder, _warmed(Scene.open(folder, self.device)), {})
+        with self._lock:
+            taken = name in self._entries and self._entries[name].folder != folder
+            name = f"{name} ({len(self._entries) + 1})" if taken else name
+            self._entries = self._entries | {name: entry}
+        return name
+
+
+def _warmed(scene: Scene) -> Scene:
+    """Asked once, so that a missing model is reported now, and no visitor waits for it to load."""
+    scene.query("object", scene.first_view, spp=1, size=64)
+    scene.survey()
+    return scene

@@ -1,0 +1,152 @@
+"""The server's half of the viewport, which static/viewport.js calls.
+
+These calls skip Gradio's queue and its limits, so they have limits of their own.
+"""
+
+import base64
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from io import BytesIO
+from typing import Any
+
+import torch
+
+from langsplat_st import pictures
+from langsplat_st.app.library import Library
+from langsplat_st.app.looks import Look, Pose, Subject
+from langsplat_st.errors import InputError, LangSplatError
+from langsplat_st.language.objects.instances import Instance
+from langsplat_st.live import LiveView
+from langsplat_st.scene import Scene
+
+SHARP = 96  # samples, at which a resting picture is left alone
+_RESTING_SPP = 3
+_KEPT_VISITORS = 12  # whose pictures are remembered; any other merely starts afresh
+_AT_ONCE = 3
+
+Reply = dict[str, Any]
+
+
+@dataclass
+class _Visitor:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    subject: Subject | None = None
+    view: LiveView | None = None
+
+
+class Viewport:
+    def __init__(self, library: Library) -> None:
+        self._library, self._lock, self._turns = library, threading.Lock(), threading.Semaphore(_AT_ONCE)
+        self._visitors: OrderedDict[str, _Visitor] = OrderedDict()
+
+    def server_functions(self) -> list[Callable[[Any], Reply]]:
+        return [self._served(method) for method in (self.stand, self.frame, self.answer, self.pick)]
+
+    def stand(self, data: Any) -> Reply:
+        """Where a named view is, or the first one."""
+        if not (isinstance(data, dict) and all(isinstance(data.get(key), str) for key in ("scene", "view"))):
+            raise InputError("The request must name a scene and a view.")
+        scene = self._library[data["scene"]].scene
+        camera = scene.cameras[scene.find_view(data["view"][:1000] or scene.first_view)]
+        depths = scene.depth(camera.reduced(24), spp=4)
+        middle = depths[
+            depths.shape[0] // 4 : -depths.shape[0] // 4, depths.shape[1] // 4 : -depths.shape[1] // 4
+        ]
+        distance = next((float(d[d > 0].median()) for d in (middle, depths) if d.any()), 1.0)
+        return {"pose": Pose.of(camera, distance).model_dump(), "up": scene.up.tolist()}
+
+    def frame(self, data: Any) -> Reply:
+        look = Look.sent(data)
+        scene, subject, visitor = (
+            self._library[look.subject.scene].scene,
+            look.subject,
+            self._visitor(look.visitor),
+        )
+        if subject.mode == "highlight":  # then these two change nothing that is accumulated
+            subject = subject.model_copy(update={"threshold": 0.5, "instance": None})
+        with visitor.lock:
+            if visitor.view is None or visitor.subject != subject:
+                visitor.view, visitor.subject = _live_view(scene, subject), subject
+            color, heat = visitor.view.draw(look.camera(scene), 1 if look.moving else _RESTING_SPP)
+            samples = visitor.view.samples
+        image = (
+            pictures.as_image(color)
+            if heat is None
+            else pictures.heat_over(color, heat, None, look.subject.threshold)
+        )
+        image.save(jpeg := BytesIO(), "JPEG", quality=75 if look.moving else 92)
+        return {
+            "jpeg": base64.b64encode(jpeg.getvalue()).decode(),
+            "samples": samples,
+            "sharp": samples >= SHARP,
+        }
+
+    def answer(self, data: Any) -> Reply:
+        look = Look.sent(data)
+        scene, subject = self._library[look.subject.scene].scene, look.subject
+        if (finding := subject.finding(scene)) is None:
+            return {"instances": []}
+        ids, heat = (
+            scene.renderer.ids(look.camera(scene).reduced(96), 1, seed=0).cpu(),
+            finding.heat_at(subject.level or None),
+        )
+        return {
+            "found": finding.found,
+            "score": finding.score,
+            "level": subject.level or finding.level,
+            "instances": [
+                _described(scene, instance, heat)
+                | {"in_view": bool(torch.isin(ids, instance.gaussians).sum() > 8)}
+                for instance in subject.instances(scene)
+            ],
+        }
+
+    def pick(self, data: Any) -> Reply:
+        look = Look.sent(data)
+        scene = self._library[look.subject.scene].scene
+        x, y = look.point
+        return {"clicked": scene.gaussian_at(look.camera(scene), x * look.width, y * look.height)}
+
+    def _visitor(self, name: str) -> _Visitor:
+        with self._lock:
+            visitor = self._visitors[name] = self._visitors.pop(name, _Visitor())
+            if len(self._visitors) > _KEPT_VISITORS:
+                self._visitors.popitem(last=False)
+        return visitor
+
+    def _served(self, method: Callable[[Any], Reply]) -> Callable[[Any], Reply]:
+        def call(data: Any) -> Reply:
+            try:
+                with self._turns:
+                    return method(data)
+            except LangSplatError as error:
+                return {"error": str(error)}
+
+        call.__name__ = method.__name__
+        return call
+
+
+def _live_view(scene: Scene, subject: Subject) -> LiveView:
+    finding = subject.finding(scene)
+    if finding is None or subject.mode == "highlight":
+        return LiveView(
+            scene.renderer, finding.heat_at(subject.level or None) if finding and finding.found else None
+        )
+    chosen = subject.chosen(scene)
+    members = scene.members(chosen)
+    return LiveView(scene.renderer, shown=members if subject.mode == "isolate" and chosen else ~members)
+
+
+def _described(scene: Scene, instance: Instance, heat: torch.Tensor) -> Reply:
+    """The peak is the one of its hottest Gaussians that is nearest to their middle."""
+    ids, camera = instance.gaussians, instance.camera
+    hottest = scene.splats.means[ids[heat[ids].topk(len(ids) // 10 + 1).indices]]
+    return {
+        "score": instance.score,
+        "gaussians": len(ids),
+        "box": instance.box.tolist(),
+        "peak": hottest[(hottest - hottest.mean(0)).norm(dim=1).argmin()].tolist(),
+        "pose": Pose.of(camera, float((instance.center - camera.position).norm())).model_dump(),
+    }

@@ -1,0 +1,74 @@
+"""`extract`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from langsplat_st.cli import console, options
+from langsplat_st.errors import InputError
+
+
+def extract(
+    folder: options.SceneFolder,
+    text: options.Text,
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The thing, as splats.")],
+    rest: Annotated[Path | None, typer.Option(metavar="FILE", help="The scene without it.")] = None,
+    instance: Annotated[
+        str, typer.Option(metavar="N|all", help="Which of the answers, as `query` ranks them.")
+    ] = "1",
+    level: Annotated[
+        int | None, typer.Option(min=1, max=3, help="1 subpart, 2 part, 3 whole. By default, the best.")
+    ] = None,
+    threshold: Annotated[float, typer.Option(min=0.05, max=0.95, help="Lower takes more.")] = 0.5,
+    guess: Annotated[
+        bool, typer.Option("--guess", help="If it is not found, cut out the best guess.")
+    ] = False,
+    embedder: options.TextModel = None,
+    device: options.Device = "auto",
+    as_json: options.Json = False,
+) -> None:
+    """Cut a thing out of a scene. Every Gaussian goes to exactly one of the two files."""
+    from langsplat_st.formats.splat_files import require_savable, save_splats
+    from langsplat_st.scene import Scene
+
+    instance = instance.strip().lower()
+    if instance != "all" and not (instance.isdecimal() and int(instance) >= 1):
+        raise InputError(f"--instance must be `all` or a whole number from 1, not {instance!r}.")
+    if rest and rest.resolve() == output.resolve():
+        raise InputError(f"{rest}: -o and --rest must be two files.")
+    scene = Scene.open(folder, device, embedder)
+    for path in filter(None, (output, rest)):
+        require_savable(path)
+        if scene.origin.was_built_from(path):
+            raise InputError(
+                f"{path}: the scene was built from this file. Choose another name for the output."
+            )
+
+    finding = scene.find(text)
+    instances = finding.instances(level, threshold) if finding.found or guess else []
+    result: dict[str, object] = {
+        "found": finding.found,
+        "score": finding.score,
+        "file": None,
+        "rest": None,
+        "gaussians": 0,
+    }
+    if not instances:
+        sentence = (
+            f"Not found (score {finding.score:.2f}), so nothing was written. --guess cuts out the best guess."
+        )
+        return console.show(result, sentence, as_json)
+    if instance != "all" and int(instance) > len(instances):
+        raise InputError(f"--instance {instance}: the answer has only {len(instances)}.")
+
+    thing, others = scene.split(instances if instance == "all" else [instances[int(instance) - 1]])
+    save_splats(thing, output)
+    sentence = f"Wrote {len(thing):,} Gaussians to {output}"
+    if rest:
+        save_splats(others, rest)
+        sentence += f", and the other {len(others):,} to {rest}"
+    if instance != "all" and len(instances) > 1:
+        sentence += f". That is answer {instance} of {len(instances)}; --instance all takes every one"
+    result |= {"file": str(output), "rest": rest and str(rest), "gaussians": len(thing)}
+    console.show(result, sentence + ".", as_json)

@@ -1,0 +1,41 @@
+"""Scores single queries as they are asked, and logs them."""
+
+import csv
+import threading
+from dataclasses import replace
+from datetime import datetime
+from io import BytesIO
+from pathlib import Path
+
+from PIL import Image
+
+from langsplat_st.evaluation import figures, tables
+from langsplat_st.evaluation.run import Options, Trial, evaluate
+from langsplat_st.formats.labels import Label
+from langsplat_st.scene import Scene
+
+LOG = "asked.csv"
+_lock = threading.Lock()
+
+
+def score_if_labelled(
+    scene: Scene, name: str, label: Label | None, text: str, spp: int | None, folder: Path
+) -> tuple[Trial, Image.Image] | None:
+    """The trial and its picture, if the label has this text, whatever its case and spacing."""
+    same = [
+        query
+        for query in (label.queries if label else ())
+        if query.casefold().split() == text.casefold().split()
+    ]
+    if label is None or not same:
+        return None
+    pictures = figures.QueryPictures(scene, 1)
+    only = replace(label, queries={same[0]: label.queries[same[0]]})
+    (trial,) = evaluate(scene, [only], Options((spp,), 1), pictures.add, lambda done: None).trials
+    folder.mkdir(parents=True, exist_ok=True)
+    with _lock, (folder / LOG).open("a", newline="", encoding="utf-8") as file:
+        rows = [["time", *tables.COLUMNS]] if file.tell() == 0 else []
+        csv.writer(file).writerows(
+            [*rows, [datetime.now().astimezone().isoformat(timespec="seconds"), *tables.cells(name, trial)]]
+        )
+    return trial, Image.open(BytesIO(*pictures.files.values()))

@@ -1,0 +1,1 @@
+"""Chooses where to look from: among a capture's cameras, or for splats that have none."""

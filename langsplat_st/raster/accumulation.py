@@ -1,0 +1,99 @@
+"""Averages noisy frames over time, and carries the average along when the camera moves."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import grid_sample
+
+from langsplat_st.raster import checks
+
+_RELATIVE_DEPTH, _PIXEL_WIDTHS = 0.05, 4.0  # by how much old and new depths may differ and be one surface
+
+
+class Accumulator:
+    """A running mean of each pixel's values and depth.
+
+    While the camera is still, the result is exactly the mean of the frames, up to `most_samples`; after that,
+    older ones fade. When it moves or is resized, each pixel looks up where its point was in the last frame. It
+    starts afresh if that was off the picture or at another depth, and otherwise keeps up to `moving_samples`.
+    """
+
+    def __init__(self, most_samples: int = 128, moving_samples: int = 8) -> None:
+        self._most = checks.integer("most_samples", most_samples, 1, checks.MAX_SPP)
+        self._moving = checks.integer("moving_samples", moving_samples, 0, checks.MAX_SPP)
+        self.reset()
+
+    def reset(self) -> None:
+        """Forgets the history, as is needed when the scene or its colours change."""
+        self._planes: Tensor | None = None  # [D+3,H,W]: the values, depth times alpha, alpha, and the samples
+        self._viewmat = self._K = torch.empty(0)
+
+    @property
+    def samples(self) -> Tensor:
+        """[H,W]: how many stand behind each pixel."""
+        return torch.zeros(0, 0) if self._planes is None else self._planes[-1]
+
+    @torch.no_grad()
+    def add(self, frame: Tensor, alphas: Tensor, viewmat: Tensor, K: Tensor, spp: int = 1) -> Tensor:
+        """Takes one camera's results of `rasterization(..., render_mode="RGB+D")`, each with a seed of its own.
+
+        Args:
+            frame: [H,W,D+1], with the blended depth last.
+            alphas: [H,W,1].
+            viewmat: [4,4].
+            K: [3,3].
+            spp: Of this frame.
+
+        Returns:
+            The mean values, [H,W,D].
+        """
+        frame = checks.tensor("frame", frame, None, ("H", "W", "D"))
+        alphas = checks.tensor("alphas", alphas, frame.device, (*frame.shape[:2], 1))
+        viewmat, K = (
+            checks.tensor("viewmat", viewmat, None, (4, 4)).cpu(),
+            checks.tensor("K", K, None, (3, 3)).cpu(),
+        )
+        spp = checks.integer("spp", spp, 1, checks.MAX_SPP)
+        planes = frame.new_empty(frame.shape[2] + 2, *frame.shape[:2])
+        planes[:-2], planes[-2], planes[-1] = frame.permute(2, 0, 1), alphas[..., 0], spp
+        history = self._planes
+        if history is not None and len(history) == len(planes) and history.device == planes.device:
+            if not (
+                history.shape == planes.shape
+                and torch.equal(viewmat, self._viewmat)
+                and torch.equal(K, self._K)
+            ):
+                history = self._carried(history, planes, viewmat, K)
+            planes[-1].add_(history[-1]).clamp_(max=max(self._most, spp))
+            planes[:-1].lerp_(history[:-1], 1 - spp / planes[-1])
+        self._planes, self._viewmat, self._K = planes, viewmat.clone(), K.clone()
+        return planes[:-3].permute(1, 2, 0).clone()
+
+    def _carried(self, history: Tensor, planes: Tensor, viewmat: Tensor, K: Tensor) -> Tensor:
+        """The history at this frame's pixels, with no samples where it does not apply."""
+        (height, width), (old_height, old_width) = planes.shape[1:], history.shape[1:]
+        # From a pixel (x, y, 1) times its depth to the old picture, on grid_sample's scale of -1 to 1.
+        to_grid = (
+            torch.tensor([[2 / old_width, 0, -1], [0, 2 / old_height, -1], [0, 0, 1]]).double()
+            @ self._K.double()
+        )
+        motion = (self._viewmat.double() @ viewmat.double().inverse())[:3]
+        turn, shift = (
+            m.to(planes) for m in (to_grid @ motion[:, :3] @ K.double().inverse(), to_grid @ motion[:, 3:])
+        )
+        x, y = (torch.arange(length, device=planes.device) + 0.5 for length in (width, height))
+        rays = (turn[:, :1] * x + turn[:, 2:])[:, None] + (turn[:, 1:2] * y)[:, :, None]
+
+        nearness = _nearness(planes)  # zero is infinitely far, which suits a pixel that sees nothing
+        places = rays.addcmul_(shift[:, :, None], nearness)
+        grid = (places[:2] / places[2]).nan_to_num_(2, 2, 2).permute(1, 2, 0)
+        carried = grid_sample(history[None], grid[None], align_corners=False, padding_mode="border")[0]
+        expected, found = nearness / places[2], _nearness(carried)
+        slack = _RELATIVE_DEPTH + _PIXEL_WIDTHS / float(K[0, 0])
+        same = ((expected - found).abs_() <= slack * expected) & (places[:2].abs().amax(0) < places[2])
+        carried[-1].clamp_(max=self._moving).mul_(same)
+        return carried
+
+
+def _nearness(planes: Tensor) -> Tensor:
+    """One over the expected depth, or zero."""
+    return planes[-2] / planes[-3].clamp(min=1e-20)
