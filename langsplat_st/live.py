@@ -3,7 +3,6 @@
 import itertools
 from dataclasses import replace
 
-import torch
 from torch import Tensor
 
 from langsplat_st.geometry import Camera
@@ -19,8 +18,11 @@ class LiveView:
         if shown is not None:
             renderer = renderer.of(replace(splats, opacities=splats.opacities * shown.to(renderer.device)))
         self._renderer, self._accumulator, self._seeds = renderer, Accumulator(), itertools.count()
-        self._heat = None if heat is None else heat.to(renderer.device)[:, None].contiguous()
-        self._colors: Tensor | None = None
+        self._has_heat, self._shaded = heat is not None, False
+        self._rows = splats.means.new_ones(
+            len(splats), 6
+        )  # colour, heat, depth and 1, so that one gather reads all
+        self._rows[:, 3] = 0 if heat is None else heat
 
     @property
     def samples(self) -> int:
@@ -30,13 +32,12 @@ class LiveView:
     def draw(self, camera: Camera, spp: int) -> tuple[Tensor, Tensor | None]:
         """The colour [H,W,3] and the heat [H,W], with the frames before."""
         splats, viewmat = self._renderer.splats_for(1), camera.viewmat.to(self._renderer.device)
-        if self._colors is None or splats.sh_degree > 0:
-            self._colors = view_colors(splats.means, splats.sh, splats.sh_degree, viewmat)
-        ids = self._renderer.ids(camera, spp, next(self._seeds))
-        alphas = (ids >= 0).sum(0, dtype=torch.float32)[..., None] / spp
-        depths = gather(ids, splats.means) @ viewmat[2, :3, None] + viewmat[2, 3] * alphas
-        parts = [gather(ids, rows) for rows in (self._colors, self._heat) if rows is not None]
-        mean = self._accumulator.add(
-            torch.cat([*parts, depths], dim=2), alphas, camera.viewmat, camera.K, spp
-        )
-        return mean[..., :3], None if self._heat is None else mean[..., 3]
+        if splats.sh_degree > 0 or not self._shaded:
+            self._rows[:, :3], self._shaded = (
+                view_colors(splats.means, splats.sh, splats.sh_degree, viewmat),
+                True,
+            )
+        self._rows[:, 4] = splats.means @ viewmat[2, :3] + viewmat[2, 3]
+        frame = gather(self._renderer.ids(camera, spp, next(self._seeds)), self._rows)
+        mean = self._accumulator.add(frame[..., :5], frame[..., 5:], camera.viewmat, camera.K, spp)
+        return mean[..., :3], mean[..., 3] if self._has_heat else None

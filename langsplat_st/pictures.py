@@ -4,15 +4,23 @@ import math
 from collections.abc import Mapping
 from functools import cache
 
+import cv2
+import numpy as np
 import torch
 from matplotlib import colormaps
 from PIL import Image, ImageDraw, ImageOps
 from torch import Tensor
 
+_MUTING = 0.8 * (0.6 * np.eye(3) + 0.4 / 3)  # darker and greyer, so that nothing else looks hot
+
 
 def as_image(rgb: Tensor) -> Image.Image:
     """From [H,W,3] in [0, 1]."""
-    return Image.fromarray((rgb.nan_to_num().clamp(0, 1) * 255).round().to(torch.uint8).cpu().numpy())
+    return Image.fromarray(cv2.merge([_bytes(plane) for plane in rgb.unbind(2)]))
+
+
+def _bytes(plane: Tensor) -> np.ndarray:
+    return plane.mul(255).nan_to_num_().clamp_(0, 255).round_().to(torch.uint8).cpu().contiguous().numpy()
 
 
 @cache
@@ -33,9 +41,14 @@ def heat_over(
 
     The colour scale is fixed. The colours fade in, and are at full strength from the threshold.
     """
-    cover = 0.75 * ((heat[..., None] / threshold - 0.5) * 2).clamp(0, 1)
-    muted = color @ (0.8 * (0.6 * torch.eye(3) + 0.4 / 3)).to(color)  # so that nothing else looks hot
-    return ringed(as_image(torch.lerp(muted, colored("turbo", heat), cover)), peak)
+    # In bytes, through OpenCV: the viewport does this for every frame.
+    steps, cover = (
+        _bytes(heat),
+        (0.75 * (2 * heat / threshold - 1).nan_to_num_().clamp_(0, 1)).cpu().contiguous().numpy(),
+    )
+    muted = cv2.transform(np.asarray(as_image(color)), _MUTING)
+    hot = cv2.applyColorMap(steps, _bytes(ramp("turbo"))[:, None])
+    return ringed(Image.fromarray(cv2.blendLinear(muted, hot, 1 - cover, cover)), peak)
 
 
 def ringed(image: Image.Image, peak: tuple[int, int] | None) -> Image.Image:

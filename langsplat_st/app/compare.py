@@ -13,7 +13,7 @@ from langsplat_st.comparison import Comparison, Show, Side, compare
 from langsplat_st.markdown import literal, markdown_table
 from langsplat_st.raster import checks
 
-_GAIN = 4  # of the difference, which would be too faint to see
+_GAIN = 2  # of the difference, which would be too faint to see
 
 # It waits for the viewport to take a new scene or view, and sends nothing while another tab is open.
 _SCRIPT = """async (_, show, spp) => {
@@ -29,6 +29,7 @@ def create(tab: gr.Tab, library: Library, bar: Bar) -> None:
             [("Colour", "color"), ("Features", "features"), ("Relevancy", "relevancy")],
             value="color",
             label="Show",
+            min_width=300,
         )
         spp = gr.Slider(1, MAX_SPP, value=1, step=1, precision=0, label="Samples per pixel (SPP)")
     with gr.Row():

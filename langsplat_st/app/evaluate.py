@@ -24,15 +24,20 @@ def create(page: gr.Blocks, library: Library, bar: Bar) -> None:
     about = gr.Markdown()
     with gr.Row(equal_height=True):
         spps = gr.CheckboxGroup(
-            [(method_name(n or None), n) for n in _SPPS], value=[0, 1, 4], label="Methods", scale=3
+            [(method_name(n or None), n) for n in _SPPS],
+            value=[0, 1, 4],
+            label="Methods",
+            scale=3,
+            min_width=300,
         )
         seeds = gr.Slider(1, _MOST_SEEDS, value=2, step=1, precision=0, label="Seeds", scale=2)
     start = gr.Button("Run the evaluation", variant="primary")
     status = gr.Markdown(min_height=40)
     with gr.Column(visible=False) as results:
         with gr.Row():
-            table = gr.Markdown(elem_id="evaluation", elem_classes="scrolls")
-            plot = gr.Image(show_label=False, min_width=300, **PICTURE)
+            with gr.Column(scale=3, min_width=300):
+                table = gr.Markdown(elem_id="evaluation", elem_classes="scrolls")
+            plot = gr.Image(show_label=False, scale=2, min_width=300, **PICTURE)
         query = gr.Dropdown(label="Open a query", interactive=True)
         strip = gr.Image(show_label=False, elem_id="strip", **PICTURE)
     typed = gr.Image(label="The last typed query", visible=False, height=330, **PICTURE)

@@ -18,14 +18,14 @@ from langsplat_st.formats.splat_files import save_splats
 
 def create(page: gr.Blocks, library: Library, bar: Bar) -> None:
     with gr.Row():
-        with gr.Column(scale=3, min_width=300):
+        with gr.Column(scale=2, min_width=300):
             gr.HTML(
                 html_template=static("viewport.html"),
                 js_on_load=static("orbit.js") + static("viewport.js"),
                 server_functions=Viewport(library).server_functions(),
                 elem_id="viewport",
             )
-        with gr.Column(scale=1, min_width=300):
+        with gr.Column(scale=1, min_width=330, elem_id="showing"):
             mode = gr.Radio(
                 [(name.title(), name) for name in ("highlight", "isolate", "hide")],
                 value="highlight",

@@ -17,7 +17,7 @@ from langsplat_st import pictures
 from langsplat_st.app.library import Library
 from langsplat_st.app.looks import Look, Pose, Subject
 from langsplat_st.errors import InputError, LangSplatError
-from langsplat_st.language.objects.instances import Instance
+from langsplat_st.language.objects.instances import Instance, upright_corners
 from langsplat_st.live import LiveView
 from langsplat_st.scene import Scene
 
@@ -88,18 +88,19 @@ class Viewport:
         scene, subject = self._library[look.subject.scene].scene, look.subject
         if (finding := subject.finding(scene)) is None:
             return {"instances": []}
-        ids, heat = (
-            scene.renderer.ids(look.camera(scene).reduced(96), 1, seed=0).cpu(),
-            finding.heat_at(subject.level or None),
-        )
+        camera, heat = look.camera(scene).reduced(96), finding.heat_at(subject.level or None)
+        ids = scene.renderer.ids(camera, 1, seed=0).cpu()
+
+        def in_view(instance: Instance) -> bool:
+            framed = camera.locate(scene.splats.means[instance.gaussians])[1].float().mean()
+            return bool(framed > 0.8 and torch.isin(ids, instance.gaussians).sum() > 8)
+
         return {
             "found": finding.found,
             "score": finding.score,
             "level": subject.level or finding.level,
             "instances": [
-                _described(scene, instance, heat)
-                | {"in_view": bool(torch.isin(ids, instance.gaussians).sum() > 8)}
-                for instance in subject.instances(scene)
+                _described(scene, i, heat) | {"in_view": in_view(i)} for i in subject.instances(scene)
             ],
         }
 
@@ -146,7 +147,7 @@ def _described(scene: Scene, instance: Instance, heat: torch.Tensor) -> Reply:
     return {
         "score": instance.score,
         "gaussians": len(ids),
-        "box": instance.box.tolist(),
+        "corners": upright_corners(scene.splats, ids, scene.up).tolist(),
         "peak": hottest[(hottest - hottest.mean(0)).norm(dim=1).argmin()].tolist(),
         "pose": Pose.of(camera, float((instance.center - camera.position).norm())).model_dump(),
     }

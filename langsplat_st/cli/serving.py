@@ -1,5 +1,6 @@
 """`demo` and `app`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -21,6 +22,7 @@ def demo(
     as_json: options.Json = False,
 ) -> None:
     """Build a real scene of a garage, the first time, and open the app on it."""
+    _share_the_cores()
     folder = _garage(output, device)
     if no_app:
         console.show({"scene": str(folder)}, f"The garage scene is in {folder}", as_json)
@@ -56,6 +58,7 @@ def app(
     as_json: options.Json = False,
 ) -> None:
     """Explore, compare, evaluate and build scenes in a web page."""
+    _share_the_cores()
     from langsplat_st.app.library import Library, Places
     from langsplat_st.app.page import create_page
     from langsplat_st.app.server import Address, start
@@ -65,6 +68,11 @@ def app(
     url = start(page, address, browser)
     console.show({"url": url}, f"The app is at {url} (Ctrl+C stops it).", as_json)
     page.block_thread()
+
+
+def _share_the_cores() -> None:
+    """torch's idle threads spin, on cores that the rasterizer and the browser need. It reads this at import."""
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
 def _garage(folder: Path | None, device: str) -> Path:

@@ -2,8 +2,8 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import grid_sample
 
+from langsplat_st.errors import InputError
 from langsplat_st.raster import checks
 
 _RELATIVE_DEPTH, _PIXEL_WIDTHS = 0.05, 4.0  # by how much old and new depths may differ and be one surface
@@ -46,14 +46,16 @@ class Accumulator:
         Returns:
             The mean values, [H,W,D].
         """
-        frame = checks.tensor("frame", frame, None, ("H", "W", "D"))
-        alphas = checks.tensor("alphas", alphas, frame.device, (*frame.shape[:2], 1))
+        if frame.ndim != 3 or alphas.shape != (*frame.shape[:2], 1):
+            raise InputError(
+                f"`frame` and `alphas` must be [H,W,D+1] and [H,W,1], not {list(frame.shape)} and {list(alphas.shape)}."
+            )
         viewmat, K = (
             checks.tensor("viewmat", viewmat, None, (4, 4)).cpu(),
             checks.tensor("K", K, None, (3, 3)).cpu(),
         )
         spp = checks.integer("spp", spp, 1, checks.MAX_SPP)
-        planes = frame.new_empty(frame.shape[2] + 2, *frame.shape[:2])
+        planes = frame.new_empty(frame.shape[2] + 2, *frame.shape[:2], dtype=torch.float32)
         planes[:-2], planes[-2], planes[-1] = frame.permute(2, 0, 1), alphas[..., 0], spp
         history = self._planes
         if history is not None and len(history) == len(planes) and history.device == planes.device:
@@ -71,26 +73,22 @@ class Accumulator:
     def _carried(self, history: Tensor, planes: Tensor, viewmat: Tensor, K: Tensor) -> Tensor:
         """The history at this frame's pixels, with no samples where it does not apply."""
         (height, width), (old_height, old_width) = planes.shape[1:], history.shape[1:]
-        # From a pixel (x, y, 1) times its depth to the old picture, on grid_sample's scale of -1 to 1.
-        to_grid = (
-            torch.tensor([[2 / old_width, 0, -1], [0, 2 / old_height, -1], [0, 0, 1]]).double()
-            @ self._K.double()
-        )
-        motion = (self._viewmat.double() @ viewmat.double().inverse())[:3]
-        turn, shift = (
-            m.to(planes) for m in (to_grid @ motion[:, :3] @ K.double().inverse(), to_grid @ motion[:, 3:])
-        )
+        # From a pixel (x, y, 1) and one over its depth to the old picture.
+        motion = self._K.double() @ (self._viewmat.double() @ viewmat.double().inverse())[:3]
+        turn, shift = (motion[:, :3] @ K.double().inverse()).to(planes), motion[:, 3:].to(planes)
         x, y = (torch.arange(length, device=planes.device) + 0.5 for length in (width, height))
         rays = (turn[:, :1] * x + turn[:, 2:])[:, None] + (turn[:, 1:2] * y)[:, :, None]
-
         nearness = _nearness(planes)  # zero is infinitely far, which suits a pixel that sees nothing
-        places = rays.addcmul_(shift[:, :, None], nearness)
-        grid = (places[:2] / places[2]).nan_to_num_(2, 2, 2).permute(1, 2, 0)
-        carried = grid_sample(history[None], grid[None], align_corners=False, padding_mode="border")[0]
-        expected, found = nearness / places[2], _nearness(carried)
-        slack = _RELATIVE_DEPTH + _PIXEL_WIDTHS / float(K[0, 0])
-        same = ((expected - found).abs_() <= slack * expected) & (places[:2].abs().amax(0) < places[2])
-        carried[-1].clamp_(max=self._moving).mul_(same)
+        x, y, growth = rays.addcmul_(shift[:, :, None], nearness)
+
+        # The nearest old pixel, since interpolating at every frame would blur the history away.
+        x, y = x.div_(growth).nan_to_num_(-1).floor_(), y.div_(growth).nan_to_num_(-1).floor_()
+        column, row = x.clamp(0, old_width - 1), y.clamp(0, old_height - 1)
+        places = (row.long() * old_width + column.long()).view(1, -1)
+        carried = history.flatten(1).gather(1, places.expand(len(history), -1)).view_as(planes)
+        expected, slack = nearness.div_(growth), _RELATIVE_DEPTH + _PIXEL_WIDTHS / float(K[0, 0])
+        same = (_nearness(carried).sub_(expected).abs_() <= slack * expected) & (growth > 0)
+        carried[-1].clamp_(max=self._moving).mul_(same & (x == column) & (y == row))
         return carried
 
 

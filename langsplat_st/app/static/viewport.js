@@ -6,12 +6,12 @@ const MOVING_WIDTH = 640, RESTING_WIDTH = 1120, REST_MS = 140, FLIGHT_MS = 700, 
 const LEVELS = ["", "subpart", "part", "whole"];
 
 const part = (name) => element.querySelector(name);
-const canvas = part("canvas"), paper = canvas.getContext("2d");
+const canvas = part("canvas"), paper = canvas.getContext("2d", { alpha: false });
 const visitor = crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 let subject = null, pose = null, up = null, home = 1, view = "";
 let instances = [], shown = null; // the picture on the canvas, and its pose
-let standing = null, movedAt = 0, flight = null, sharp = false, drawing = false, frameTimes = [];
+let standing = null, showing = Promise.resolve(), movedAt = 0, flight = null, sharp = false, drawing = false, frameTimes = [];
 let changes = 0, questions = 0, stands = 0; // counters, by which a reply knows that it is stale
 
 const look = (more) => ({ subject, pose, visitor, ...more });
@@ -64,15 +64,20 @@ async function drawUntilSharp() {
       if (drawn === changes) break;
       continue;
     }
-    const image = new Image();
-    image.src = `data:image/jpeg;base64,${reply.jpeg}`;
-    await image.decode();
-    shown = { image, pose: asked.pose };
-    paint();
-    showRate(moving, reply.samples, asked);
+    showing = showing.then(() => show(reply, asked)); // decoded while the next one is being drawn
     sharp = reply.sharp && drawn === changes;
   }
   drawing = false;
+}
+
+async function show(reply, asked) {
+  const text = atob(reply.jpeg), bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  const image = await createImageBitmap(new Blob([bytes], { type: "image/jpeg" }));
+  shown?.image.close();
+  shown = { image, pose: asked.pose };
+  paint();
+  showRate(asked.moving, reply.samples, asked);
 }
 
 function showRate(moving, samples, asked) {
@@ -84,7 +89,7 @@ function showRate(moving, samples, asked) {
 }
 
 function paint() {
-  if (!shown) return;
+  if (!shown || !up) return;
   const { width, height } = shown.image;
   if (canvas.width !== width) Object.assign(canvas, { width, height });
   paper.drawImage(shown.image, 0, 0);
@@ -93,7 +98,7 @@ function paint() {
   instances.forEach((instance, rank) => {
     if (rank !== (subject.instance ?? 0)) return;
     paper.beginPath();
-    const corners = [...Array(8).keys()].map((n) => place([0, 1, 2].map((axis) => instance.box[(n >> axis) & 1][axis])));
+    const corners = instance.corners.map(place);
     corners.forEach((from, n) => {
       for (const to of [1, 2, 4].filter((bit) => !(n & bit)).map((bit) => corners[n | bit])) {
         if (from && to) paper.moveTo(...from), paper.lineTo(...to);
@@ -121,7 +126,7 @@ function listInstances() {
     return made;
   };
   const each = instances.map((instance, rank) => {
-    const words = instance.guess ? "Show the best guess" : `${rank + 1} · ${instance.score.toFixed(2)}`;
+    const words = instance.guess ? "Show the best guess" : `#${rank + 1} · ${instance.score.toFixed(2)}`;
     return button(subject.clicked === null ? words : "Fly to it", rank, `${instance.gaussians.toLocaleString()} Gaussians`);
   });
   part(".vp-instances").replaceChildren(...(each.length > 1 ? [button("All", null, "Every instance")] : []), ...each);

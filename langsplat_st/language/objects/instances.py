@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from langsplat_st.geometry.camera import Camera, looking
-from langsplat_st.geometry.directions import spread_over_sphere
+from langsplat_st.geometry.directions import level_frame, spread_over_sphere
 from langsplat_st.geometry.splats import Splats
 from langsplat_st.survey import Survey
 
@@ -54,7 +54,7 @@ class Instance:
 def instance_of(core: Tensor, free: Tensor, score: float, survey: Survey, up: Tensor) -> Instance:
     """From the Gaussians that scored. It may take in others, of those that are `free` [N]."""
     splats = survey.renderer.splats
-    low, high = _extent(splats, core)
+    low, high = _extent(splats, core, _HULL_FACES)
     gaussians = _completed(splats, core, free, survey.wins, low, high)
     # A Gaussian of half the thing's length is a smear of its surroundings, unless the thing is made of such.
     lengths = splats.scales[gaussians].nan_to_num(0, 0).amax(1)
@@ -75,10 +75,16 @@ def instance_of(core: Tensor, free: Tensor, score: float, survey: Survey, up: Te
     return Instance(score, center, box, gaussians, camera, view)
 
 
-def _extent(splats: Splats, core: Tensor) -> tuple[Tensor, Tensor]:
-    """How far it reaches along each of the hull's directions, its Gaussians' usual width included."""
+def upright_corners(splats: Splats, gaussians: Tensor, up: Tensor) -> Tensor:
+    """[8,3]: a box that stands level, to be drawn. The file's own axes may be at any angle to the ground."""
+    frame = level_frame(up)
+    return torch.cartesian_prod(*torch.stack(_extent(splats, gaussians, frame), dim=1)) @ frame
+
+
+def _extent(splats: Splats, core: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
+    """How far it reaches along each direction, its Gaussians' usual width included."""
     some = core[:: len(core) // _SAMPLES + 1]
-    heights, order = (_HULL_FACES @ splats.means[some].T).sort(1)
+    heights, order = (directions @ splats.means[some].T).sort(1)
     weights = splats.opacities[some].clamp(min=1e-6)
     shares = weights[order].cumsum(1) / weights.sum()
     wanted = torch.tensor([_OUTLIERS, 1 - _OUTLIERS]).repeat(len(shares), 1)
