@@ -16,7 +16,7 @@ class LiveView:
         """`heat` [N] is drawn beside the colour. Only the Gaussians in `shown` [N] are there."""
         splats = renderer.splats_for(1)
         if shown is not None:
-            renderer = renderer.of(replace(splats, opacities=splats.opacities * shown.to(renderer.device)))
+            renderer = renderer.but(replace(splats, opacities=splats.opacities * shown.to(renderer.device)))
         self._renderer, self._accumulator, self._seeds = renderer, Accumulator(), itertools.count()
         self._has_heat, self._shaded = heat is not None, False
         self._rows = splats.means.new_ones(

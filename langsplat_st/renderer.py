@@ -10,6 +10,7 @@ from torch import Tensor
 from langsplat_st import timing
 from langsplat_st.geometry import Camera, Splats
 from langsplat_st.raster import checks, gather, gsplat_sorted, rasterization, visibility
+from langsplat_st.raster.stages import DEPTHS
 
 _KEPT_SAMPLES = 2**24  # the largest id buffer that is kept between calls: 64 MB
 _KEPT_SPP = 16  # past this, gathering from a buffer is no faster than rasterizing again
@@ -26,23 +27,39 @@ class Winners(NamedTuple):
 class Renderer:
     """Every picture comes back on `device`. `spp=None` sorts."""
 
-    def __init__(self, splats: Splats, device: torch.device, near_plane: float = 0.01) -> None:
-        self.splats, self.device, self._near_plane = splats, device, near_plane
+    def __init__(
+        self, splats: Splats, device: torch.device, near_plane: float = 0.01, depth: str = "center"
+    ) -> None:
+        checks.one_of("depth", depth, DEPTHS)
+        self.splats, self.device = splats, device
+        self._options: dict[str, Any] = {
+            "near_plane": near_plane,
+            "depth": depth,
+            "rasterize_mode": splats.rasterize_mode,
+        }
         self._on_device = splats.to(device)
         self._kept: tuple[tuple, Winners] | None = None
 
-    def of(self, splats: Splats) -> "Renderer":
-        """One like this, for other splats."""
-        return Renderer(splats, self.device, self._near_plane)
+    def but(self, splats: Splats | None = None, depth: str | None = None) -> "Renderer":
+        """One like this, for other splats or another depth mode."""
+        other = self.splats if splats is None else splats
+        return Renderer(other, self.device, self._options["near_plane"], depth or self._options["depth"])
 
     @cached_property
-    def _sorts_on_cpu(self) -> bool:
-        return self.device.type == "cuda" and gsplat_sorted.why_unavailable() is not None
+    def _sorts_on_cpu(self) -> str | None:
+        """Why it does, although there is a GPU."""
+        if self.device.type != "cuda":
+            return None
+        return (
+            gsplat_sorted.why_unavailable()
+            if self._options["depth"] == "center"
+            else "gsplat sorts by centres"
+        )
 
     def describe(self, spp: int | None) -> str:
         """How and where such a frame is drawn, to stand beside its time."""
         if spp is None and self._sorts_on_cpu:
-            return f"sorted, on the CPU: {gsplat_sorted.why_unavailable()}"
+            return f"sorted, on the CPU: {self._sorts_on_cpu}"
         method = "sorted" if spp is None else f"{spp} SPP"
         return f"{method}, on the {'GPU' if self.device.type == 'cuda' else 'CPU'}"
 
@@ -67,14 +84,14 @@ class Renderer:
     ) -> Tensor:
         splats = self.splats_for(spp)
         device = splats.means.device
-        options |= {"spp": spp, "seed": seed, "near_plane": self._near_plane}
+        options |= {"spp": spp, "seed": seed, **self._options}
         images, _, _ = rasterization(*splats.geometry, rows.to(device), *camera.arguments(device), **options)
         return images[0].to(self.device)
 
     def ids(self, camera: Camera, spp: int, seed: int | None) -> Tensor:
         """[S,H,W]: the Gaussian that each sample sees, or -1."""
         view = camera.arguments(self.device)
-        return visibility(*self._on_device.geometry, *view, spp, seed, near_plane=self._near_plane)[0]
+        return visibility(*self._on_device.geometry, *view, spp, seed, **self._options)[0]
 
     def winners(self, camera: Camera, spp: int, seed: int | None) -> Winners:
         ids = self.ids(camera, spp, seed).add_(1).long()

@@ -40,30 +40,41 @@ class Scene:
     """
 
     def __init__(
-        self, contents: scene_folder.Contents, device: torch.device, embedder: str | None = None
+        self,
+        contents: scene_folder.Contents,
+        device: torch.device,
+        embedder: str | None = None,
+        depth: str = "center",
     ) -> None:
         self.splats, self.cameras = contents.splats, contents.cameras
         self.field, self.origin = contents.field, contents.origin
-        self.renderer = Renderer(contents.splats, device, self.origin.near_plane)
+        self.renderer = Renderer(contents.splats, device, self.origin.near_plane, depth)
         self._embedder_name = embedder
         scoring = validated(ScoringSettings, self.origin.settings.get("scoring"), scene_folder.MANIFEST)
         self.encoder = QueryEncoder(scoring, self._load_embedder)
         self._found = lru_cache(_KEPT_FINDINGS)(self._judged)
         self._selected = lru_cache(_KEPT_FINDINGS)(self._alike)
-        self.survey = cache(lambda: Survey(self.renderer, self.cameras, self.origin.views))
+        self.survey = cache(
+            lambda: Survey(self.renderer.but(depth="center"), self.cameras, self.origin.views)
+        )
         self.up = torch.tensor(self.origin.up) if self.origin.up else up_of_cameras(self.cameras.values())
 
     @classmethod
     def open(
-        cls, folder: str | PathLike[str], device: str | torch.device = "cpu", embedder: str | None = None
+        cls,
+        folder: str | PathLike[str],
+        device: str | torch.device = "cpu",
+        embedder: str | None = None,
+        depth: str = "center",
     ) -> "Scene":
         """Opens what `langsplat-st build` made.
 
         Args:
             device: Where to render and to run the text model: "cpu", "cuda" or "auto".
             embedder: Another place to find the text model that the scene was built with.
+            depth: The depth mode of every picture, as in `rasterization`.
         """
-        return cls(scene_folder.read(Path(folder)), devices.resolve(device), embedder)
+        return cls(scene_folder.read(Path(folder)), devices.resolve(device), embedder, depth)
 
     @property
     def first_view(self) -> str:

@@ -74,6 +74,7 @@ class _Manifest(BaseModel):
     splats_sha256: str
     field_sha256: str
     field_kind: str = Setting(pattern=f"^({'|'.join(KINDS)})$")
+    antialiased: bool = False
     origin: Origin
     cameras: dict[str, _StoredCamera]
 
@@ -87,7 +88,11 @@ def read(folder: Path) -> Contents:
     manifest = _read_manifest(folder)
     stored = _read_part(folder, "splats", manifest.splats_sha256)
     extras = {name.removeprefix(_EXTRA): array for name, array in stored.items() if name.startswith(_EXTRA)}
-    splats = Splats(**{name: torch.from_numpy(stored[name]) for name in (*_GEOMETRY, "sh")}, extras=extras)
+    splats = Splats(
+        **{name: torch.from_numpy(stored[name]) for name in (*_GEOMETRY, "sh")},
+        extras=extras,
+        antialiased=manifest.antialiased,
+    )
     field = KINDS[manifest.field_kind].from_tensors(
         {k: torch.from_numpy(v) for k, v in _read_part(folder, "field", manifest.field_sha256).items()}
     )
@@ -204,6 +209,7 @@ def write(folder: Path, contents: Contents) -> None:
         splats_sha256=hashes["splats"],
         field_sha256=hashes["field"],
         field_kind=field.kind,
+        antialiased=splats.antialiased,
         origin=contents.origin,
         cameras={
             name: _StoredCamera(

@@ -35,6 +35,12 @@ def create(page: gr.Blocks, library: Library, bar: Bar) -> None:
             threshold = gr.Slider(
                 0.05, 0.95, THRESHOLD, step=0.05, label="Threshold", info="Lower takes in more"
             )
+            depth = gr.Radio(
+                [("Centre", "center"), ("Plane", "plane"), ("Volume", "volume")],
+                value="center",
+                label="Depth",
+                info="The last two do not pop, but are slower",
+            )
             cut = gr.Button("Cut it out", variant="primary")
             files = gr.File(
                 label="The answer, and the scene without it",
@@ -62,6 +68,7 @@ def create(page: gr.Blocks, library: Library, bar: Bar) -> None:
     tell_viewport(mode.change, mode=mode)
     tell_viewport(level.change, level=level)
     tell_viewport(threshold.change, threshold=threshold)
+    tell_viewport(depth.change, depth=depth)
     cut.click(
         cut_out, gr.JSON(visible=False), files, js="async () => [await window.viewport.settled()]", **PRIVATE
     )

@@ -49,6 +49,7 @@ class Subject(_Checked):
     threshold: float = Field(THRESHOLD, ge=0.05, le=0.95)
     instance: int | None = Field(None, ge=0)  # None is all of them
     mode: Literal["highlight", "isolate", "hide"] = "highlight"
+    depth: Literal["center", "plane", "volume"] = "center"
 
     def finding(self, scene: Scene) -> Finding | None:
         if self.clicked is not None:

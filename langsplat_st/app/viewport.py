@@ -130,14 +130,14 @@ class Viewport:
 
 
 def _live_view(scene: Scene, subject: Subject) -> LiveView:
-    finding = subject.finding(scene)
+    finding, renderer = subject.finding(scene), scene.renderer.but(depth=subject.depth)
     if finding is None or subject.mode == "highlight":
         return LiveView(
-            scene.renderer, finding.heat_at(subject.level or None) if finding and finding.found else None
+            renderer, finding.heat_at(subject.level or None) if finding and finding.found else None
         )
     chosen = subject.chosen(scene)
     members = scene.members(chosen)
-    return LiveView(scene.renderer, shown=members if subject.mode == "isolate" and chosen else ~members)
+    return LiveView(renderer, shown=members if subject.mode == "isolate" and chosen else ~members)
 
 
 def _described(scene: Scene, instance: Instance, heat: torch.Tensor) -> Reply:

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from collections.abc import Collection
+from enum import Enum
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,16 @@ import typer
 from langsplat_st.errors import InputError
 from langsplat_st.formats.atomic import unused_folder
 
+
+class DepthMode(Enum):
+    center = "center"
+    plane = "plane"
+    volume = "volume"
+
+
+Depth = Annotated[
+    DepthMode, typer.Option(help="What orders fragments. plane does not pop; volume also mixes overlaps.")
+]
 SceneFolder = Annotated[Path, typer.Argument(metavar="SCENE", help="A folder that `build` or `demo` made.")]
 Text = Annotated[str, typer.Argument(metavar="TEXT", help='What to look for, such as "red mug".')]
 Capture = Annotated[

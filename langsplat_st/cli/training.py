@@ -15,6 +15,7 @@ def train(
     output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The PLY to write.")],
     steps: options.Steps = None,
     spp: options.Spp = "sorted",
+    depth: options.Depth = options.DepthMode.center,
     init: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Fine-tune these splats, for 1,000 steps.")
     ] = None,
@@ -55,6 +56,7 @@ def train(
         "size": size,
         "max_gaussians": max_gaussians,
         "seed": seed,
+        "depth": depth.value,
     }
     schedule = default_schedule(where, fine_tuning=init is not None, noise_penalty=noise_penalty, **choices)
     found, labels, start = open_source(source), read_labels(hold_out), load_splats(init) if init else None

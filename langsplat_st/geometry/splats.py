@@ -25,6 +25,9 @@ class Splats:
     opacities: Tensor  # [N]
     sh: Tensor  # [N,K,3], with K = (degree + 1)^2
     extras: dict[str, np.ndarray] = field(default_factory=dict)  # a file's other properties, [N] each
+    antialiased: bool = (
+        False  # trained with gsplat's rasterize_mode="antialiased", and so to be drawn with it
+    )
 
     def __len__(self) -> int:
         return len(self.means)
@@ -32,6 +35,10 @@ class Splats:
     @property
     def sh_degree(self) -> int:
         return math.isqrt(self.sh.shape[1]) - 1
+
+    @property
+    def rasterize_mode(self) -> str:
+        return "antialiased" if self.antialiased else "classic"
 
     @property
     def geometry(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -42,8 +49,8 @@ class Splats:
         """Those of some indices, or of a mask [N], with all their attributes."""
         means, quats, scales, opacities = (tensor[rows] for tensor in self.geometry)
         extras = {name: values[rows.cpu().numpy()] for name, values in self.extras.items()}
-        return Splats(means, quats, scales, opacities, self.sh[rows], extras)
+        return Splats(means, quats, scales, opacities, self.sh[rows], extras, self.antialiased)
 
     def to(self, device: torch.device | str) -> "Splats":
         means, quats, scales, opacities = (tensor.to(device) for tensor in self.geometry)
-        return Splats(means, quats, scales, opacities, self.sh.to(device), self.extras)
+        return Splats(means, quats, scales, opacities, self.sh.to(device), self.extras, self.antialiased)

@@ -10,8 +10,13 @@ from langsplat_st.raster.cuda import CudaStages
 from langsplat_st.raster.stages import (
     CONIC,
     DEPTH,
+    DEPTHS,
+    LOG2_OPACITY,
     MEAN2D,
+    SHAPE_WIDTH,
     Frustum,
+    Gaussians,
+    Order,
     Sampling,
     Screen,
     Stages,
@@ -36,6 +41,7 @@ def rasterization(
     depth: str = "center",
     estimator: str = "two_winners",
     render_mode: str = "RGB",
+    rasterize_mode: str = "classic",
     near_plane: float = 0.01,
     far_plane: float = 1e10,
     radius_clip: float = 0.0,
@@ -57,11 +63,14 @@ def rasterization(
         backgrounds: [C,D]. Zero if not given.
         spp: Samples a pixel. None sorts and blends exactly; a number gives an unbiased estimate of that.
         seed: Fixes the samples, on any number of threads. None draws one from torch's generator.
-        depth: What orders the fragments. "center" is the camera z of the Gaussian's mean.
+        depth: What orders the fragments. "center" is the camera z of the Gaussian's mean. "plane" is where the
+            ray meets a plane through the mean, which does not pop. "volume" is a sampled point of collision,
+            so that overlapping Gaussians mix; it needs `spp`.
         estimator: How gradients are sampled when `spp` is given: "two_winners", or "replay" as in
             StochasticSplats. Both draw samples of their own, and are unbiased for an L2 loss only.
         render_mode: "D" renders blended depth and "ED" that divided by alpha. "RGB+D" and "RGB+ED" append
             it to the colours.
+        rasterize_mode: "antialiased" dims each Gaussian by as much as `eps2d` widens it.
         radius_clip: Gaussians with no radius over this many pixels are left out.
         eps2d: The variance, in square pixels, that is added to every footprint.
         packed: Whether `meta` lists only the (camera, Gaussian) pairs that are in view.
@@ -72,7 +81,8 @@ def rasterization(
         Gradients reach the Gaussians, `colors` and `backgrounds`, but not the cameras.
     """
     checks.gsplat_options(gsplat_options)
-    checks.one_of("depth", depth, ("center",))
+    checks.one_of("depth", depth, DEPTHS)
+    checks.one_of("rasterize_mode", rasterize_mode, checks.RASTERIZE_MODES)
     checks.one_of("render_mode", render_mode, checks.RENDER_MODES)
     gaussians = checks.gaussians(means, quats, scales, opacities)
     device = gaussians.means.device
@@ -89,6 +99,8 @@ def rasterization(
         sampling = Sampling(
             checks.integer("spp", spp, 1, checks.MAX_SPP), checks.seed(seed), estimator == "replay"
         )
+    else:
+        checks.sortable(depth, device)
     color_channels = colors.shape[-1] if render_mode.startswith("RGB") else 0
     shape = (len(viewmats), frustum.height, frustum.width, color_channels + render_mode.endswith("D"))
     checks.fits_in_memory(shape, device)
@@ -101,15 +113,25 @@ def rasterization(
         gaussians = gaussians._replace(
             opacities=gaussians.opacities.nan_to_num(0.0)
         )  # gsplat draws NaN as opaque
-        options = {"sh_degree": sh_degree, "render_mode": render_mode, "packed": packed, **gsplat_options}
+        options = {
+            "sh_degree": sh_degree,
+            "render_mode": render_mode,
+            "packed": packed,
+            "rasterize_mode": rasterize_mode,
+            **gsplat_options,
+        }
         image, alphas, meta = gsplat_sorted.load()(
             *gaussians, colors, viewmats, Ks, **frustum._asdict(), **options
         )
     else:
         checks.no_gradient(viewmats=viewmats, Ks=Ks)
         stages = stages_for(device)
-        footprints, radii = differentiable.project(stages, gaussians, viewmats, Ks, frustum)
-        meta = _meta(footprints, radii, gaussians.opacities, frustum, packed)
+        (footprints, radii), orders = _projected(
+            stages, gaussians, viewmats, Ks, frustum, depth, rasterize_mode
+        )
+        dimmed = rasterize_mode == "antialiased"
+        shown = footprints[..., LOG2_OPACITY].exp2() * (radii[..., 0] > 0) if dimmed else gaussians.opacities
+        meta = _meta(footprints, radii, shown, frustum, packed)
         rows = [
             _rows(
                 stages,
@@ -124,7 +146,7 @@ def rasterization(
             for c in range(len(viewmats))
         ]
         image, alphas = differentiable.blend(
-            stages, Screen(footprints, radii), _means2d(meta, footprints), rows, shape, sampling
+            stages, Screen(footprints, radii), orders, _means2d(meta, footprints), rows, shape, sampling
         )
         if render_mode.endswith("ED"):
             image = _own(image)
@@ -151,6 +173,7 @@ def visibility(
     seed: int | None = None,
     *,
     depth: str = "center",
+    rasterize_mode: str = "classic",
     near_plane: float = 0.01,
     far_plane: float = 1e10,
     radius_clip: float = 0.0,
@@ -161,7 +184,8 @@ def visibility(
     A Gaussian wins a sample with probability equal to its blending weight. The arguments are those of
     `rasterization`, which averages over these same winners when it is given the same seed.
     """
-    checks.one_of("depth", depth, ("center",))
+    checks.one_of("depth", depth, DEPTHS)
+    checks.one_of("rasterize_mode", rasterize_mode, checks.RASTERIZE_MODES)
     gaussians = checks.gaussians(means, quats, scales, opacities)
     device = gaussians.means.device
     viewmats, Ks = checks.cameras(viewmats, Ks, device)
@@ -173,10 +197,10 @@ def visibility(
     stages = stages_for(device)
     ids = torch.empty(shape, dtype=torch.int32, device=device)
     for c in range(len(viewmats)):
-        footprints, radii = differentiable.project(
-            stages, gaussians, viewmats[c : c + 1], Ks[c : c + 1], frustum
+        (footprints, radii), orders = _projected(
+            stages, gaussians, viewmats[c : c + 1], Ks[c : c + 1], frustum, depth, rasterize_mode
         )
-        stages.find_winners(Screen(footprints[0], radii[0]), seed, ids[c])
+        stages.find_winners(Screen(footprints[0], radii[0]), orders[0], seed, ids[c])
     return ids
 
 
@@ -200,6 +224,24 @@ def require_sampling(device: torch.device) -> None:
 
 def stages_for(device: torch.device) -> Stages:
     return CudaStages(nvrtc.launcher(device.index)) if device.type == "cuda" else cpu.CpuStages()
+
+
+def _projected(
+    stages: Stages,
+    gaussians: Gaussians,
+    viewmats: Tensor,
+    Ks: Tensor,
+    frustum: Frustum,
+    depth: str,
+    rasterize_mode: str,
+) -> tuple[Screen, list[Order]]:
+    screens, mode = differentiable.project(stages, gaussians, viewmats, Ks, frustum), DEPTHS.index(depth)
+    if rasterize_mode == "antialiased":
+        screens = differentiable.antialiased(screens, frustum.eps2d)
+    shapes = viewmats.new_empty(len(viewmats), len(gaussians.means) if mode else 0, SHAPE_WIDTH)
+    for c in range(len(viewmats)) if mode else ():
+        stages.orient(gaussians, viewmats[c], Ks[c], screens.radii[c], shapes[c])
+    return screens, [Order(mode, part) for part in shapes]
 
 
 def _own(image: Tensor) -> Tensor:

@@ -3,23 +3,24 @@
 import math
 import operator
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from langsplat_st.errors import InputError
-from langsplat_st.raster.stages import Frustum, Gaussians
+from langsplat_st.raster.stages import DEPTHS, Frustum, Gaussians, Order, Sampling
 
 MAX_SIDE = 32_768  # a pixel's random key packs x and y into 16 bits each
 MAX_SPP = 65_536  # float32 sums of more samples would round by as much as their noise
 MAX_SH_DEGREE = 4
 RENDER_MODES = ("RGB", "D", "ED", "RGB+D", "RGB+ED")
+RASTERIZE_MODES = ("classic", "antialiased")
 
 # Options of gsplat that only schedule its work, and the ones for which we have nothing but its default.
 _GSPLAT_HINTS = ("tile_size", "channel_chunk", "segmented")
 _GSPLAT_DEFAULTS: dict[str, Any] = {
-    "rasterize_mode": "classic",
     "camera_model": "pinhole",
     **dict.fromkeys(("sparse_grad", "absgrad", "distributed", "with_ut", "with_eval3d"), False),
     **dict.fromkeys(("covars", "radial_coeffs", "tangential_coeffs", "thin_prism_coeffs"), None),
@@ -92,6 +93,21 @@ def no_gradient(**tensors: Tensor) -> None:
     for name, value in tensors.items():
         if value.requires_grad and torch.is_grad_enabled():
             raise InputError(f"Gradients with respect to `{name}` are not supported. Pass `{name}.detach()`.")
+
+
+def sortable(depth: str, device: torch.device) -> None:
+    if depth == "volume":
+        raise InputError('`depth="volume"` samples where rays collide, so it cannot be sorted. Give `spp`.')
+    if depth == "plane" and device.type != "cpu":
+        raise InputError('Sorting with `depth="plane"` runs on a CPU only. Give `spp`, or use CPU tensors.')
+
+
+def has_gradient(orders: Sequence[Order], sampling: Sampling | None) -> None:
+    depth = DEPTHS[max((order.mode for order in orders), default=0)]
+    if depth == "volume" or (depth == "plane" and sampling is None):
+        raise InputError(
+            f'There are no gradients for this use of `depth="{depth}"`. "plane" has them, with `spp`.'
+        )
 
 
 def colors(value: Tensor, sh_degree: int | None, cameras: int, means: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from langsplat_st import timing
 from langsplat_st.errors import SetupError
-from langsplat_st.raster.stages import BlendGradient, Frustum, Gaussians, Sampling, Screen
+from langsplat_st.raster.stages import BlendGradient, Frustum, Gaussians, Order, Sampling, Screen
 
 
 @cache
@@ -37,16 +37,21 @@ class CpuStages:
     ) -> None:
         _run("project", *gaussians, viewmat, K, *frustum, *out)
 
+    def orient(self, gaussians: Gaussians, viewmat: Tensor, K: Tensor, radii: Tensor, shapes: Tensor) -> None:
+        _run("orient", *gaussians[:3], viewmat, K, radii, shapes)
+
     def shade(
         self, means: Tensor, sh: Tensor, degree: int, viewmat: Tensor, radii: Tensor, rgb: Tensor
     ) -> None:
         _run("shade", means, sh, degree, viewmat, radii, rgb)
 
-    def blend(self, screen: Screen, rows: Tensor, spp: int, seed: int, image: Tensor, alphas: Tensor) -> None:
-        _run("blend_stochastic", *screen, rows, spp, seed, image, alphas)
+    def blend(
+        self, screen: Screen, order: Order, rows: Tensor, spp: int, seed: int, image: Tensor, alphas: Tensor
+    ) -> None:
+        _run("blend_stochastic", *screen, *order, rows, spp, seed, image, alphas)
 
-    def find_winners(self, screen: Screen, seed: int, ids: Tensor) -> None:
-        _run("find_winners", *screen, seed, ids)
+    def find_winners(self, screen: Screen, order: Order, seed: int, ids: Tensor) -> None:
+        _run("find_winners", *screen, *order, seed, ids)
 
     def project_backward(
         self,
@@ -84,14 +89,14 @@ class CpuStages:
         _run("shade_backward", means, sh, degree, viewmat, rgb, v_rgb, v_sh, v_means)
 
     def blend_backward(
-        self, screen: Screen, rows: Tensor, sampling: Sampling, gradient: BlendGradient
+        self, screen: Screen, order: Order, rows: Tensor, sampling: Sampling, gradient: BlendGradient
     ) -> None:
-        _run("blend_stochastic_backward", *screen, rows, *sampling, *gradient)
+        _run("blend_stochastic_backward", *screen, *order, rows, *sampling, *gradient)
 
 
-def blend_sorted(screen: Screen, rows: Tensor, image: Tensor, alphas: Tensor) -> None:
+def blend_sorted(screen: Screen, order: Order, rows: Tensor, image: Tensor, alphas: Tensor) -> None:
     """The exact counterpart of `CpuStages.blend`. On CUDA, gsplat takes its place."""
-    _run("blend_sorted", *screen, rows, image, alphas)
+    _run("blend_sorted", *screen, *order, rows, image, alphas)
 
 
 def blend_sorted_backward(

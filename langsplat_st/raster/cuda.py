@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from langsplat_st import timing
-from langsplat_st.raster.stages import BlendGradient, Frustum, Gaussians, Sampling, Screen
+from langsplat_st.raster.stages import DEPTHS, BlendGradient, Frustum, Gaussians, Order, Sampling, Screen
 
 Parameter = ctypes.c_void_p | ctypes.c_longlong | ctypes.c_float
 Launcher = Callable[[str, int, Sequence[Parameter]], None]
@@ -58,6 +58,9 @@ class CudaStages:
         count = len(gaussians.means)
         self._run("project_gaussians", count, count, *gaussians, viewmat, K, *frustum, *out)
 
+    def orient(self, gaussians: Gaussians, viewmat: Tensor, K: Tensor, radii: Tensor, shapes: Tensor) -> None:
+        self._run("orient_gaussians", len(radii), len(radii), *gaussians[:3], viewmat, K, radii, shapes)
+
     def shade(
         self, means: Tensor, sh: Tensor, degree: int, viewmat: Tensor, radii: Tensor, rgb: Tensor
     ) -> None:
@@ -65,21 +68,23 @@ class CudaStages:
             "shade_gaussians", len(means), len(means), means, sh, sh.shape[1], degree, viewmat, radii, rgb
         )
 
-    def blend(self, screen: Screen, rows: Tensor, spp: int, seed: int, image: Tensor, alphas: Tensor) -> None:
+    def blend(
+        self, screen: Screen, order: Order, rows: Tensor, spp: int, seed: int, image: Tensor, alphas: Tensor
+    ) -> None:
         height, width, channels = image.shape
         pixels, shift = height * width, min(5, (channels - 1).bit_length())  # up to a warp for each pixel
         frame = self._frame(screen, width, height)
         for group in _groups(spp):
-            slots = self._scatter(frame, spp, seed, group)
+            slots = self._scatter(frame, order, spp, seed, group)
             self._run(
                 "gather", pixels << shift, pixels, channels, shift, slots, group, spp, rows, image, alphas
             )
 
-    def find_winners(self, screen: Screen, seed: int, ids: Tensor) -> None:
+    def find_winners(self, screen: Screen, order: Order, seed: int, ids: Tensor) -> None:
         spp, height, width = ids.shape
         frame = self._frame(screen, width, height)
         for group in _groups(spp):
-            slots = self._scatter(frame, spp, seed, group)
+            slots = self._scatter(frame, order, spp, seed, group)
             ids[group * GROUP : (group + 1) * GROUP] = slots.view(torch.int32)[..., ::2]  # the low halves
 
     def project_backward(
@@ -112,13 +117,13 @@ class CudaStages:
         self._run("shade_gaussians_backward", len(means), *shading, rgb, v_rgb, v_sh, v_means)
 
     def blend_backward(
-        self, screen: Screen, rows: Tensor, sampling: Sampling, gradient: BlendGradient
+        self, screen: Screen, order: Order, rows: Tensor, sampling: Sampling, gradient: BlendGradient
     ) -> None:
         height, width, channels = gradient.image.shape
         frame, (spp, seed, replay) = self._frame(screen, width, height), sampling
         for group in _groups(spp):
-            winners = self._scatter(frame, spp, seed, group)
-            seconds = None if replay else self._scatter(frame, spp, seed, group, behind=winners)
+            winners = self._scatter(frame, order, spp, seed, group)
+            seconds = None if replay else self._scatter(frame, order, spp, seed, group, behind=winners)
             worth = rows.new_empty(winners.shape)
             common = (width, height, channels, len(winners), 1 / spp, winners, gradient.image)
             self._run("rows_backward", gradient.image.numel(), *common, gradient.rows)
@@ -126,7 +131,14 @@ class CudaStages:
             self._run("winners_backward", winners.numel(), *common, *more)
             if replay:
                 self._run(
-                    "replay", _AS_MANY_AS_FIT, *frame, len(winners), winners, worth, gradient.footprints
+                    "replay",
+                    _AS_MANY_AS_FIT,
+                    *frame,
+                    order.shapes if order.mode else None,
+                    len(winners),
+                    winners,
+                    worth,
+                    gradient.footprints,
                 )
 
     def _frame(self, screen: Screen, width: int, height: int) -> _Frame:
@@ -136,12 +148,22 @@ class CudaStages:
         return frame
 
     def _scatter(
-        self, frame: _Frame, spp: int, seed: int, group: int, behind: Tensor | None = None
+        self, frame: _Frame, order: Order, spp: int, seed: int, group: int, behind: Tensor | None = None
     ) -> Tensor:
         """The slots [samples,H,W] of one group."""
         shape = (min(GROUP, spp - group * GROUP), frame.height, frame.width)
         slots = frame.lists.new_full(shape, -1, dtype=torch.int64)
-        self._run("scatter", _AS_MANY_AS_FIT, *frame, seed, group, len(slots), behind, slots)
+        self._run(
+            f"scatter_{DEPTHS[order.mode]}",
+            _AS_MANY_AS_FIT,
+            *frame,
+            order.shapes,
+            seed,
+            group,
+            len(slots),
+            behind,
+            slots,
+        )
         return slots
 
     def _run(self, kernel: str, threads: int, *arguments: Tensor | float | None) -> None:

@@ -1,5 +1,6 @@
 """The stages as steps of autograd, each for all the cameras of a call."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,11 +12,14 @@ from langsplat_st import timing
 from langsplat_st.raster import checks, cpu
 from langsplat_st.raster.memory import empty
 from langsplat_st.raster.stages import (
+    CONIC,
     FOOTPRINT_WIDTH,
+    LOG2_OPACITY,
     MEAN2D,
     BlendGradient,
     Frustum,
     Gaussians,
+    Order,
     Sampling,
     Screen,
     Stages,
@@ -28,6 +32,15 @@ def project(stages: Stages, gaussians: Gaussians, viewmats: Tensor, Ks: Tensor, 
         return Screen(*_Project.apply(stages, frustum, viewmats, Ks, *gaussians))
 
 
+def antialiased(screens: Screen, eps2d: float) -> Screen:
+    """Dims each Gaussian by as much as the blur has widened it, as in Mip-Splatting."""
+    footprints, (a, b, c) = screens.footprints.clone(), screens.footprints[..., CONIC].unbind(-1)
+    # det(covariance - eps I) / det(covariance) = det(I - eps conic).
+    ratio = (1 - eps2d * a) * (1 - eps2d * c) - (eps2d * b).square()
+    footprints[..., LOG2_OPACITY] += 0.5 * ratio.clamp(min=1e-12).log2()
+    return Screen(footprints, screens.radii * (footprints[..., LOG2_OPACITY, None] >= math.log2(1 / 255)))
+
+
 def shade(stages: Stages, means: Tensor, sh: Tensor, degree: int, viewmat: Tensor, radii: Tensor) -> Tensor:
     """[N,3], for one camera."""
     return _Shade.apply(stages, degree, viewmat, radii, means, sh)
@@ -36,13 +49,14 @@ def shade(stages: Stages, means: Tensor, sh: Tensor, degree: int, viewmat: Tenso
 def blend(
     stages: Stages,
     screens: Screen,
+    orders: Sequence[Order],
     means2d: Tensor,
     rows: Sequence[Tensor],
     shape: tuple[int, ...],
     sampling: Sampling | None,
 ) -> tuple[Tensor, Tensor]:
     """The image, of `shape`, and its alphas. `means2d` repeats the footprints' centres, and gets their gradient."""
-    return _Blend.apply(stages, sampling, shape, screens.radii, screens.footprints, means2d, *rows)
+    return _Blend.apply(stages, orders, sampling, shape, screens.radii, screens.footprints, means2d, *rows)
 
 
 class _Project(Function):
@@ -100,6 +114,7 @@ class _Blend(Function):
     def forward(
         ctx: Any,
         stages: Stages,
+        orders: Sequence[Order],
         sampling: Sampling | None,
         shape: tuple[int, ...],
         radii: Tensor,
@@ -110,10 +125,10 @@ class _Blend(Function):
         image, alphas = empty(shape, radii.device), empty((*shape[:3], 1), radii.device)
         for c, screen in enumerate(map(Screen, footprints, radii)):
             if sampling is None:
-                cpu.blend_sorted(screen, rows[c], image[c], alphas[c])
+                cpu.blend_sorted(screen, orders[c], rows[c], image[c], alphas[c])
             else:
-                stages.blend(screen, rows[c], sampling.spp, sampling.seed, image[c], alphas[c])
-        ctx.stages, ctx.sampling = stages, sampling
+                stages.blend(screen, orders[c], rows[c], sampling.spp, sampling.seed, image[c], alphas[c])
+        ctx.stages, ctx.orders, ctx.sampling = stages, orders, sampling
         ctx.save_for_backward(
             footprints, radii, *((image, alphas) if sampling is None else (None, None)), *rows
         )
@@ -123,6 +138,7 @@ class _Blend(Function):
     @once_differentiable
     def backward(ctx: Any, v_image: Tensor, v_alphas: Tensor) -> tuple[Tensor | None, ...]:
         footprints, radii, image, alphas, *rows = ctx.saved_tensors
+        checks.has_gradient(ctx.orders, ctx.sampling)
         v_footprints, *v_rows = (empty(part.shape, part.device).zero_() for part in (footprints, *rows))
         for c, screen in enumerate(map(Screen, footprints, radii)):
             gradient = BlendGradient(
@@ -131,10 +147,12 @@ class _Blend(Function):
             if ctx.sampling is None:
                 cpu.blend_sorted_backward(screen, rows[c], image[c], alphas[c], gradient)
             else:
-                ctx.stages.blend_backward(screen, rows[c], _independent(ctx.sampling), gradient)
+                ctx.stages.blend_backward(
+                    screen, ctx.orders[c], rows[c], _independent(ctx.sampling), gradient
+                )
         v_means2d = v_footprints[..., MEAN2D].clone()
         v_footprints[..., MEAN2D] = 0
-        return None, None, None, None, v_footprints, v_means2d, *v_rows
+        return None, None, None, None, None, v_footprints, v_means2d, *v_rows
 
 
 def _independent(sampling: Sampling) -> Sampling:

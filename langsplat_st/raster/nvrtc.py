@@ -12,11 +12,11 @@ import torch
 from langsplat_st.errors import SetupError
 from langsplat_st.raster.cuda import Launcher, Parameter
 
-BLOCK_THREADS = 256  # a multiple of the warp size, which `scatter` relies on
+BLOCK_THREADS = 256  # a multiple of the warp size, which the scatter relies on
 _BLOCKS_PER_MULTIPROCESSOR = 32
 _HEADERS = (
     *("cuda/scalar.h", "cuda/schedule.h", "cuda/backward.cu"),
-    *("fragment.h", "gradients.h", "harmonics.h", "projection.h", "random.h"),
+    *("depths.h", "fragment.h", "gradients.h", "harmonics.h", "projection.h", "random.h"),
 )
 
 

@@ -10,6 +10,9 @@ from torch import Tensor
 # The columns of a footprint, as in kernels/fragment.h.
 FOOTPRINT_WIDTH = 8
 MEAN2D, CONIC, DEPTH = slice(0, 2), slice(2, 5), 5
+LOG2_OPACITY = 7
+
+DEPTHS, SHAPE_WIDTH = ("center", "plane", "volume"), 9  # as in kernels/depths.h
 
 
 class Gaussians(NamedTuple):
@@ -37,6 +40,13 @@ class Screen(NamedTuple):
     radii: Tensor  # [N,2] int32, in pixels
 
 
+class Order(NamedTuple):
+    """What gives fragments their depths."""
+
+    mode: int  # an index into DEPTHS
+    shapes: Tensor  # [N,9], as in kernels/depths.h; or [0,9] for the centre
+
+
 class Sampling(NamedTuple):
     spp: int
     seed: int
@@ -58,15 +68,20 @@ class Stages(Protocol):
     ) -> None:
         """Projects the Gaussians into one camera."""
 
+    def orient(self, gaussians: Gaussians, viewmat: Tensor, K: Tensor, radii: Tensor, shapes: Tensor) -> None:
+        """Writes `shapes` [N,9] for the Gaussians in view."""
+
     def shade(
         self, means: Tensor, sh: Tensor, degree: int, viewmat: Tensor, radii: Tensor, rgb: Tensor
     ) -> None:
         """Turns `sh` [N,K,3] into `rgb` [N,3] for the Gaussians in view, and zero for the rest."""
 
-    def blend(self, screen: Screen, rows: Tensor, spp: int, seed: int, image: Tensor, alphas: Tensor) -> None:
+    def blend(
+        self, screen: Screen, order: Order, rows: Tensor, spp: int, seed: int, image: Tensor, alphas: Tensor
+    ) -> None:
         """Averages the winners' `rows` [N,D] into `image` [H,W,D], and the hits into `alphas` [H,W,1]."""
 
-    def find_winners(self, screen: Screen, seed: int, ids: Tensor) -> None:
+    def find_winners(self, screen: Screen, order: Order, seed: int, ids: Tensor) -> None:
         """Writes each sample's winner, or -1, into `ids` [S,H,W]."""
 
     def project_backward(
@@ -95,6 +110,6 @@ class Stages(Protocol):
         """Writes the last two."""
 
     def blend_backward(
-        self, screen: Screen, rows: Tensor, sampling: Sampling, gradient: BlendGradient
+        self, screen: Screen, order: Order, rows: Tensor, sampling: Sampling, gradient: BlendGradient
     ) -> None:
         """An unbiased estimate of the gradient of sorted blending."""

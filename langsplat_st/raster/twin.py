@@ -83,11 +83,39 @@ def alphas(
     return torch.where((alpha >= MIN_ALPHA) & (projection.depths >= near_plane)[:, None, None], alpha, 0)
 
 
+def plane_depths(
+    means: Tensor, quats: Tensor, scales: Tensor, viewmat: Tensor, K: Tensor, width: int, height: int
+) -> Tensor:
+    """[N,H,W]: where each pixel's ray meets each Gaussian's plane."""
+    centres, precisions = in_camera(means, quats, scales, viewmat)
+    normals = (precisions @ centres[:, :, None])[..., 0]
+    facing = torch.einsum("ni,hwi->nhw", normals, rays(K, width, height))
+    return torch.where(
+        facing > 0, (normals * centres).sum(1)[:, None, None] / facing, centres[:, 2, None, None]
+    )
+
+
+def in_camera(means: Tensor, quats: Tensor, scales: Tensor, viewmat: Tensor) -> tuple[Tensor, Tensor]:
+    """The means, and the inverses of the covariances."""
+    axes = viewmat[:3, :3] @ (rotations(quats) * scales[:, None])
+    return means @ viewmat[:3, :3].T + viewmat[:3, 3], (axes @ axes.mT).inverse()
+
+
+def rays(K: Tensor, width: int, height: int) -> Tensor:
+    """[H,W,3], with z = 1."""
+    x, y = torch.meshgrid(torch.arange(width) + 0.5, torch.arange(height) + 0.5, indexing="xy")
+    return torch.stack([x, y, torch.ones_like(x)], dim=-1).to(K) @ K.inverse().T
+
+
+def _per_fragment(depths: Tensor, alpha: Tensor) -> Tensor:
+    return depths if depths.ndim == 3 else depths[:, None, None].expand_as(alpha)
+
+
 def weights(alpha: Tensor, depths: Tensor) -> Tensor:
-    """Blending weights [N,H,W]: alpha times the light that gets through all nearer fragments."""
-    order = depths.argsort(stable=True)
-    through = torch.cat([torch.ones_like(alpha[:1]), 1 - alpha[order][:-1]]).cumprod(0)
-    return alpha * through[order.argsort()]
+    """Blending weights [N,H,W]: alpha times the light that gets through all nearer fragments. Depths may be [N]."""
+    order = _per_fragment(depths, alpha).argsort(dim=0, stable=True)
+    through = torch.cat([torch.ones_like(alpha[:1]), 1 - alpha.gather(0, order)[:-1]]).cumprod(0)
+    return alpha * through.gather(0, order.argsort(dim=0))
 
 
 def _scramble(x: Tensor) -> Tensor:
@@ -115,6 +143,6 @@ def winners(alpha: Tensor, depths: Tensor, spp: int, seed: int) -> Tensor:
     ids = []
     for sample in range(spp):
         accepted = uniforms(count, width, height, seed, sample).to(alpha.device) < alpha
-        nearest = torch.where(accepted, depths[:, None, None], torch.inf).argmin(0)
+        nearest = torch.where(accepted, _per_fragment(depths, alpha), torch.inf).argmin(0)
         ids.append(torch.where(accepted.any(0), nearest, -1))
     return torch.stack(ids).int()

@@ -43,7 +43,9 @@ def _fits(splats: Splats, photo: Photo) -> bool | None:
     """None if the view has too little in it to tell."""
     camera, pixels, _ = photo.load(_RENDER_SIDE)
     view = camera.arguments(splats.means.device)
-    render, alphas, _ = rasterization(*splats.geometry, splats.sh, *view, sh_degree=splats.sh_degree)
+    render, alphas, _ = rasterization(
+        *splats.geometry, splats.sh, *view, sh_degree=splats.sh_degree, rasterize_mode=splats.rasterize_mode
+    )
     planes = torch.cat([render[0].nan_to_num().clamp(0, 1), pixels / 255, alphas[0]], dim=2).permute(2, 0, 1)
     for side in _COMPARED_SIDES:
         small = camera.reduced(side)

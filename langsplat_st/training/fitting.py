@@ -50,7 +50,9 @@ def fit(
         picture = pictures[np.random.default_rng([schedule.seed, epoch]).permutation(len(pictures))[place]]
         camera, photo, valid = _target(picture, schedule.size_at(step), device)
         splats = model.splats(None if schedule.fine_tuning else schedule.sh_degree(step))
-        color, variance, meta = _render(splats, camera, schedule, seed=(schedule.seed << 32) + step)
+        color, variance, meta = _render(
+            splats, camera, schedule, start.rasterize_mode, (schedule.seed << 32) + step
+        )
         render = color if valid is None else torch.where(valid, color, photo)
 
         density.watch(model, step, meta)
@@ -73,22 +75,28 @@ def fit(
 
     for parameter in model.parameters.values():
         parameter.requires_grad_(False)
-    return replace(model.splats().to("cpu"), extras=start.extras)
+    return replace(model.splats().to("cpu"), extras=start.extras, antialiased=start.antialiased)
 
 
 def _render(
-    splats: Splats, camera: Camera, schedule: Schedule, seed: int
+    splats: Splats, camera: Camera, schedule: Schedule, rasterize_mode: str, seed: int
 ) -> tuple[Tensor, Tensor | None, dict[str, Any]]:
     """The picture; the mean variance of its values, if that is to be lowered too; and `meta`."""
     view, spp = camera.arguments(splats.means.device), schedule.spp
+    options: dict[str, Any] = {
+        "spp": spp,
+        "seed": seed,
+        "depth": schedule.depth,
+        "rasterize_mode": rasterize_mode,
+    }
     if spp is None or not schedule.noise_penalty:
         image, _, meta = rasterization(
-            *splats.geometry, splats.sh, *view, sh_degree=splats.sh_degree, spp=spp, seed=seed
+            *splats.geometry, splats.sh, *view, sh_degree=splats.sh_degree, **options
         )
         return image[0], None, meta
     rgb = view_colors(splats.means, splats.sh, splats.sh_degree, view[0][0])
     rows = torch.cat([rgb, rgb.square().mean(1, keepdim=True)], dim=1)
-    image, _, meta = rasterization(*splats.geometry, rows, *view, spp=spp, seed=seed)
+    image, _, meta = rasterization(*splats.geometry, rows, *view, **options)
     color, squares = image[0].split(3, dim=2)
     # Its value is too low, and zero at 1 SPP. But the backward pass draws new samples, so its gradient is right.
     return color, (squares.mean() - color.square().mean()) / spp, meta

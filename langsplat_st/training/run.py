@@ -45,6 +45,8 @@ def split_views(capture: Capture, test_every: int | None = None, held_out: Colle
 
 
 def require_renderer(schedule: Schedule, device: torch.device) -> None:
+    if schedule.depth != "center" and (schedule.depth != "plane" or schedule.spp is None):
+        raise InputError("Training has gradients for --depth center, and for --depth plane with --spp N.")
     if schedule.spp is not None:
         checks.integer("spp", schedule.spp, 1, checks.MAX_SPP)
         require_sampling(device)
@@ -100,5 +102,5 @@ class Run:
         save_splats(splats, output)
         checkpoint.path.unlink(missing_ok=True)
         scored = self._test or self._training[:: -(-len(self._training) // _SCORED_TRAINING_VIEWS)]
-        score = quality(Renderer(splats, device), scored, self._schedule.spp)
+        score = quality(Renderer(splats, device, depth=self._schedule.depth), scored, self._schedule.spp)
         return Outcome(splats, score, "test" if self._test else "training")

@@ -16,6 +16,7 @@ class Schedule:
     coarse_share: float = 0.0  # of the steps, at the start, that see the photos at half their size
     noise_penalty: bool = True  # with `spp`: also lower the variance of the samples
     seed: int = 0
+    depth: str = "center"
 
     @property
     def refine_steps(self) -> range:

@@ -54,6 +54,8 @@ def test_explore(tab):
 
     tab.get_by_label("Isolate").check()
     until(lambda: (colors := canvas.evaluate(COLORS))[2] > 20 * max(colors[:2]))
+    with tab.expect_request(lambda request: '"volume"' in (request.post_data or "")):
+        tab.get_by_label("Volume").check()
     tab.get_by_label("Hide").check()
     until(lambda: (colors := canvas.evaluate(COLORS))[2] < min(colors[:2]) / 5)
     tab.get_by_label("Highlight").check()

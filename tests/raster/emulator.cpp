@@ -56,16 +56,12 @@ Kernel wrap(void (*kernel)(Parameters...)) {
 
 #define KERNEL(name) \
   { #name, wrap(name) }
-const std::map<std::string, Kernel> kKernels = {KERNEL(project_gaussians),
-                                                KERNEL(shade_gaussians),
-                                                KERNEL(list_by_size),
-                                                KERNEL(scatter),
-                                                KERNEL(gather),
-                                                KERNEL(rows_backward),
-                                                KERNEL(winners_backward),
-                                                KERNEL(replay),
-                                                KERNEL(project_gaussians_backward),
-                                                KERNEL(shade_gaussians_backward)};
+const std::map<std::string, Kernel> kKernels = {
+    KERNEL(project_gaussians),       KERNEL(shade_gaussians), KERNEL(list_by_size),
+    KERNEL(orient_gaussians),        KERNEL(scatter_center),  KERNEL(scatter_plane),
+    KERNEL(scatter_volume),          KERNEL(gather),          KERNEL(rows_backward),
+    KERNEL(winners_backward),        KERNEL(replay),          KERNEL(project_gaussians_backward),
+    KERNEL(shade_gaussians_backward)};
 
 extern "C" const char* signature(const char* name) { return kKernels.at(name).signature.c_str(); }
 

@@ -20,7 +20,7 @@ def test_the_kernels_compile_and_spill_no_register(architecture):
     assert cubin.startswith(b"\x7fELF")
     assert b".text.scatter" in cubin
     assert set(re.findall(r"(\d+) bytes spill", log)) == {"0"}
-    assert int(re.search(r"'scatter'.*?Used (\d+) registers", log, re.S)[1]) <= 64
+    assert int(re.search(r"'scatter_center'.*?Used (\d+) registers", log, re.S)[1]) <= 64
 
 
 def test_a_compiler_error_is_passed_on():

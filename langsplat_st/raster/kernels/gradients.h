@@ -35,11 +35,6 @@ struct GaussianGradient {
   Floats mean[3], quat[4], scale[3], opacity[1];
 };
 
-LS_INLINE Vec3 row_of(const View& view, int row) {
-  const float* r = view.viewmat + 4 * row;
-  return {broadcast(r[0]), broadcast(r[1]), broadcast(r[2])};
-}
-
 // The gradient by the mean, through one screen axis.
 LS_INLINE Vec3 screen_axis_backward(const View& view, int axis, const ScreenAxis& s, Floats inverse_depth,
                                     Floats v_centre, const Vec3& v_gradient) {

@@ -29,6 +29,11 @@ LS_INLINE Vec3 operator*(const Vec3& a, Floats s) { return {a.x * s, a.y * s, a.
 
 LS_INLINE Vec3 operator+(const Vec3& a, const Vec3& b) { return {a.x + b.x, a.y + b.y, a.z + b.z}; }
 
+LS_INLINE Vec3 row_of(const View& view, int row) {
+  const float* r = view.viewmat + 4 * row;
+  return {broadcast(r[0]), broadcast(r[1]), broadcast(r[2])};
+}
+
 LS_INLINE Floats depth_of(const View& view, const Vec3& mean) {
   const float* forward = view.viewmat + 8;
   return forward[0] * mean.x + forward[1] * mean.y + forward[2] * mean.z + forward[3];

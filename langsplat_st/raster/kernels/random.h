@@ -43,10 +43,16 @@ LS_INLINE Uints draw(Uints pixel, unsigned gaussian) { return pixel * gaussian; 
 // A draw is accepted within this distance of zero.
 LS_INLINE Ints threshold_of(Floats alpha) { return truncate(alpha * 2147483648.0f); }
 
-// `sample` counts within the group.
-LS_INLINE Mask accepts(Uints drawn, int sample, Ints threshold) {
+// A sample's distance from zero: its uniform number, times 2^31. `sample` counts within the group.
+LS_INLINE Ints distance_of(Uints drawn, int sample) {
   const unsigned turn = (unsigned(sample & 1) << 31) | (unsigned(sample & 2) << 29);
-  return magnitude(Ints(drawn + turn)) < threshold;
+  return magnitude(Ints(drawn + turn));
 }
+
+LS_INLINE Mask accepts(Uints drawn, int sample, Ints threshold) {
+  return distance_of(drawn, sample) < threshold;
+}
+
+LS_INLINE float uniform_of(int distance) { return float(distance) * (1.0f / 2147483648.0f); }
 
 }  // namespace ls

@@ -1,7 +1,7 @@
 // Stochastic transparency: each sample keeps the nearest Gaussians that it accepts.
 //
 // The winners do not depend on the order of the slabs; taking near ones first only lets full blocks skip
-// the rest.
+// the rest. That holds only where a fragment has the depth of its centre.
 #pragma once
 #include <limits>
 
@@ -20,13 +20,13 @@ class Contest {
   explicit Contest(Entry entry) : entry_(entry) {}
 
   void run(const Screen& screen, const Tile& tile, const Slabs& slabs, int samples, Salt salt) {
-    switch (samples) {
-      case 1:
-        return run<1>(screen, tile, slabs, salt);
-      case 2:
-        return run<2>(screen, tile, slabs, salt);
-      default:
-        return run<kGroup>(screen, tile, slabs, salt);
+    switch (screen.order) {
+      case kCenter:
+        return run_in<kCenter>(screen, tile, slabs, samples, salt);
+      case kPlane:
+        return run_in<kPlane>(screen, tile, slabs, samples, salt);
+      case kVolume:
+        return run_in<kVolume>(screen, tile, slabs, samples, salt);
     }
   }
 
@@ -53,11 +53,19 @@ class Contest {
     Blocks blocks;
     float depth;
     unsigned key;
+    unsigned id;
     int entry;
   };
 
+  template <Order kOrder>
+  void run_in(const Screen& screen, const Tile& tile, const Slabs& slabs, int samples, Salt salt) {
+    if (samples == 1) return run<1, kOrder>(screen, tile, slabs, salt);
+    if (samples == 2) return run<2, kOrder>(screen, tile, slabs, salt);
+    run<kGroup, kOrder>(screen, tile, slabs, salt);
+  }
+
   // Each step goes over a batch before the next begins, so that no branch waits for a long calculation.
-  template <int kSamples>
+  template <int kSamples, Order kOrder>
   void run(const Screen& screen, const Tile tile, const Slabs& slabs, const Salt salt) {
     clear<kSamples>(tile, salt);
     Blocks open = tile.blocks_in_image();
@@ -77,14 +85,17 @@ class Contest {
         for (int k = 0; k < count; ++k) {
           const Candidate& candidate = slabs.candidates[near[k]];
           const Stamp stamp(screen.footprints[candidate.id], tile);
-          *last = {stamp, stamp.coverage() & candidate.box & open, candidate.depth,
-                   gaussian_key(salt, candidate.id), entry_ == Entry::kId ? int(candidate.id) : int(near[k])};
+          *last = {stamp,           stamp.coverage() & candidate.box & open,
+                   candidate.depth, gaussian_key(salt, candidate.id),
+                   candidate.id,    entry_ == Entry::kId ? int(candidate.id) : int(near[k])};
           last += last->blocks != 0;
         }
-        for (Runner* runner = batch; runner != last; ++runner) sift<kSamples>(*runner);
-        for (Runner* runner = batch; runner != last; ++runner) full |= compete<kSamples>(*runner);
+        for (Runner* runner = batch; runner != last; ++runner)
+          sift<kSamples>(*runner, kOrder == kCenter ? runner->depth : 0.0f);
+        for (Runner* runner = batch; runner != last; ++runner)
+          full |= compete<kSamples, kOrder>(*runner, screen);
       }
-      open &= ~full;
+      if (kOrder == kCenter) open &= ~full;
     }
   }
 
@@ -107,10 +118,10 @@ class Contest {
   }
 
   template <int kSamples>
-  LS_INLINE void sift(Runner& runner) const {
+  LS_INLINE void sift(Runner& runner, float least_depth) const {
     if (!Sieve<kSamples>::suits(runner.stamp)) return;
     const Sieve<kSamples> sieve(runner.stamp, runner.key);
-    const Floats depth = broadcast(runner.depth);
+    const Floats depth = broadcast(least_depth);
     Blocks passed = 0;
     for_blocks(runner.blocks, [&](int block) {
       passed |= Blocks(sieve.passes(block, keys_[block], beaten_[block], depth)) << block;
@@ -119,9 +130,10 @@ class Contest {
   }
 
   // Returns the blocks in which every place is now taken.
-  template <int kSamples>
-  LS_INLINE Blocks compete(const Runner runner) {
-    const Floats depth = broadcast(runner.depth);
+  template <int kSamples, Order kOrder>
+  LS_INLINE Blocks compete(const Runner runner, const Screen& screen) {
+    const Shape shape = kOrder == kCenter ? Shape{} : screen.shapes[runner.id];
+    const Plane plane(shape, runner.depth);
     const Ints entry = Ints{} + runner.entry;
     Blocks full = 0;
     for_blocks(runner.blocks, [&](int block) {
@@ -130,9 +142,17 @@ class Contest {
       LS_UNROLL for (int v = 0; v < kBlockVectors; ++v) {
         const Ints threshold = threshold_of(alphas.vectors[v]);
         const Uints drawn = draw(keys_[block].vectors[v], runner.key);
-        Floats beaten = {};
+        const Floats dx = runner.stamp.dx(block), dy = runner.stamp.dy(block, v);
+        const Passage passage = passage_at(shape, runner.depth, dx, dy);
+        Floats depth = kOrder == kPlane ? plane.depth_at(dx, dy) : broadcast(runner.depth), beaten = {};
         LS_UNROLL for (int s = 0; s < kSamples; ++s) {
-          const Floats last = enter(places_[block][s], v, accepts(drawn, s, threshold), depth, entry);
+          Mask accepted = accepts(drawn, s, threshold);
+          if constexpr (kOrder == kVolume) {
+            accepted &= passage.peak - kFarthestFlight * passage.sigma <
+                        places_[block][s][kPlaces - 1].depths.vectors[v];
+            if (any(accepted)) depth = flights(passage, alphas.vectors[v], distance_of(drawn, s), accepted);
+          }
+          const Floats last = enter(places_[block][s], v, accepted, depth, entry);
           beaten = s == 0 ? last : greater(beaten, last);
         }
         beaten_[block].vectors[v] = beaten;
@@ -141,6 +161,15 @@ class Contest {
       full |= Blocks(!any(farthest == kEmpty)) << block;
     });
     return full;
+  }
+
+  static Floats flights(const Passage& passage, Floats alphas, Ints distances, Mask wanted) {
+    Floats depths = {};
+    for (int i = 0; i < kLanes; ++i) {
+      if (wanted[i])
+        depths[i] = flight_depth(passage.peak[i], passage.sigma[i], alphas[i], uniform_of(distances[i]));
+    }
+    return depths;
   }
 
   // Returns the depths of the last place. Equal depths share a slab, where ids rise: the lower id keeps a

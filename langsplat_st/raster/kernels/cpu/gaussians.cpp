@@ -69,6 +69,22 @@ LS_INLINE FootprintOf<Floats> pick_footprints(const Footprint* footprints, const
   return {f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7]};
 }
 
+// Calls body(ids, count) with the lanes filled from the Gaussians that are in view.
+template <class Body>
+void for_lanes_in_view(long gaussians, const int* radii, int threads, const Body& body) {
+  for_runs(gaussians, kRun, threads, [&](int, long begin, long end) {
+    long ids[kLanes] = {};
+    int count = 0;
+    for (long i = begin; i < end; ++i) {
+      if (radii[2 * i] > 0) ids[count++] = i;
+      if (count == kLanes || (i + 1 == end && count > 0)) {
+        body(ids, count);
+        count = 0;
+      }
+    }
+  });
+}
+
 // The first `count` of `ids` are used.
 void project_backward_lanes(const Gaussians& gaussians, const View& view, const Screen& screen,
                             const Footprint* v_footprints, const long (&ids)[kLanes], int count,
@@ -99,6 +115,18 @@ void project_all(const Gaussians& gaussians, const View& view, Footprint* footpr
   project_rest(gaussians, whole, view, footprints + whole, radii + 2 * whole);
 }
 
+void orient_all(const Gaussians& gaussians, const View& view, const int* radii, Shape* shapes, int threads) {
+  for_lanes_in_view(gaussians.count, radii, threads, [&](const long(&ids)[kLanes], int count) {
+    Floats mean[3], quat[4], scale[3], shape[9];
+    pick_rows(gaussians.means, ids, mean);
+    pick_rows(gaussians.quats, ids, quat);
+    pick_rows(gaussians.scales, ids, scale);
+    shape_of(view, mean, quat, scale, shape);
+    for (int lane = 0; lane < count; ++lane) shapes[ids[lane]] = {};
+    add_rows(shape, ids, count, reinterpret_cast<float*>(shapes));
+  });
+}
+
 void shade_all(long count, const float* means, const float* sh, long coefficients, int degree,
                const float* viewmat, const int* radii, float* rgb, int threads) {
   for_runs(count, kRun, threads, [&](int, long begin, long end) {
@@ -113,16 +141,8 @@ void shade_all(long count, const float* means, const float* sh, long coefficient
 
 void project_backward_all(const Gaussians& gaussians, const View& view, const Screen& screen,
                           const Footprint* v_footprints, const GaussianGradients& out, int threads) {
-  for_runs(gaussians.count, kRun, threads, [&](int, long begin, long end) {
-    long ids[kLanes] = {};  // lanes are filled with the Gaussians that are in view
-    int count = 0;
-    for (long i = begin; i < end; ++i) {
-      if (screen.radii[2 * i] > 0) ids[count++] = i;
-      if (count == kLanes || (i + 1 == end && count > 0)) {
-        project_backward_lanes(gaussians, view, screen, v_footprints, ids, count, out);
-        count = 0;
-      }
-    }
+  for_lanes_in_view(gaussians.count, screen.radii, threads, [&](const long(&ids)[kLanes], int count) {
+    project_backward_lanes(gaussians, view, screen, v_footprints, ids, count, out);
   });
 }
 

@@ -17,6 +17,7 @@ using Array = nb::ndarray<T, nb::shape<kShape...>, nb::c_contig, nb::device::cpu
 
 using Footprints = Array<float, -1, 8>;
 using Radii = Array<int, -1, 2>;
+using Shapes = Array<float, -1, 9>;
 using Rows = Array<const float, -1, -1>;
 using Image = Array<float, -1, -1, -1>;
 
@@ -26,6 +27,21 @@ ls::Footprint* rows_of(const Footprints& footprints) {
 
 ls::Screen screen_of(const Footprints& footprints, const Radii& radii, size_t width, size_t height) {
   return {long(footprints.shape(0)), rows_of(footprints), radii.data(), int(width), int(height)};
+}
+
+ls::Screen ordered(ls::Screen screen, int order, const Shapes& shapes) {
+  screen.order = ls::Order(order);
+  screen.shapes = reinterpret_cast<const ls::Shape*>(shapes.data());
+  return screen;
+}
+
+void orient(Array<const float, -1, 3> means, Array<const float, -1, 4> quats,
+            Array<const float, -1, 3> scales, Array<const float, 4, 4> viewmat, Array<const float, 3, 3> K,
+            Radii radii, Shapes shapes, int threads) {
+  const nb::gil_scoped_release unlocked;
+  ls::orient_all({long(means.shape(0)), means.data(), quats.data(), scales.data(), nullptr},
+                 {viewmat.data(), K.data(), 0, 0, 0, 0, 0, 0}, radii.data(),
+                 reinterpret_cast<ls::Shape*>(shapes.data()), threads);
 }
 
 void project(Array<const float, -1, 3> means, Array<const float, -1, 4> quats,
@@ -46,24 +62,26 @@ void shade(Array<const float, -1, 3> means, Array<const float, -1, -1, 3> sh, in
                 rgb.data(), threads);
 }
 
-void blend_sorted(Footprints footprints, Radii radii, Rows rows, Image image, Image alphas, int threads) {
+void blend_sorted(Footprints footprints, Radii radii, int order, Shapes shapes, Rows rows, Image image,
+                  Image alphas, int threads) {
   const nb::gil_scoped_release unlocked;
-  ls::blend_sorted(screen_of(footprints, radii, image.shape(1), image.shape(0)),
-                   {long(rows.shape(1)), rows.data(), image.data(), alphas.data()}, threads);
+  (order == ls::kPlane ? ls::blend_pixel_sorted : ls::blend_sorted)(
+      ordered(screen_of(footprints, radii, image.shape(1), image.shape(0)), order, shapes),
+      {long(rows.shape(1)), rows.data(), image.data(), alphas.data()}, threads);
 }
 
-void blend_stochastic(Footprints footprints, Radii radii, Rows rows, int spp, unsigned long long seed,
-                      Image image, Image alphas, int threads) {
+void blend_stochastic(Footprints footprints, Radii radii, int order, Shapes shapes, Rows rows, int spp,
+                      unsigned long long seed, Image image, Image alphas, int threads) {
   const nb::gil_scoped_release unlocked;
-  ls::blend_stochastic(screen_of(footprints, radii, image.shape(1), image.shape(0)),
+  ls::blend_stochastic(ordered(screen_of(footprints, radii, image.shape(1), image.shape(0)), order, shapes),
                        {long(rows.shape(1)), rows.data(), image.data(), alphas.data()}, spp, seed, threads);
 }
 
-void find_winners(Footprints footprints, Radii radii, unsigned long long seed, Array<int, -1, -1, -1> ids,
-                  int threads) {
+void find_winners(Footprints footprints, Radii radii, int order, Shapes shapes, unsigned long long seed,
+                  Array<int, -1, -1, -1> ids, int threads) {
   const nb::gil_scoped_release unlocked;
-  ls::find_winners(screen_of(footprints, radii, ids.shape(2), ids.shape(1)), ids.data(), int(ids.shape(0)),
-                   seed, threads);
+  ls::find_winners(ordered(screen_of(footprints, radii, ids.shape(2), ids.shape(1)), order, shapes),
+                   ids.data(), int(ids.shape(0)), seed, threads);
 }
 
 void gather(Array<const int, -1, -1, -1> ids, Rows rows, Image image, int threads) {
@@ -81,14 +99,14 @@ void blend_sorted_backward(Footprints footprints, Radii radii, Rows rows, Image 
                             {v_image.data(), v_alphas.data(), v_rows.data(), rows_of(v_footprints)}, threads);
 }
 
-void blend_stochastic_backward(Footprints footprints, Radii radii, Rows rows, int spp,
-                               unsigned long long seed, bool replay, Image v_image, Image v_alphas,
+void blend_stochastic_backward(Footprints footprints, Radii radii, int order, Shapes shapes, Rows rows,
+                               int spp, unsigned long long seed, bool replay, Image v_image, Image v_alphas,
                                Array<float, -1, -1> v_rows, Footprints v_footprints, int threads) {
   const nb::gil_scoped_release unlocked;
-  ls::blend_stochastic_backward(screen_of(footprints, radii, v_image.shape(1), v_image.shape(0)),
-                                {long(rows.shape(1)), rows.data(), nullptr, nullptr},
-                                {v_image.data(), v_alphas.data(), v_rows.data(), rows_of(v_footprints)}, spp,
-                                seed, replay, threads);
+  ls::blend_stochastic_backward(
+      ordered(screen_of(footprints, radii, v_image.shape(1), v_image.shape(0)), order, shapes),
+      {long(rows.shape(1)), rows.data(), nullptr, nullptr},
+      {v_image.data(), v_alphas.data(), v_rows.data(), rows_of(v_footprints)}, spp, seed, replay, threads);
 }
 
 void project_backward(Array<const float, -1, 3> means, Array<const float, -1, 4> quats,
@@ -133,6 +151,7 @@ bool processor_has_avx2() {
 
 LS_DEFINE_MODULE(LS_MODULE, m) {
   m.def("project", project);
+  m.def("orient", orient);
   m.def("shade", shade);
   m.def("blend_sorted", blend_sorted);
   m.def("blend_stochastic", blend_stochastic);

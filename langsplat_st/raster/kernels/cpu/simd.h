@@ -35,6 +35,9 @@ LS_INLINE Floats select(Mask mask, Floats yes, Floats no) {
   return Floats(select(mask, Ints(yes), Ints(no)));
 }
 LS_INLINE float root(float x) { return __builtin_sqrtf(x); }
+LS_INLINE float logarithm(float x) { return __builtin_logf(x); }
+LS_INLINE float logarithm1p(float x) { return __builtin_log1pf(x); }
+LS_INLINE float normal_below(float x) { return 0.5f * __builtin_erfcf(-0.70710678f * x); }
 
 // lesser and greater return their second argument if the first is NaN. smaller is |a| < b, for b > 0.
 #if defined(__aarch64__)

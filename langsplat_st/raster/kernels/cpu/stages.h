@@ -2,7 +2,7 @@
 #pragma once
 #include "simd.h"
 
-#include "../projection.h"
+#include "../depths.h"
 
 namespace ls {
 
@@ -17,6 +17,8 @@ struct Screen {
   const Footprint* footprints;  // [N]
   const int* radii;             // [N,2]
   int width, height;
+  Order order = kCenter;
+  const Shape* shapes = nullptr;  // [N], for the other orders
 };
 
 // A row of values for each Gaussian, and the picture to be made of them.
@@ -30,11 +32,17 @@ struct Canvas {
 void project_all(const Gaussians& gaussians, const View& view, Footprint* footprints, int* radii,
                  int threads);
 
+// Writes the shapes of the Gaussians that are in view.
+void orient_all(const Gaussians& gaussians, const View& view, const int* radii, Shape* shapes, int threads);
+
 // `sh` is [N,coefficients,3] and `rgb` is [N,3]. Gaussians out of view are black.
 void shade_all(long count, const float* means, const float* sh, long coefficients, int degree,
                const float* viewmat, const int* radii, float* rgb, int threads);
 
 void blend_sorted(const Screen& screen, const Canvas& canvas, int threads);
+
+// In plane mode, where each pixel has an order of its own.
+void blend_pixel_sorted(const Screen& screen, const Canvas& canvas, int threads);
 
 void blend_stochastic(const Screen& screen, const Canvas& canvas, int spp, unsigned long long seed,
                       int threads);

@@ -87,7 +87,9 @@ class Worker {
     Blocks open = tile.blocks_in_image();
     long i = 0;
     for (const long end : slabs.ends) {
-      for_blocks(open, [&](int block) { open &= ~(Blocks(last_winner_[block] < i) << block); });
+      if (screen_.order == kCenter) {
+        for_blocks(open, [&](int block) { open &= ~(Blocks(last_winner_[block] < i) << block); });
+      }
       if (!open) break;
       for (; i < end; ++i) {
         const Candidate candidate = slabs.candidates[i];
@@ -95,6 +97,8 @@ class Worker {
         const Stamp stamp(screen_.footprints[candidate.id], tile);
         const Blocks blocks = stamp.coverage() & candidate.box & open;
         if (!blocks) continue;
+        const bool tilted = screen_.order == kPlane;
+        const Plane plane(tilted ? screen_.shapes[candidate.id] : Shape{}, candidate.depth);
         Moments<Floats> moments = {};
         for_blocks(blocks, [&](int block) {
           PerPixel<Floats> behind = {};
@@ -102,8 +106,11 @@ class Worker {
             const auto& winners = contest_.place(s, block);
             LS_UNROLL for (int v = 0; v < kBlockVectors; ++v) {
               const Floats depth = winners.depths.vectors[v];
-              const Mask in_front = (depth > candidate.depth) |
-                                    ((depth == candidate.depth) & (winners.entries.vectors[v] > int(i)));
+              const Floats own =
+                  tilted ? plane.depth_at(stamp.dx(block), stamp.dy(block, v)) : broadcast(candidate.depth);
+              const Ints winner = winners.entries.vectors[v];
+              const Mask in_front =
+                  ((depth > own) & (winner != int(i))) | ((depth == own) & (winner > int(i)));
               behind.vectors[v] += select(in_front, worth_[block][s].vectors[v], Floats{});
             }
           }

@@ -51,22 +51,23 @@ extern "C" __global__ void winners_backward(i64 width, i64 height, i64 channels,
   }
 }
 
-// Charges every fragment in front of a winner.
+// Charges every fragment in front of a winner. `shapes` is given in plane mode.
 extern "C" __global__ void replay(i64 count, const Footprint* footprints, const int* radii, int* lists,
-                                  i64 width, i64 height, i64 samples, const u64* winners, const float* worth,
-                                  Footprint* v_footprints) {
+                                  i64 width, i64 height, const Shape* shapes, i64 samples, const u64* winners,
+                                  const float* worth, Footprint* v_footprints) {
   share_fragments(footprints, radii, {lists, count}, int(width), int(height), [&](const Share& share) {
-    const u64 entry = share.entry();
+    const Plane plane(shapes ? shapes[share.id] : Shape{}, share.g.depth);
     Moments<float> moments = {};
     bool charged = false;
     share.for_fragments([&](int x, int y, float alpha) {
+      const u64 entry = share.entry(shapes ? plane.depth_at(share.dx(x), share.dy(y)) : share.g.depth);
       float behind = 0.0f;
       for (int s = 0; s < samples; ++s) {
         const i64 slot = (s * height + y) * width + x;
-        if (entry < winners[slot]) behind += worth[slot];
+        if (entry < winners[slot] && winner_in(winners[slot]) != int(share.id)) behind += worth[slot];
       }
       if (behind == 0.0f || alpha >= kNearlyMaxAlpha) return;
-      moments.add(-behind * alpha / (1.0f - alpha), float(x) + 0.5f - share.g.x, float(y) + 0.5f - share.g.y);
+      moments.add(-behind * alpha / (1.0f - alpha), share.dx(x), share.dy(y));
       charged = true;
     });
     if (charged) add_moments(share.g, moments, v_footprints + share.id);

@@ -39,6 +39,19 @@ extern "C" __global__ void project_gaussians(i64 count, const float* means, cons
   }
 }
 
+// An item is a Gaussian. Writes its shape, if it is in view.
+extern "C" __global__ void orient_gaussians(i64 count, const float* means, const float* quats,
+                                            const float* scales, const float* viewmat, const float* K,
+                                            const int* radii, float* shapes) {
+  for (i64 i = thread_index(); i < count; i += thread_count()) {
+    if (radii[2 * i] == 0) continue;
+    const Pose pose(means, quats, scales, i);
+    float shape[9];
+    shape_of({viewmat, K, 0, 0, 0, 0, 0, 0}, pose.mean, pose.quat, pose.scale, shape);
+    for (int k = 0; k < 9; ++k) shapes[9 * i + k] = shape[k];
+  }
+}
+
 // An item is a Gaussian. Writes its colour, or black if it is out of view.
 extern "C" __global__ void shade_gaussians(i64 count, const float* means, const float* sh, i64 coefficients,
                                            i64 degree, const float* viewmat, const int* radii, float* rgb) {
@@ -64,19 +77,28 @@ extern "C" __global__ void list_by_size(i64 count, const Footprint* footprints, 
 }
 
 // Finds each sample's nearest accepted fragment; with `winners`, the nearest behind those.
-extern "C" __global__ void scatter(i64 count, const Footprint* footprints, const int* radii, int* lists,
-                                   i64 width, i64 height, i64 seed, i64 group, i64 samples,
-                                   const u64* winners, u64* slots) {
+template <Order kOrder>
+LS_INLINE void scatter(i64 count, const Footprint* footprints, const int* radii, int* lists, i64 width,
+                       i64 height, const Shape* shapes, i64 seed, i64 group, i64 samples, const u64* winners,
+                       u64* slots) {
   const Salt salt = salt_of(u64(seed), int(group));
   share_fragments(footprints, radii, {lists, count}, int(width), int(height), [&](const Share& share) {
     const unsigned key = gaussian_key(salt, share.id);
-    const u64 entry = share.entry();
+    const Shape shape = kOrder == kCenter ? Shape{} : shapes[share.id];
+    const Plane plane(shape, share.g.depth);
     share.for_fragments([&](int x, int y, float alpha) {
       const unsigned drawn = draw(pixel_key(salt, x, y), key);
       const int threshold = threshold_of(alpha);
       for (int s = 0; s < samples; ++s) {
+        if (!accepts(drawn, s, threshold)) continue;
+        float depth = kOrder == kPlane ? plane.depth_at(share.dx(x), share.dy(y)) : share.g.depth;
+        if (kOrder == kVolume) {
+          const Passage passage = passage_at(shape, depth, share.dx(x), share.dy(y));
+          depth = flight_depth(passage.peak, passage.sigma, alpha, uniform_of(distance_of(drawn, s)));
+        }
         const i64 slot = (s * height + y) * width + x;
-        if (!accepts(drawn, s, threshold) || (winners && entry <= winners[slot])) continue;
+        const u64 entry = share.entry(depth);
+        if (winners && entry <= winners[slot]) continue;
         // Few fragments get this far, and most of those are hidden. A stale read costs only a needless
         // atomic.
         if (entry < slots[slot]) atomicMin(slots + slot, entry);
@@ -84,6 +106,18 @@ extern "C" __global__ void scatter(i64 count, const Footprint* footprints, const
     });
   });
 }
+
+// A kernel for each order, so that the usual one pays for none of the others' registers.
+#define LS_SCATTER(name, order)                                                                           \
+  extern "C" __global__ void name(i64 count, const Footprint* footprints, const int* radii, int* lists,   \
+                                  i64 width, i64 height, const Shape* shapes, i64 seed, i64 group,        \
+                                  i64 samples, const u64* winners, u64* slots) {                          \
+    scatter<order>(count, footprints, radii, lists, width, height, shapes, seed, group, samples, winners, \
+                   slots);                                                                                \
+  }
+LS_SCATTER(scatter_center, kCenter)
+LS_SCATTER(scatter_plane, kPlane)
+LS_SCATTER(scatter_volume, kVolume)
 
 // Adds the rows of a group's winners to the sums in `image` and `alphas`, which the first group starts and
 // the last turns into means. It reads the slots themselves, so no buffer of ids is made. A pixel is the work

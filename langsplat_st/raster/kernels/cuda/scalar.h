@@ -20,6 +20,9 @@ LS_INLINE float root(float x) { return sqrtf(x); }
 LS_INLINE float round_up(float x) { return ceilf(x); }
 LS_INLINE int truncate(float x) { return int(x); }
 LS_INLINE int magnitude(int x) { return x < 0 ? -x : x; }
+LS_INLINE float logarithm(float x) { return logf(x); }
+LS_INLINE float logarithm1p(float x) { return log1pf(x); }
+LS_INLINE float normal_below(float x) { return 0.5f * erfcf(-0.70710678f * x); }
 LS_INLINE float pow2(float x) { return exp2f(x); }
 LS_INLINE float logarithm2(float x) { return log2f(fminf(x, 3.4e38f)); }
 

@@ -2,7 +2,7 @@
 #pragma once
 #include "cuda/scalar.h"
 
-#include "fragment.h"
+#include "depths.h"
 
 namespace ls {
 
@@ -41,14 +41,16 @@ struct Share {
   Box box;
   int step_x, step_y;
 
-  LS_INLINE u64 entry() const { return (u64(__float_as_uint(g.depth)) << 32) | id; }
+  LS_INLINE u64 entry(float depth) const { return (u64(__float_as_uint(depth)) << 32) | id; }
+  LS_INLINE float dx(int x) const { return float(x) + 0.5f - g.x; }
+  LS_INLINE float dy(int y) const { return float(y) + 0.5f - g.y; }
 
   template <class Visit>
   LS_INLINE void for_fragments(const Visit& visit) const {
     const Falloff falloff = falloff_of(g);
     for (int y = box.y0; y < box.y1; y += step_y) {
       for (int x = box.x0; x < box.x1; x += step_x) {
-        const float alpha = alpha_of(power_at(falloff, float(x) + 0.5f - g.x, float(y) + 0.5f - g.y));
+        const float alpha = alpha_of(power_at(falloff, dx(x), dy(y)));
         if (alpha > 0.0f) visit(x, y, alpha);
       }
     }

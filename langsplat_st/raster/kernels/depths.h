@@ -1,0 +1,95 @@
+// A fragment's own depth, for the modes that do not give all of a Gaussian the depth of its centre.
+//
+// Both work in the frame where the Gaussian is a unit ball. Depths are camera z, as everywhere.
+#pragma once
+#include "projection.h"
+
+namespace ls {
+
+enum Order { kCenter, kPlane, kVolume };
+
+constexpr float kThinnest = 1e-4f;       // of a Gaussian's longest scale: a flat one still needs an inverse
+constexpr float kFarthestFlight = 6.1f;  // standard deviations before the peak, given the least share below
+constexpr float kLeastShare = 1e-9f;
+
+// One row of the [N,9] array that `orient` writes. In the unit ball's frame, the ray through the pixel at
+// (dx, dy) from the centre moves by centre + dx per_x + dy per_y for each unit of depth.
+struct Shape {
+  float centre[3], per_x[3], per_y[3];
+};
+
+LS_INLINE void shape_of(const View& view, const Floats (&position)[3], const Floats (&quat)[4],
+                        const Floats (&scale)[3], Floats (&out)[9]) {
+  const Vec3 mean = {position[0], position[1], position[2]};
+  const Vec3 right = row_of(view, 0), down = row_of(view, 1), forward = row_of(view, 2);
+  const Floats depth = depth_of(view, mean), inverse = 1.0f / dot(right, cross(down, forward));
+  // The columns of the inverse of the camera's rotation.
+  const Vec3 x = cross(down, forward) * inverse, y = cross(forward, right) * inverse,
+             z = cross(right, down) * inverse;
+  const Vec3 centre = x * ((dot(right, mean) + view.viewmat[3]) / depth) +
+                      y * ((dot(down, mean) + view.viewmat[7]) / depth) + z;
+
+  const Axes axes = axes_of(quat);
+  const Vec3 directions[3] = {axes.first, axes.second, axes.third};
+  const Floats lengths[3] = {greater(scale[0], -scale[0]), greater(scale[1], -scale[1]),
+                             greater(scale[2], -scale[2])};
+  const Floats least =
+      greater(kThinnest * greater(greater(lengths[0], lengths[1]), lengths[2]), 1e-8f * depth);
+  for (int k = 0; k < 3; ++k) {
+    const Vec3 axis = directions[k] * (1.0f / greater(lengths[k], least));
+    out[k] = dot(axis, centre), out[3 + k] = dot(axis, x) / view.K[0], out[6 + k] = dot(axis, y) / view.K[4];
+  }
+}
+
+// Plane mode. The plane through the mean with normal inverse(covariance) * mean, whose 1 / depth is affine.
+struct Plane {
+  float depth, tilt_x, tilt_y;
+
+  LS_INLINE Plane(const Shape& s, float centre_depth) : depth(centre_depth) {
+    const float* c = s.centre;
+    const float inverse = 1.0f / (c[0] * c[0] + c[1] * c[1] + c[2] * c[2]);
+    tilt_x = (c[0] * s.per_x[0] + c[1] * s.per_x[1] + c[2] * s.per_x[2]) * inverse;
+    tilt_y = (c[0] * s.per_y[0] + c[1] * s.per_y[1] + c[2] * s.per_y[2]) * inverse;
+  }
+
+  // Where the ray does not meet the plane, the centre's depth stands in.
+  LS_INLINE Floats depth_at(Floats dx, Floats dy) const {
+    const Floats nearness = 1.0f + tilt_x * dx + tilt_y * dy;
+    return depth / select(nearness > 1e-9f, nearness, broadcast(1.0f));
+  }
+};
+
+// Volume mode. Along a ray, a Gaussian's density is a Gaussian of the depth.
+struct Passage {
+  Floats peak, sigma;
+};
+
+LS_INLINE Passage passage_at(const Shape& s, float centre_depth, Floats dx, Floats dy) {
+  Floats square = broadcast(0.0f), along = broadcast(0.0f);
+  for (int k = 0; k < 3; ++k) {
+    const Floats ray = s.centre[k] + s.per_x[k] * dx + s.per_y[k] * dy;
+    square += ray * ray, along += ray * s.centre[k];
+  }
+  return {centre_depth * along / square, 1.0f / root(square)};
+}
+
+// The x with this much of the standard normal above it, for up to a half, to 4.5e-4 (Abramowitz and
+// Stegun 26.2.23).
+LS_INLINE float upper_quantile(float tail) {
+  const float t = root(-2.0f * logarithm(tail > 1e-30f ? tail : 1e-30f));
+  return t - (2.515517f + t * (0.802853f + t * 0.010328f)) /
+                 (1.0f + t * (1.432788f + t * (0.189269f + t * 0.001308f)));
+}
+
+// Where a ray that drew u < alpha collides. The density in front of the camera is scaled to absorb alpha in
+// all, so the collision comes after a share ln(1 - u) / ln(1 - alpha) of it.
+LS_INLINE float flight_depth(float peak, float sigma, float alpha, float u) {
+  const float ahead = peak > kFarthestFlight * sigma ? 1.0f : normal_below(peak / sigma);
+  const float ratio = logarithm1p(-u) / logarithm1p(-alpha),
+              share = ratio > kLeastShare ? ratio : kLeastShare;
+  const float before = (1.0f - ahead) + share * ahead, after = (1.0f - share) * ahead;
+  const float depth = peak + sigma * (before < after ? -upper_quantile(before) : upper_quantile(after));
+  return depth > 1e-30f ? depth : 1e-30f;
+}
+
+}  // namespace ls
