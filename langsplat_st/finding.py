@@ -14,6 +14,7 @@ from langsplat_st.language.objects.instances import Instance, instance_of
 from langsplat_st.survey import Survey
 
 THRESHOLD = 0.5
+_NOTHING = 1e-6  # the opacity of a file's broken rows, which belong to no thing
 FOUND = 0.5  # the score from which a thing counts as there
 
 
@@ -71,7 +72,7 @@ class Finding:
             if self._clicked is None
             else [piece_around(splats, heat, threshold, self._clicked)]
         )
-        free = torch.ones(len(splats), dtype=torch.bool)
+        free = splats.opacities > _NOTHING
         for cluster in found:
             free[cluster.gaussians] = False
         instances = []

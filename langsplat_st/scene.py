@@ -1,7 +1,7 @@
 """A built scene, and the questions that can be put to it."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache, cached_property, lru_cache
 from os import PathLike
 from pathlib import Path
@@ -83,11 +83,7 @@ class Scene:
 
     def find_view(self, name: str) -> str:
         """The key in `cameras` for a view's name, given with or without its photo's extension."""
-        for candidate in (name, view_name(name)):
-            if candidate in self.cameras:
-                return candidate
-        closest = difflib.get_close_matches(name, self.cameras, n=3, cutoff=0)
-        raise InputError(f"The scene has no view {name!r}. The closest of its names: {', '.join(closest)}.")
+        return find_view(self.cameras, name)
 
     def query(
         self,
@@ -225,6 +221,14 @@ class Scene:
                 "so their scores would mean nothing."
             )
         return embedder
+
+
+def find_view(views: Collection[str], name: str) -> str:
+    for candidate in (name, view_name(name)):
+        if candidate in views:
+            return candidate
+    closest = difflib.get_close_matches(name, views, n=3, cutoff=0)
+    raise InputError(f"The scene has no view {name!r}. The closest of its names: {', '.join(closest)}.")
 
 
 def distinct_names(folders: Sequence[Path]) -> dict[str, Path]:

@@ -84,6 +84,11 @@ def is_scene(folder: Path) -> bool:
     return (folder / MANIFEST).is_file()
 
 
+def is_begun(folder: Path) -> bool:
+    """Whether a build has finished or started here."""
+    return is_scene(folder) or (folder / _MARKER).exists()
+
+
 def read(folder: Path) -> Contents:
     manifest = _read_manifest(folder)
     stored = _read_part(folder, "splats", manifest.splats_sha256)

@@ -19,6 +19,7 @@ from langsplat_st.app.looks import Look, Pose, Subject
 from langsplat_st.errors import InputError, LangSplatError
 from langsplat_st.language.objects.instances import Instance, upright_corners
 from langsplat_st.live import LiveView
+from langsplat_st.planning.paths import distance_to_subject
 from langsplat_st.scene import Scene
 
 SHARP = 96  # samples, at which a resting picture is left alone
@@ -50,11 +51,7 @@ class Viewport:
             raise InputError("The request must name a scene and a view.")
         scene = self._library[data["scene"]].scene
         camera = scene.cameras[scene.find_view(data["view"][:1000] or scene.first_view)]
-        depths = scene.depth(camera.reduced(24), spp=4)
-        middle = depths[
-            depths.shape[0] // 4 : -depths.shape[0] // 4, depths.shape[1] // 4 : -depths.shape[1] // 4
-        ]
-        distance = next((float(d[d > 0].median()) for d in (middle, depths) if d.any()), 1.0)
+        distance = distance_to_subject(scene.renderer, camera)
         return {"pose": Pose.of(camera, distance).model_dump(), "up": scene.up.tolist()}
 
     def frame(self, data: Any) -> Reply:

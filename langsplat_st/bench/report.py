@@ -14,14 +14,14 @@ from langsplat_st import hardware
 from langsplat_st.bench import tables
 from langsplat_st.bench.frames import STAGES
 from langsplat_st.bench.sweeps import Row
+from langsplat_st.formats.atomic import write_file
 
 
 def write(rows: Sequence[Row], source: str, device: torch.device, folder: Path) -> dict[str, Any]:
     """Returns what results.json holds."""
     log = {"source": source, "hardware": hardware.describe(device), "results": [asdict(row) for row in rows]}
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "results.json").write_text(json.dumps(log, indent=1), encoding="utf-8")
-    (folder / "table.md").write_text(tables.markdown(rows) + "\n", encoding="utf-8")
+    write_file(folder / "results.json", json.dumps(log, indent=1))
+    write_file(folder / "table.md", tables.markdown(rows) + "\n")
     for sweep in dict.fromkeys(row.sweep for row in rows):
         figure = Figure(figsize=(12, 4.5), layout="constrained")
         times, stages = figure.subplots(1, 2)

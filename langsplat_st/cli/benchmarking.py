@@ -1,15 +1,12 @@
 """`bench`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from langsplat_st.cli import console, options
 from langsplat_st.errors import InputError
-
-if TYPE_CHECKING:
-    from langsplat_st.geometry import Camera, Splats
 
 _MOST_CHANNELS = 65_536
 
@@ -35,9 +32,10 @@ def bench(
 ) -> None:
     """Time sorted beside stochastic rendering. On a GPU, sorted is gsplat."""
     from langsplat_st import devices
-    from langsplat_st.bench import report, tables
+    from langsplat_st.bench import made, report, tables
     from langsplat_st.bench import sweeps as timing
     from langsplat_st.formats.atomic import require_writable
+    from langsplat_st.subjects import Subject
 
     widths, chosen = (list(dict.fromkeys(options.words(text.lower()))) for text in (channels, sweeps))
     if not all(word.isdecimal() and 1 <= int(word) <= _MOST_CHANNELS for word in widths):
@@ -48,33 +46,14 @@ def bench(
     where, folder = devices.resolve(device), options.run_folder(output)
     require_writable(folder / "results.json")
 
-    splats, camera = _subject(source, view)
-    factor = size / max(camera.width, camera.height)
-    camera = camera.resized(*(max(1, round(factor * side)) for side in (camera.width, camera.height)))
+    if source:
+        subject = Subject.open(source, device)
+        splats, camera = subject.renderer.splats, subject.cameras[subject.view(view)]
+    else:
+        splats, camera = made.boulders(), made.CAMERA
     with console.progress_bars() as progress:
-        rows = timing.run(splats, camera, where, plan, progress)
+        rows = timing.run(splats, camera.scaled_to(size), where, plan, progress)
     log = report.write(rows, source.name if source else "made", where, folder)
     console.show(
         log | {"folder": str(folder)}, f"{tables.markdown(rows)}\nThe plots are in {folder}", as_json
     )
-
-
-def _subject(source: Path | None, view: str | None) -> "tuple[Splats, Camera]":
-    import torch
-
-    from langsplat_st import scene_folder
-    from langsplat_st.bench import made
-    from langsplat_st.formats.splat_files import load_splats
-    from langsplat_st.planning.plan import plan_views
-    from langsplat_st.renderer import Renderer
-    from langsplat_st.scene import Scene
-
-    if source and scene_folder.is_scene(source):
-        scene = Scene.open(source)
-        return scene.splats, scene.cameras[scene.find_view(view or scene.first_view)]
-    if view:
-        raise InputError("--view names a camera of a scene, and a splat file has none.")
-    if source is None:
-        return made.boulders(), made.CAMERA
-    splats = load_splats(source)
-    return splats, plan_views(Renderer(splats, torch.device("cpu")), str(source), 1, 1).cameras["view_01"]

@@ -34,12 +34,7 @@ def build(
             min=1, max=10_000, help="How many views to segment. By default, enough to cover the scene."
         ),
     ] = None,
-    up: Annotated[
-        str | None,
-        typer.Option(
-            metavar="AXIS", help="Of a splat file, such as +z or 0,-1,0.2. By default, it is found."
-        ),
-    ] = None,
+    up: options.Up = None,
     segmenter: Annotated[
         str | None, typer.Option(metavar="NAME", help="SAM: a Hugging Face name or a path.")
     ] = None,

@@ -5,7 +5,17 @@ import sys
 
 import typer
 
-from langsplat_st.cli import asking, benchmarking, building, cutting, evaluating, serving, training
+from langsplat_st.cli import (
+    asking,
+    benchmarking,
+    building,
+    cutting,
+    evaluating,
+    files,
+    rendering,
+    serving,
+    training,
+)
 from langsplat_st.errors import LangSplatError
 
 app = typer.Typer(
@@ -21,13 +31,15 @@ app.command()(serving.demo)
 app.command()(building.build)
 app.command()(asking.query)
 app.command()(cutting.extract)
-app.command()(asking.render)
+app.command()(rendering.render)
 app.command()(serving.app)
 app.command()(training.train)
 app.command("eval")(evaluating.evaluate)
 app.command()(evaluating.fetch)
 app.command()(evaluating.reproduce)
 app.command()(benchmarking.bench)
+app.command()(files.info)
+app.command()(files.convert)
 
 
 def main() -> None:

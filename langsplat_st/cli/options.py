@@ -42,6 +42,10 @@ Ray = Annotated[
 RunFolder = Annotated[
     Path | None, typer.Option("-o", "--output", metavar="DIR", help="By default, in runs/.")
 ]
+Up = Annotated[
+    str | None,
+    typer.Option(metavar="AXIS", help="Of a splat file: +z, say, or 0,-1,0.2. By default, it is found."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Spp = Annotated[str, typer.Option(metavar="N|sorted", help="Samples a pixel, or exact sorted blending.")]
 Seed = Annotated[int, typer.Option(help="Chooses the random samples.")]

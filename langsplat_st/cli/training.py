@@ -12,7 +12,7 @@ from langsplat_st.errors import InputError
 
 def train(
     source: options.Capture,
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The PLY to write.")],
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="A .ply, .glb or .gltf.")],
     steps: options.Steps = None,
     spp: options.Spp = "sorted",
     depth: options.Depth = options.DepthMode.center,
@@ -40,16 +40,15 @@ def train(
 ) -> None:
     """Fit splats to photos, or fine-tune them for stochastic rendering. Run it again to resume."""
     from langsplat_st import devices
-    from langsplat_st.formats.atomic import require_writable
     from langsplat_st.formats.labels import labelled_views, read_labels
-    from langsplat_st.formats.splat_files import load_splats
+    from langsplat_st.formats.splat_files import load_splats, require_savable
     from langsplat_st.posing.footage import Footage, capture_of, open_source, poses_beside
     from langsplat_st.training.alignment import require_same_frame
     from langsplat_st.training.run import Run, require_renderer, split_views
     from langsplat_st.training.schedule import default_schedule
 
     began, where = time.perf_counter(), devices.resolve(device)
-    options.require_suffix(output, ".ply")
+    require_savable(output)
     choices = {
         "steps": steps,
         "spp": options.parse_spp(spp),
@@ -66,7 +65,6 @@ def train(
         )
     if init and max_gaussians:
         raise InputError("--max-gaussians has no meaning with --init, which adds no Gaussians.")
-    require_writable(output)
     require_renderer(schedule, where)
 
     with console.progress_bars() as progress:

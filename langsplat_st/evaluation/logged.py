@@ -18,7 +18,7 @@ from langsplat_st.errors import InputError
 from langsplat_st.evaluation import figures, protocol, summary, tables
 from langsplat_st.evaluation.labelling import labels_for
 from langsplat_st.evaluation.run import Options, Record, evaluate
-from langsplat_st.formats.atomic import require_writable
+from langsplat_st.formats.atomic import require_writable, write_file
 from langsplat_st.formats.labels import Label, label_files
 from langsplat_st.markdown import literal
 from langsplat_st.progress import Progress, silent
@@ -76,9 +76,8 @@ def evaluate_scenes(
     outcomes = {}
     for name, outcome in finished:
         place = output / "pictures" / f"{list(named).index(name) + 1}-{figures.file_safe(name)}"
-        place.mkdir(parents=True, exist_ok=True)
         for file, png in outcome.pictures.items():
-            (place / file).write_bytes(png)
+            write_file(place / file, png)
         outcomes[name] = outcome._replace(pictures={})
         report(name, 1)
     records, scenes = {n: outcomes[n].record for n in named}, {n: outcomes[n].about for n in named}
@@ -107,8 +106,8 @@ def evaluate_scenes(
         else "\nNo field is known to be built from a labelled view.\n"
     )
 
-    (output / "results.json").write_text(json.dumps(log, indent=1), encoding="utf-8")
-    (output / "table.md").write_text(table, encoding="utf-8")
+    write_file(output / "results.json", json.dumps(log, indent=1))
+    write_file(output / "table.md", table)
     tables.write_csv(output / "queries.csv", records)
     figures.plot_accuracy_against_time(means, output / "accuracy_against_time.png")
     return Logged(output, log, table)

@@ -11,7 +11,7 @@ from langsplat_st.cluster import Cluster
 from langsplat_st.evaluation.logged import Logged, evaluate_scenes
 from langsplat_st.evaluation.manifests import Manifest
 from langsplat_st.evaluation.run import Options
-from langsplat_st.formats.atomic import unused_folder
+from langsplat_st.formats.atomic import unused_folder, write_file
 from langsplat_st.markdown import literal, markdown_table
 from langsplat_st.progress import Progress
 
@@ -70,5 +70,5 @@ def reproduce(
     )
     header = ["Published, not measured here", *map(literal, columns), "mIoU", "Source"]
     table = f"{logged.table}\n{markdown_table(header, rows)}"
-    (logged.folder / "table.md").write_text(table, encoding="utf-8")
+    write_file(logged.folder / "table.md", table)
     return replace(logged, table=table)

@@ -42,3 +42,8 @@ def unused_folder(parent: Path) -> Path:
     stamp = f"{datetime.now():%Y-%m-%d_%H%M%S}"
     candidates = (parent / (f"{stamp}-{n}" if n > 1 else stamp) for n in count(1))
     return next(folder for folder in candidates if not folder.exists())
+
+
+def write_file(path: Path, contents: str | bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(contents.encode() if isinstance(contents, str) else contents)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from langsplat_st.errors import InputError
 from langsplat_st.formats.ply_columns import columns, higher_harmonics
+from langsplat_st.formats.quaternions import from_smallest_three
 from langsplat_st.geometry.splats import Splats, sh_from_rgb
 
 CHUNK = 256  # Gaussians that share their ranges
@@ -46,10 +47,7 @@ def _fractions(words: Tensor, widths: tuple[int, ...]) -> Tensor:
 
 def _quaternions(words: Tensor) -> Tensor:
     """The top two bits say which component is the largest. It is positive, and left out."""
-    others = (_fractions(words, (10, 10, 10)) - 0.5) * math.sqrt(2)
-    largest = (1 - others.square().sum(1, keepdim=True)).clamp(min=0).sqrt()
-    places = torch.tensor([[3, 0, 1, 2], [0, 3, 1, 2], [0, 1, 3, 2], [0, 1, 2, 3]])
-    return torch.cat([others, largest], dim=1).gather(1, places[words >> 30 & 3])
+    return from_smallest_three((_fractions(words, (10, 10, 10)) - 0.5) * math.sqrt(2), words >> 30 & 3)
 
 
 def _higher_harmonics(data: PlyData) -> Tensor:

@@ -6,22 +6,31 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from langsplat_st.errors import InputError
+from langsplat_st.errors import InputError, about
 
 Shape = TypeVar("Shape", bound=BaseModel)
 
 
-def read_json(path: Path) -> Any:
+def parsed(data: bytes) -> Any:
     try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
-        raise InputError(f"{path}: this is not valid JSON ({error}).") from error
+        return json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"this is not valid JSON ({error})") from error
 
 
-def validated(shape: type[Shape], data: Any, source: Path | str) -> Shape:
+def shaped(shape: type[Shape], data: Any) -> Shape:
     try:
         return shape.model_validate(data)
     except ValidationError as error:
         first = error.errors()[0]
-        place = ".".join(map(str, first["loc"])) or "the top level"
-        raise InputError(f"{source}: {place}: {first['msg']}.") from error
+        raise InputError(f"{'.'.join(map(str, first['loc'])) or 'the top level'}: {first['msg']}") from error
+
+
+def read_json(path: Path) -> Any:
+    with about(path):
+        return parsed(path.read_bytes())
+
+
+def validated(shape: type[Shape], data: Any, source: Path | str) -> Shape:
+    with about(source):
+        return shaped(shape, data)

@@ -1,6 +1,9 @@
 """Splat PLY as the 3DGS trainer writes it: one vertex a Gaussian, stored before activation."""
 
+import io
+import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,32 +11,63 @@ import torch
 from plyfile import PlyData, PlyElement, PlyElementParseError, PlyParseError
 from torch import Tensor
 
-from langsplat_st.errors import InputError
-from langsplat_st.formats import compressed_ply
+from langsplat_st.errors import InputError, about
+from langsplat_st.formats import compressed_ply, limits
 from langsplat_st.formats.ply_columns import columns, higher_harmonics, numbered
 from langsplat_st.geometry import Splats
 
 _STANDARD = re.compile(r"[xyz]|opacity|scale_[0-2]|rot_[0-3]|f_dc_[0-2]|f_rest_\d+")
+_OF_SPLATS = re.compile(rb"property\s+\S+\s+(opacity|scale_0|packed_position)\b")
+_MIP = (
+    "SplatRenderMode: mip"  # as Brush and splat-transform mark it; the others are Postshot's and a plain one
+)
+_ANTIALIASED = re.compile(
+    rb"(?im)^comment\s+(SplatRenderMode:\s*mip|postshot\.anti_aliasing=1|antialiased\s+1)\b"
+)
+_CUT_OFF = "the file is cut off: it holds less than its header lists"
+_LONGEST_HEADER = 2**20
 _LOGIT_LIMIT = 20.0  # float32 cannot tell its sigmoid from 1
 _LOG_SCALE_LIMIT = 80.0  # within float32's range
 
 
+class _PlainHeader(io.BufferedReader):
+    """Shows plyfile a header with no accents, which it would refuse even in a comment."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(io.FileIO(path))
+        self.header = self.read(_LONGEST_HEADER).partition(b"\nend_header")[0]
+        self.seek(0)
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        in_header = size == 1 and self.tell() < len(self.header)
+        data = super().read(size)
+        return b"?" if in_header and not data.isascii() else data
+
+
 def read(path: Path) -> Splats:
-    data = _parse(path)
-    try:
-        if "vertex" not in data:
-            raise InputError("it has no `vertex` element")
-        return (
-            compressed_ply.unpack(data) if "packed_position" in data["vertex"] else _activate(data["vertex"])
-        )
-    except InputError as error:
-        raise InputError(f"{path}: not a Gaussian splat PLY: {error}.") from error
+    with _PlainHeader(path) as file:
+        # Said from the header alone, since a mesh's faces take long to parse.
+        if (
+            len(file.header) < file.seek(0, os.SEEK_END)
+            and file.header.startswith(b"ply")
+            and not _OF_SPLATS.search(file.header)
+        ):
+            raise InputError(
+                "it has no opacities or scales, so it is a plain point cloud or a mesh, not splats"
+            )
+        data, antialiased = _parse(file), bool(_ANTIALIASED.search(file.header))
+    if "vertex" not in data:
+        raise InputError("it has no `vertex` element")
+    splats = compressed_ply.unpack(data) if "packed_position" in data["vertex"] else _activate(data["vertex"])
+    return replace(splats, antialiased=antialiased)
 
 
 def read_points(path: Path) -> tuple[Tensor, Tensor]:
     """A plain point cloud's positions [P,3] and colours [P,3] in [0, 1]; grey if it has none."""
-    data = _parse(path)
-    try:
+    with about(path), _PlainHeader(path) as file:
+        data = _parse(file)
+        if "vertex" not in data:
+            raise InputError("this is not a point cloud with x, y and z")
         vertex = data["vertex"]
         positions = columns(vertex, ["x", "y", "z"])
         if "red" not in vertex:
@@ -41,32 +75,30 @@ def read_points(path: Path) -> tuple[Tensor, Tensor]:
         return positions, columns(vertex, ["red", "green", "blue"]) / (
             1 if vertex["red"].dtype.kind == "f" else 255
         )
-    except (KeyError, InputError) as error:
-        raise InputError(f"{path}: this is not a point cloud with x, y and z.") from error
 
 
-def _parse(path: Path) -> PlyData:
+def _parse(file: _PlainHeader) -> PlyData:
+    counts = [int(count) for count in re.findall(rb"(?m)^element\s+\S+\s+(\d{1,30})", file.header)]
+    if sum(counts) > file.seek(0, os.SEEK_END) * 2:  # an element with no properties takes no room
+        raise InputError(_CUT_OFF)
+    limits.require_count(max(counts, default=0))
+    file.seek(0)
     try:
-        return PlyData.read(str(path))
+        return PlyData.read(file)
     except PlyElementParseError as error:
-        cut_off = "end-of-" in error.message
-        cause = (
-            "the file is cut off: it holds less than its header lists" if cut_off else "the file is damaged"
-        )
-        raise InputError(f"{path}: {cause} ({error}).") from error
+        raise InputError(
+            f"{_CUT_OFF if 'end-of-' in error.message else 'the file is damaged'} ({error})"
+        ) from error
     except (PlyParseError, ValueError, OverflowError) as error:
-        raise InputError(f"{path}: not a PLY file, or its header is cut off or damaged ({error}).") from error
-    except MemoryError as error:
-        raise InputError(f"{path}: its header lists more rows than fit in memory.") from error
+        raise InputError(f"not a PLY file, or its header is cut off or damaged ({error})") from error
 
 
 def _activate(vertex: PlyElement) -> Splats:
-    if "opacity" not in vertex and "scale_0" not in vertex:
-        raise InputError("it has no opacities or scales, so it is a plain point cloud or a mesh")
+    scales = columns(vertex, numbered("scale", 3 if "scale_2" in vertex else 2)).exp()
     return Splats(
         means=columns(vertex, ["x", "y", "z"]),
         quats=columns(vertex, numbered("rot", 4)),
-        scales=columns(vertex, numbered("scale", 3)).exp(),
+        scales=torch.nn.functional.pad(scales, (0, 3 - scales.shape[1])),  # 2DGS is flat
         opacities=columns(vertex, ["opacity"])[:, 0].sigmoid(),
         sh=torch.cat([columns(vertex, numbered("f_dc", 3))[:, None], higher_harmonics(vertex)], dim=1),
         extras={
@@ -86,11 +118,13 @@ def write(splats: Splats, path: Path) -> None:
         torch.zeros_like(splats.means),
         splats.sh[:, 0],
         rest,
-        splats.opacities.logit().clamp(-_LOGIT_LIMIT, _LOGIT_LIMIT)[:, None],
-        splats.scales.log().clamp(-_LOG_SCALE_LIMIT, _LOG_SCALE_LIMIT),
+        splats.opacities.clamp(0, 1).logit().clamp(-_LOGIT_LIMIT, _LOGIT_LIMIT)[:, None],
+        splats.scales.abs().log().clamp(-_LOG_SCALE_LIMIT, _LOG_SCALE_LIMIT),
         splats.quats,
     ]
-    table = torch.cat(parts, dim=1).detach().cpu().float().numpy()
+    table = torch.cat(parts, dim=1).numpy()
     properties = dict(zip(names, table.T, strict=True)) | splats.extras
     rows = np.rec.fromarrays(list(properties.values()), dtype=[(k, v.dtype) for k, v in properties.items()])
-    PlyData([PlyElement.describe(rows, "vertex")], byte_order="<").write(str(path))
+    PlyData(
+        [PlyElement.describe(rows, "vertex")], byte_order="<", comments=[_MIP] * splats.antialiased
+    ).write(str(path))

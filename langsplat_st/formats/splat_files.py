@@ -1,45 +1,108 @@
 """Opens and saves splat files, choosing the format by the extension."""
 
+import logging
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-from langsplat_st.errors import InputError
-from langsplat_st.formats import ply
+import torch
+
+from langsplat_st.errors import InputError, about
+from langsplat_st.formats import ply, sog, splat, spz
 from langsplat_st.formats.atomic import replacing, require_writable
+from langsplat_st.formats.gltf import reading, writing
 from langsplat_st.geometry import Splats
 
-SUFFIXES = (".ply",)
+log = logging.getLogger(__name__)
+
+_READERS = {
+    ".ply": ply.read,
+    ".splat": splat.read,
+    ".spz": spz.read,
+    ".sog": sog.read,
+    ".glb": reading.read,
+    ".gltf": reading.read,
+}
+_WRITERS = {".ply": ply.write, ".glb": writing.write, ".gltf": writing.write}
+SUFFIXES = tuple(_READERS)
+_LFS_POINTER = b"version https://git-lfs"
 
 
 def is_splat_file(path: Path) -> bool:
-    """By its name."""
-    return path.suffix.lower() == ".ply" and not path.is_dir()
+    """By its name. An unbundled SOG is a folder, and has no photos in it."""
+    if path.is_dir():
+        return (path / sog.MANIFEST).is_file() and any(path.glob("*.webp")) and not (path / "images").exists()
+    return path.suffix.lower() in _READERS or path.name.lower() == sog.MANIFEST
 
 
 def load_splats(path: str | PathLike[str]) -> Splats:
-    """Reads a splat PLY, plain or compressed, into activated CPU tensors. Rows keep the file's order."""
+    """Reads PLY (plain or compressed), .splat, .spz, .sog or glTF into activated CPU tensors, in PLY's frame.
+
+    Rows keep the file's order and number. One that has a NaN or an infinity is kept as an invisible Gaussian.
+    """
     path = Path(path)
-    if not path.is_file():
-        raise InputError(
-            f"{path}: {'this is a folder, not a splat file' if path.is_dir() else 'no such file'}."
+    with about(path):
+        if not path.exists():
+            raise InputError("no such file")
+        if not is_splat_file(path):
+            cause = (
+                "this is a folder, not a splat file"
+                if path.is_dir()
+                else f"a splat file ends in {', '.join(SUFFIXES)}"
+            )
+            raise InputError(cause)
+        if not path.is_dir():
+            _require_contents(path)
+        splats = (sog.read if path.is_dir() else _READERS.get(path.suffix.lower(), sog.read))(path)
+    splats, broken = _mended(splats)
+    if broken:
+        log.warning(
+            "%s: %d of its %d Gaussians have a NaN or an infinite value, and are made invisible.",
+            path,
+            broken,
+            len(splats),
         )
-    _require_ply(path)
-    return ply.read(path)
+    return splats
 
 
 def save_splats(splats: Splats, path: str | PathLike[str]) -> None:
-    """Writes a standard 3DGS PLY."""
+    """Writes a standard 3DGS PLY, or glTF with KHR_gaussian_splatting as .glb or .gltf."""
     path = Path(path)
-    _require_ply(path)
-    with replacing(path) as partial:
-        ply.write(splats, partial)
+    require_savable(path)
+    means, quats, scales, opacities, sh = (t.detach().cpu().float() for t in (*splats.geometry, splats.sh))
+    plain, _ = _mended(replace(splats, means=means, quats=quats, scales=scales, opacities=opacities, sh=sh))
+    with replacing(path) as partial, about(path):
+        _WRITERS[path.suffix.lower()](plain, partial)
 
 
 def require_savable(path: Path) -> None:
-    _require_ply(path)
+    if path.suffix.lower() not in _WRITERS:
+        raise InputError(f"{path}: splats are written as {', '.join(_WRITERS)}.")
     require_writable(path)
 
 
-def _require_ply(path: Path) -> None:
-    if path.suffix.lower() != ".ply":
-        raise InputError(f"{path}: only .ply splat files are supported.")
+def _require_contents(path: Path) -> None:
+    with path.open("rb") as file:
+        start = file.read(len(_LFS_POINTER))
+    if not start:
+        raise InputError("the file is empty")
+    if start == _LFS_POINTER:
+        raise InputError(
+            "this is a Git LFS pointer, not the file itself. Run `git lfs pull`, or download it raw"
+        )
+
+
+def _mended(splats: Splats) -> tuple[Splats, int]:
+    """Broken rows get no opacity, no size, and a sound row's place, so that they stretch no box."""
+    sound = splats.opacities.isfinite() & splats.quats.any(1)
+    for values in (splats.means, splats.quats, splats.scales, splats.sh.flatten(1)):
+        sound &= values.amax(1).isfinite() & values.amin(1).isfinite()
+    if sound.all():
+        return splats, 0
+    broken = ~sound
+    means, quats, scales, opacities, sh = (values.clone() for values in (*splats.geometry, splats.sh))
+    means[broken] = means[sound.int().argmax()].clone() if sound.any() else 0
+    quats[broken], scales[broken], opacities[broken], sh[broken] = torch.tensor([1.0, 0, 0, 0]), 0, 0, 0
+    return replace(splats, means=means, quats=quats, scales=scales, opacities=opacities, sh=sh), int(
+        broken.sum()
+    )

@@ -42,7 +42,10 @@ class Camera:
 
     def reduced(self, longest_side: int) -> "Camera":
         """The same view with no side longer than this. A smaller camera keeps its size."""
-        factor = min(1.0, longest_side / max(self.width, self.height))
+        return self.scaled_to(min(longest_side, max(self.width, self.height)))
+
+    def scaled_to(self, longest_side: int) -> "Camera":
+        factor = longest_side / max(self.width, self.height)
         return self.resized(max(1, round(self.width * factor)), max(1, round(self.height * factor)))
 
     def turned(self) -> "Camera":
@@ -95,7 +98,7 @@ class Camera:
             stack, grid[None], padding_mode="border", align_corners=False
         ).view(planes.shape)
 
-    def arguments(self, device: torch.device) -> tuple[Tensor, Tensor, int, int]:
+    def arguments(self, device: torch.device | str) -> tuple[Tensor, Tensor, int, int]:
         """`viewmats`, `Ks`, `width` and `height`, for rendering this camera alone."""
         return self.viewmat[None].to(device), self.K[None].to(device), self.width, self.height
 

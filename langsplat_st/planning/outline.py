@@ -11,7 +11,7 @@ from langsplat_st.geometry.grids import cell_keys
 
 _MOST_GAUSSIANS = 400_000
 _CELLS_IN_RADIUS = 40
-_REACH = 2.0  # radii
+_REACH = 2.5  # radii
 _BULK = 0.85  # the share of the Gaussians that the radius holds
 
 

@@ -4,10 +4,11 @@ import hashlib
 import logging
 from pathlib import Path
 
+from langsplat_st import programs
 from langsplat_st.errors import InputError
 from langsplat_st.formats.capture import Capture, find_poses, from_colmap, read_capture
 from langsplat_st.formats.photo_folders import photos_in
-from langsplat_st.posing import programs, sfm
+from langsplat_st.posing import sfm
 from langsplat_st.posing.video import VIDEO_SUFFIXES, extract_frames
 from langsplat_st.progress import Progress, silent
 
@@ -26,6 +27,7 @@ class Footage:
                 f"{source}: this is not a capture. It has no poses (a COLMAP model in sparse/0, or "
                 f"transforms.json), and {len(files)} photos are too few to pose."
             )
+        self.photo_count = None if self._is_video else len(files)
         sha = hashlib.sha256()
         for path in files:
             with path.open("rb") as file:

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import torch
 
+from langsplat_st import programs
 from langsplat_st.errors import InputError
 from langsplat_st.formats import colmap
 from langsplat_st.formats.photos import read_header
-from langsplat_st.posing import programs
 from langsplat_st.progress import Progress
 
 _SIDE, _FEATURES = 1600, 4096  # more would take a CPU far longer to match, for little gain

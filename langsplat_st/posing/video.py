@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
+from langsplat_st import programs
 from langsplat_st.errors import InputError
-from langsplat_st.posing import programs
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".avi", ".webm")
 _MOST_FRAMES = 120

@@ -49,10 +49,10 @@ def project(
     return Projection(tangents * focal + principal, axes @ axes.mT + eps2d * torch.eye(2).to(means), depths)
 
 
-def shade(sh: Tensor, degree: int, means: Tensor, viewmat: Tensor) -> Tensor:
-    """Colours [N,3], from the recurrence for associated Legendre functions."""
-    x, y, z = torch.nn.functional.normalize(means - viewmat.inverse()[:3, 3]).T
-    colors = torch.full_like(means, 0.5)
+def harmonics(degree: int, directions: Tensor) -> Tensor:
+    """[N,(degree+1)^2], from the recurrence for associated Legendre functions."""
+    x, y, z = torch.nn.functional.normalize(directions).T
+    basis: dict[int, Tensor] = {}
     cosine, sine = torch.ones_like(x), torch.zeros_like(x)  # (x + iy)^m
     for m in range(degree + 1):
         previous, legendre = (
@@ -61,13 +61,17 @@ def shade(sh: Tensor, degree: int, means: Tensor, viewmat: Tensor) -> Tensor:
         )
         for n in range(m, degree + 1):
             norm = math.sqrt((2 * n + 1) / (4 * math.pi) * math.factorial(n - m) / math.factorial(n + m))
-            for order, wave in (
-                ((m, math.sqrt(2) * cosine), (-m, math.sqrt(2) * sine)) if m else ((0, cosine),)
-            ):
-                colors = colors + (norm * legendre * wave)[:, None] * sh[:, n * (n + 1) + order]
+            waves = {m: math.sqrt(2) * cosine, -m: math.sqrt(2) * sine} if m else {0: cosine}
+            basis |= {n * (n + 1) + order: norm * legendre * wave for order, wave in waves.items()}
             previous, legendre = legendre, ((2 * n + 1) * z * legendre - (n + m) * previous) / (n - m + 1)
         cosine, sine = x * cosine - y * sine, x * sine + y * cosine
-    return colors.clamp(min=0)
+    return torch.stack([basis[k] for k in range(len(basis))], dim=1)
+
+
+def shade(sh: Tensor, degree: int, means: Tensor, viewmat: Tensor) -> Tensor:
+    """Colours [N,3]."""
+    basis = harmonics(degree, means - viewmat.inverse()[:3, 3])
+    return (0.5 + (basis[:, :, None] * sh[:, : basis.shape[1]]).sum(1)).clamp(min=0)
 
 
 def alphas(

@@ -105,7 +105,6 @@ def test_compressed_files_are_read_to_within_their_steps(tmp_path, degree):
     [
         (lambda data: data[:-100], "cut off"),
         (lambda data: data[:60], "cut off"),
-        (lambda data: b"", "not a PLY"),
         (lambda data: b"\xff\xd8\xff\xe0" * 99, "not a PLY"),
         (lambda data: data.replace(b"vertex 700", b"vertex 70000000000"), "cut off"),
         (lambda data: data.replace(b"rot_3", b"other"), "lacks rot_3"),

@@ -89,7 +89,7 @@ def test_every_gaussian_lands_in_exactly_one_file_with_its_attributes(table, com
     assert sorted(np.concatenate([part.extras["row"] for part in parts])) == list(range(len(whole)))
     for part in parts:
         same = whole.picked(torch.from_numpy(part.extras["row"]).long())
-        torch.testing.assert_close([*part.geometry, part.sh], [*same.geometry, same.sh], equal_nan=True)
+        torch.testing.assert_close([*part.geometry, part.sh], [*same.geometry, same.sh])
 
 
 def test_extract_refuses_slips_and_never_replaces_the_source(table, command, tmp_path):

@@ -136,3 +136,24 @@ def test_a_dimmer_cut_out_in_the_right_frame_is_accepted(build, capture):
     splats.opacities[144:] = 0
     ls.save_splats(replace(splats, sh=splats.sh - 0.5), capture / "splats.ply")
     assert build().status == 0
+
+
+def test_fine_tuning_in_plane_mode_improves_that_mode(command, capture, tmp_path):
+    faded = toy.splats()
+    faded.opacities.fill_(0.2)
+    ls.save_splats(faded, tmp_path / "faded.ply")
+    tune = (
+        "train",
+        capture,
+        "--init",
+        tmp_path / "faded.ply",
+        "--depth",
+        "plane",
+        "-o",
+        tmp_path / "tuned.ply",
+    )
+    before, after = (
+        json.loads(command(*tune, "--spp", 16, "--steps", n, "--json").out)["psnr"] for n in (1, 80)
+    )
+    assert after > before + 3
+    assert "with --spp" in command(*tune).status

@@ -55,7 +55,10 @@ def fit_latents(
         planes = planes.to(device).int()
         target = torch.nn.functional.embedding(planes.clamp(min=0), codes.to(device))
         render = rasterization(
-            *splats.geometry, _unit_from_zero(latents).flatten(1), *camera.arguments(device)
+            *splats.geometry,
+            _unit_from_zero(latents).flatten(1),
+            *camera.arguments(device),
+            rasterize_mode=splats.rasterize_mode,
         )[0]
         optimizer.zero_grad()
         # The gradient of the mean L1 error over the pixels that have a mask.

@@ -26,7 +26,7 @@ class Cluster(NamedTuple):
 
 def clusters(splats: Splats, heat: Tensor, threshold: float) -> list[Cluster]:
     """The strongest first. A thing has the Gaussians above `threshold`; a lesser match, those above half of that."""
-    usable = splats.means.isfinite().all(1) & (heat > 0)
+    usable = splats.means.isfinite().all(1) & (heat > 0) & (splats.opacities > 0)
     solid = usable & (splats.opacities >= min(_FAINT, float(splats.opacities[usable].median().nan_to_num())))
     strong = _pieces(splats, (solid & (heat >= threshold)).nonzero()[:, 0])
     masses = [_mass(splats, piece) for piece in strong]

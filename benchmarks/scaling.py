@@ -1,0 +1,68 @@
+"""How loading, rendering and querying grow as a scene is tiled, each size in a process of its own.
+
+python -m benchmarks.scaling FILE --eye X Y Z --forward X Y Z --up X Y Z
+
+The copies stand in a row along the line of sight, so that all of them are in view.
+"""
+
+import itertools
+import multiprocessing
+import resource
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+import langsplat_st as ls
+from benchmarks.query import made_scene, viewed
+from langsplat_st.bench.frames import timed
+
+COPIES = (1, 2, 5, 10)
+
+
+def tiled(file: Path, copies: int) -> None:
+    splats, camera = viewed(__doc__)
+    length = (splats.means @ camera.viewmat[2, :3]).quantile(torch.tensor([0.01, 0.99])).diff()
+    shifts = (torch.arange(copies) * length)[:, None, None] * camera.viewmat[2, :3]
+    ls.save_splats(
+        replace(
+            splats.picked(torch.arange(len(splats)).repeat(copies)),
+            means=(splats.means + shifts).flatten(0, 1),
+        ),
+        file,
+    )
+
+
+def measured(file: Path, camera: ls.Camera) -> str:
+    start = time.perf_counter()
+    splats = ls.load_splats(file)
+    loading = 1000 * (time.perf_counter() - start)
+    scene, texts = made_scene(splats, camera), map(str, itertools.count())
+    scene.query("once").instances  # noqa: B018
+    runs = (
+        lambda: scene.color(camera, 1),
+        lambda: scene.color(camera),
+        lambda: scene.query(next(texts), spp=1).instances,
+    )
+    times = [loading, *(timed(run, torch.device("cpu"), 5).ms for run in runs)]
+    gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    return f"| {len(splats):,} | {' | '.join(f'{ms:,.0f} ms' for ms in times)} | {gigabytes:.2f} GB |"
+
+
+def main() -> None:
+    camera = viewed(__doc__)[1]
+    print("| Gaussians | Loading | 1 SPP | Sorted | A query, with its instances | Peak memory |")
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool,
+    ):
+        for copies in COPIES:
+            pool.submit(tiled, Path(folder, "tiled.ply"), copies).result()
+            print(pool.submit(measured, Path(folder, "tiled.ply"), camera).result(), flush=True)
+
+
+if __name__ == "__main__":
+    main()

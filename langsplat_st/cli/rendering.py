@@ -1,0 +1,132 @@
+"""`render`."""
+
+import time
+from collections.abc import Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from langsplat_st.cli import console, options
+from langsplat_st.errors import InputError
+
+if TYPE_CHECKING:
+    from langsplat_st.geometry import Camera
+    from langsplat_st.subjects import Subject
+
+_VOLUME_SPP = "64"
+
+
+class Show(StrEnum):
+    color = "color"
+    depth = "depth"
+    features = "features"
+
+
+def render(
+    source: Annotated[Path, typer.Argument(metavar="SCENE", help="A scene, or a splat file.")],
+    output: Annotated[
+        Path,
+        typer.Option(
+            "-o", "--output", metavar="FILE", help="A .png; a .npy of the values; or an .mp4, .webm or .gif."
+        ),
+    ],
+    view: Annotated[
+        str | None, typer.Option(metavar="NAME", help="By default, the one that sees the most.")
+    ] = None,
+    spp: Annotated[
+        str | None, typer.Option(metavar="N|sorted", help="By default sorted, or 64 for --depth volume.")
+    ] = None,
+    depth: options.Depth = options.DepthMode.center,
+    show: Annotated[
+        Show, typer.Option(help="In a picture, features are shown through the scene's PCA.")
+    ] = Show.color,
+    level: Annotated[int, typer.Option(min=1, max=3, help="Of features: 1 subpart, 2 part, 3 whole.")] = 2,
+    size: Annotated[
+        int | None, typer.Option(min=1, max=32_768, help="The longer side. By default, the view's.")
+    ] = None,
+    path: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME,NAME,...", help="A video goes through these views. By default, it orbits."
+        ),
+    ] = None,
+    degrees: Annotated[float, typer.Option(min=0, max=360, help="Of an orbit. 360 is a full turn.")] = 30,
+    frames: Annotated[int, typer.Option(min=2, max=36_000, help="Of a video, at 30 a second.")] = 90,
+    up: options.Up = None,
+    seed: options.Seed = 0,
+    device: options.Device = "auto",
+    as_json: options.Json = False,
+) -> None:
+    """Draw a view's colour, depth or language features, or a video along a path."""
+    import numpy as np
+    from PIL import Image
+    from torch import Tensor
+
+    from langsplat_st import pictures
+    from langsplat_st.formats import videos
+    from langsplat_st.formats.atomic import replacing, require_writable
+    from langsplat_st.subjects import Subject
+
+    samples = options.parse_spp(spp or (_VOLUME_SPP if depth is options.DepthMode.volume else "sorted"))
+    options.require_suffix(output, ".png", ".npy", *videos.SUFFIXES)
+    require_writable(output)
+    suffix = output.suffix.lower()
+    if path and suffix not in videos.SUFFIXES:
+        raise InputError(
+            f"{output}: --path makes a video, so the output must end in {' or '.join(videos.SUFFIXES)}."
+        )
+    subject = Subject.open(source, device, depth.value, up)
+    if show is Show.features and subject.scene is None:
+        raise InputError(
+            f"{source}: a splat file has no features. `langsplat-st build` makes a scene that has."
+        )
+    options.spare_photos(output, subject.cameras)
+    stops = [subject.view(name.strip()) for name in path.split(",")] if path else [subject.view(view)]
+    cameras = [subject.cameras[name].scaled_to(size) if size else subject.cameras[name] for name in stops]
+
+    def values(camera: "Camera") -> Tensor:
+        if subject.scene and show is Show.features:
+            draw = subject.scene.features if suffix == ".npy" else subject.scene.feature_colors
+            return draw(camera, level, samples, seed).cpu()
+        return (subject.renderer.color if show is Show.color else subject.renderer.depth)(
+            camera, samples, seed
+        ).cpu()
+
+    def picture(drawn: Tensor) -> Image.Image:
+        return pictures.as_image(pictures.depth_colors(drawn) if show is Show.depth else drawn)
+
+    start = time.perf_counter()
+    if suffix in videos.SUFFIXES:
+        videos.write_video(
+            (picture(values(c)) for c in _along(subject, cameras, degrees, frames)), output, rate=30
+        )
+        shape, seconds = [frames, cameras[0].height, cameras[0].width, 3], time.perf_counter() - start
+    else:
+        drawn = values(cameras[0])
+        shape, seconds = list(drawn.shape), time.perf_counter() - start
+        with replacing(output) as partial, partial.open("wb") as file:
+            np.save(file, drawn.numpy()) if suffix == ".npy" else picture(drawn).save(file, "PNG")
+    method = subject.renderer.describe(samples)
+    console.show(
+        {"file": str(output), "view": stops[0], "shape": shape, "seconds": seconds, "method": method},
+        f"Wrote {output}: view {stops[0]}, drawn in {1000 * seconds:,.0f} ms ({method}).",
+        as_json,
+    )
+
+
+def _along(subject: "Subject", stops: "list[Camera]", degrees: float, frames: int) -> "Iterator[Camera]":
+    from langsplat_st.planning import paths
+
+    if len(stops) > 1:
+        cameras = paths.through(stops, frames)
+    else:
+        cameras = paths.orbit(
+            stops[0], paths.distance_to_subject(subject.renderer, stops[0]), subject.up, degrees, frames
+        )
+    with console.progress_bars() as progress:
+        for i, camera in enumerate(cameras):
+            progress("Rendering", i / frames, "")
+            yield camera
+        progress("Rendering", 1, "")

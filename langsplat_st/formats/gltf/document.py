@@ -1,0 +1,154 @@
+"""The container: its JSON, and its accessors as arrays."""
+
+import base64
+import binascii
+import struct
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import unquote
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
+
+from langsplat_st.errors import InputError
+from langsplat_st.formats import limits
+from langsplat_st.formats.json_files import parsed, shaped
+from langsplat_st.formats.neighbours import beside
+
+EXTENSION = "KHR_gaussian_splatting"
+MAGIC, JSON_CHUNK, BINARY_CHUNK = b"glTF", b"JSON", b"BIN\0"
+FLOAT = 5126
+TYPES = {1: "SCALAR", 3: "VEC3", 4: "VEC4"}
+_COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", FLOAT: "<f4"}
+_CUT_OFF = "the file is cut off: it holds less than its header lists"
+
+
+def harmonic_names(degree: int) -> list[str]:
+    return [f"{EXTENSION}:SH_DEGREE_{n}_COEF_{m}" for n in range(degree + 1) for m in range(2 * n + 1)]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    extensions: dict[str, dict[str, Any]] = {}
+
+
+class Primitive(_Part):
+    attributes: dict[str, NonNegativeInt]
+    extras: Any = None
+
+
+class _Mesh(_Part):
+    primitives: list[Primitive]
+
+
+class Node(_Part):
+    mesh: NonNegativeInt | None = None
+    children: list[NonNegativeInt] = []
+    matrix: Annotated[list[float], Field(min_length=16, max_length=16)] | None = None  # by columns
+    translation: tuple[float, float, float] = (0, 0, 0)
+    rotation: tuple[float, float, float, float] = (0, 0, 0, 1)  # xyzw
+    scale: tuple[float, float, float] = (1, 1, 1)
+
+
+class _Scene(_Part):
+    nodes: list[NonNegativeInt] = []
+
+
+class _Accessor(_Part):
+    bufferView: NonNegativeInt | None = None
+    byteOffset: NonNegativeInt = 0
+    componentType: Literal[5120, 5121, 5122, 5123, 5125, 5126]
+    normalized: bool = False
+    count: NonNegativeInt
+    type: str
+    sparse: Any = None
+
+
+class _View(_Part):
+    buffer: NonNegativeInt
+    byteOffset: NonNegativeInt = 0
+    byteLength: NonNegativeInt
+    byteStride: int | None = Field(None, ge=1, le=252)
+
+
+class _Buffer(_Part):
+    uri: str | None = None
+
+
+class _Root(_Part):
+    asset: dict[str, Any]
+    extensionsRequired: list[str] = []
+    scene: NonNegativeInt = 0
+    scenes: list[_Scene] = []
+    nodes: list[Node] = []
+    meshes: list[_Mesh] = []
+    accessors: list[_Accessor] = []
+    bufferViews: list[_View] = []
+    buffers: list[_Buffer] = []
+
+
+class Document:
+    """An index that is out of range raises IndexError."""
+
+    def __init__(self, path: Path) -> None:
+        data = memoryview(path.read_bytes())
+        chunks = _chunks(data) if path.suffix.lower() == ".glb" or data[:4] == MAGIC else {JSON_CHUNK: data}
+        self._path, self._binary, self._buffer = (
+            path,
+            chunks.get(BINARY_CHUNK, memoryview(b"")),
+            cache(self._loaded),
+        )
+        self.root = shaped(_Root, parsed(bytes(chunks.get(JSON_CHUNK, b""))))
+
+    def array(self, index: int, *widths: int) -> np.ndarray:
+        """float32 [count,width], for one of the widths."""
+        accessor = self.root.accessors[index]
+        width = next((width for width in widths if TYPES[width] == accessor.type), None)
+        if width is None or accessor.bufferView is None or accessor.sparse:
+            raise InputError(
+                f"accessor {index} must be a plain {TYPES[widths[0]]}: neither sparse nor compressed"
+            )
+        limits.require_count(accessor.count)
+        view, kind = self.root.bufferViews[accessor.bufferView], np.dtype(_COMPONENTS[accessor.componentType])
+        data = self._buffer(view.buffer)[view.byteOffset : view.byteOffset + view.byteLength][
+            accessor.byteOffset :
+        ]
+        stride = view.byteStride or width * kind.itemsize
+        if accessor.count and (accessor.count - 1) * stride + width * kind.itemsize > len(data):
+            raise InputError(_CUT_OFF)
+        values = np.ndarray((accessor.count, width), kind, data, strides=(stride, kind.itemsize)).astype(
+            np.float32
+        )
+        return (
+            np.maximum(values / np.iinfo(kind).max, -1)
+            if accessor.normalized and kind.kind != "f"
+            else values
+        )
+
+    def _loaded(self, index: int) -> memoryview:
+        uri = self.root.buffers[index].uri
+        if uri is None:
+            return self._binary
+        if not uri.startswith("data:"):
+            return memoryview(beside(self._path, unquote(uri)).read_bytes())
+        try:
+            return memoryview(base64.b64decode(uri.partition(",")[2].encode()))
+        except binascii.Error as error:
+            raise InputError(f"buffer {index} is cut off or damaged") from error
+
+
+def _chunks(data: memoryview) -> dict[bytes, memoryview]:
+    if not MAGIC.startswith(data[:4]):
+        raise InputError("this is not a glTF file")
+    if len(data) < 20 or struct.unpack_from("<I", data, 8)[0] > len(data):
+        raise InputError(_CUT_OFF)
+    if (version := struct.unpack_from("<I", data, 4)[0]) != 2:
+        raise InputError(f"it is glTF version {version}, and version 2 is supported")
+    chunks, data = {}, data[12:]
+    for _ in range(2):  # any further chunks are other programs'
+        if len(data) >= 8:
+            length, kind = struct.unpack_from("<I4s", data)
+            chunks[kind], data = data[8 : 8 + length], data[8 + length :]
+    return chunks

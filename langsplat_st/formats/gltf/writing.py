@@ -1,0 +1,99 @@
+"""One primitive of float32 attributes, with glTF's frame baked in, since some viewers ignore a node's transform."""
+
+import base64
+import json
+import struct
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from langsplat_st.errors import InputError
+from langsplat_st.formats import frames
+from langsplat_st.formats.gltf.document import (
+    BINARY_CHUNK,
+    EXTENSION,
+    FLOAT,
+    JSON_CHUNK,
+    MAGIC,
+    TYPES,
+    harmonic_names,
+)
+from langsplat_st.geometry.splats import SH_DC, Splats
+
+_POINTS, _VERTEX_DATA = 0, 34962
+_LARGEST_GLB = 2**32 - 2**20
+
+
+def write(splats: Splats, path: Path) -> None:
+    arrays = {name: np.ascontiguousarray(values, "<f4") for name, values in _attributes(splats).items()}
+    ends = np.cumsum([0, *(array.nbytes for array in arrays.values())]).tolist()
+    if ends[-1] > _LARGEST_GLB:
+        raise InputError("glTF holds at most 4 GB. Write a .ply")
+    accessors: list[dict[str, Any]] = [
+        {"bufferView": i, "componentType": FLOAT, "count": len(splats), "type": TYPES[array.shape[1]]}
+        for i, array in enumerate(arrays.values())
+    ]
+    accessors[0] |= {"min": arrays["POSITION"].min(0).tolist(), "max": arrays["POSITION"].max(0).tolist()}
+    primitive = {
+        "mode": _POINTS,
+        "attributes": {name: i for i, name in enumerate(arrays)},
+        "extensions": {EXTENSION: {"kernel": "ellipse", "colorSpace": "srgb_rec709_display"}},
+        **({"extras": {"antialiased": True}} if splats.antialiased else {}),
+    }
+    buffer: dict[str, Any] = {"byteLength": ends[-1]}
+    root = {
+        "asset": {"version": "2.0", "generator": "langsplat_st"},
+        "extensionsUsed": [EXTENSION],
+        "scene": 0,
+        "scenes": [{"nodes": [0]}],
+        "nodes": [{"mesh": 0}],
+        "meshes": [{"primitives": [primitive]}],
+        "accessors": accessors,
+        "bufferViews": [
+            {"buffer": 0, "byteOffset": start, "byteLength": end - start, "target": _VERTEX_DATA}
+            for start, end in pairwise(ends)
+        ],
+        "buffers": [buffer],
+    }
+    with path.open("wb") as file:
+        if path.suffix.lower() == ".gltf":  # with its data inside, so that it is one file
+            buffer["uri"] = (
+                "data:application/octet-stream;base64,"
+                + base64.b64encode(b"".join(a.tobytes() for a in arrays.values())).decode()
+            )
+            file.write(json.dumps(root).encode())
+            return
+        text = json.dumps(root).encode()
+        text += b" " * (-len(text) % 4)
+        file.write(struct.pack("<4sIII4s", MAGIC, 2, 28 + len(text) + ends[-1], len(text), JSON_CHUNK) + text)
+        file.write(struct.pack("<I4s", ends[-1], BINARY_CHUNK))
+        file.writelines(array.data for array in arrays.values())
+
+
+def _attributes(splats: Splats) -> dict[str, Tensor | np.ndarray]:
+    if not len(splats) or splats.sh_degree > 3:
+        raise InputError("glTF needs at least one Gaussian, and holds harmonics up to degree 3. Write a .ply")
+    splats = frames.transformed(splats, frames.FROM_GLTF)
+    opacities = splats.opacities.clamp(0, 1)[:, None]
+    # For viewers that know only points. glTF's vertex colours are linear.
+    srgb = (splats.sh[:, 0] * SH_DC + 0.5).clamp(0, 1)
+    linear = torch.where(srgb <= 0.04045, srgb / 12.92, ((srgb + 0.055) / 1.055) ** 2.4).clamp(max=1)
+    attributes: dict[str, Tensor | np.ndarray] = {
+        "POSITION": splats.means,
+        "COLOR_0": torch.cat([linear, opacities], dim=1),
+        f"{EXTENSION}:ROTATION": normalize(splats.quats, eps=1e-30).roll(-1, 1),
+        f"{EXTENSION}:SCALE": splats.scales.abs(),
+        f"{EXTENSION}:OPACITY": opacities,
+        **dict(zip(harmonic_names(splats.sh_degree), splats.sh.unbind(1), strict=True)),
+    }
+    for name, values in splats.extras.items():
+        if values.dtype.kind in "iu" and (values.astype(np.float32) != values).any():
+            raise InputError(f"glTF's floats cannot hold the property {name} exactly. Write a .ply")
+        if values.any() or name not in ("nx", "ny", "nz"):  # trainers write normals of zero
+            attributes[f"_{name}"] = values[:, None]
+    return attributes

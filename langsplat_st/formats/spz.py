@@ -1,0 +1,126 @@
+"""Niantic's SPZ: versions 2 and 3 are one gzip stream, and version 4 is a Zstandard stream for each attribute."""
+
+import gzip
+import math
+import struct
+import zlib
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+import torch
+import zstandard
+from torch import Tensor
+
+from langsplat_st.errors import InputError
+from langsplat_st.formats import frames, limits
+from langsplat_st.formats.quaternions import from_smallest_three
+from langsplat_st.geometry import Splats
+
+_MAGIC, _GZIP = b"NGSP", b"\x1f\x8b"
+_HEADER = struct.Struct("<4sIIBBBB")
+_ANTIALIASED = 1
+_COLOR_SCALE = 0.15
+_MOST_TRAILING = 2**20  # bytes of extensions after the attributes
+_CUT_OFF = "the file is cut off: it holds less than its header lists"
+
+
+class _Header(NamedTuple):
+    magic: bytes
+    version: int
+    gaussians: int
+    degree: int
+    fraction_bits: int
+    flags: int
+    streams: int
+
+    @property
+    def widths(self) -> list[int]:
+        """Bytes a Gaussian: position, opacity, colour, scale, rotation and harmonics."""
+        return [9, 1, 3, 3, 3 if self.version == 2 else 4, 3 * ((self.degree + 1) ** 2 - 1)]
+
+
+def read(path: Path) -> Splats:
+    try:
+        with path.open("rb") as file:
+            header, parts = _read_gzip(file) if file.peek(2)[:2] == _GZIP else _read_streams(file)
+    except (EOFError, struct.error) as error:
+        raise InputError(_CUT_OFF) from error
+    except (gzip.BadGzipFile, zlib.error, zstandard.ZstdError) as error:
+        raise InputError(f"the file is damaged ({error})") from error
+    position, opacity, color, scale, rotation, higher = (
+        torch.from_numpy(np.frombuffer(part, np.uint8).reshape(header.gaussians, width).copy())
+        for part, width in zip(parts, header.widths, strict=True)
+    )
+    low, middle, high = position.unflatten(1, (3, 3)).unbind(2)
+    fixed = low.int() | middle.int() << 8 | high.to(torch.int8).int() << 16
+    higher = (higher.unflatten(1, (higher.shape[1] // 3, 3)).float() - 128) / 128
+    splats = Splats(
+        means=fixed * 0.5**header.fraction_bits,
+        quats=_quaternions(rotation).roll(1, 1),
+        scales=(scale / 16 - 10).exp(),
+        opacities=opacity[:, 0] / 255,
+        sh=torch.cat([((color / 255 - 0.5) / _COLOR_SCALE)[:, None], higher], dim=1),
+        antialiased=bool(header.flags & _ANTIALIASED),
+    )
+    return frames.transformed(splats, frames.FROM_SPZ)
+
+
+def _checked(data: bytes, versions: tuple[int, ...]) -> _Header:
+    if not data.startswith(_MAGIC[: len(data)]):
+        raise InputError("this is not an SPZ file")
+    header = _Header(*_HEADER.unpack(data))
+    if header.version not in versions:
+        raise InputError(f"it is SPZ version {header.version}, and versions 2 to 4 are supported")
+    if header.degree > 4:
+        raise InputError(f"it has harmonics of degree {header.degree}, and 4 is the most")
+    limits.require_count(header.gaussians)
+    limits.require_unpacked(header.gaussians * sum(header.widths))
+    return header
+
+
+def _read_gzip(file: BinaryIO) -> tuple[_Header, list[bytes]]:
+    with gzip.open(file) as stream:
+        header = _checked(stream.read(_HEADER.size), (2, 3))
+        parts = [
+            _whole(stream.read(header.gaussians * width), header.gaussians * width) for width in header.widths
+        ]
+        if len(stream.read(_MOST_TRAILING)) == _MOST_TRAILING:  # reaching the end checks the CRC
+            raise InputError("it unpacks to far more than its header lists, which is past the limit")
+    return header, parts
+
+
+def _read_streams(file: BinaryIO) -> tuple[_Header, list[bytes]]:
+    header = _checked(file.read(_HEADER.size), (4,))
+    file.seek(*struct.unpack("<I", file.read(4)))
+    table = [struct.unpack("<QQ", file.read(16)) for _ in range(header.streams)]
+    sizes, packed = [header.gaussians * width for width in header.widths], memoryview(file.read())
+    if [size for _, size in table if size] != [size for size in sizes if size]:
+        raise InputError(
+            f"its header claims {header.gaussians:,} Gaussians, which is not what its streams hold"
+        )
+    parts = []
+    for length, size in table:
+        if length > len(packed):
+            raise InputError(_CUT_OFF)
+        if size:
+            parts.append(_whole(zstandard.ZstdDecompressor().stream_reader(packed[:length]).read(size), size))
+        packed = packed[length:]
+    return header, parts + [b""] * (len(sizes) - len(parts))
+
+
+def _whole(part: bytes, size: int) -> bytes:
+    if len(part) < size:
+        raise InputError(_CUT_OFF)
+    return part
+
+
+def _quaternions(rows: Tensor) -> Tensor:
+    """As xyzw. Version 2 leaves out w. Later ones leave out the largest, and give each other a sign and nine bits."""
+    if rows.shape[1] == 3:
+        return from_smallest_three(rows / 127.5 - 1, torch.full((len(rows),), 3))
+    words = rows.contiguous().view(torch.int32) if len(rows) else torch.zeros(0, 1, dtype=torch.int32)
+    fields = words >> torch.tensor([20, 10, 0])
+    return from_smallest_three(
+        (fields & 511) / 511 * math.sqrt(0.5) * (1 - (fields >> 8 & 2)), words[:, 0] >> 30 & 3
+    )
