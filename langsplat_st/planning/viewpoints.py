@@ -29,7 +29,7 @@ def around(outline: Outline, up: Tensor) -> list[Camera]:
     places = outline.points @ frame.T
     low, high = places.quantile(torch.tensor([0.005, 0.995]), dim=0)
     centre = (low + high) / 2 @ frame
-    radius = max(float((outline.points - centre).norm(dim=1).quantile(0.998)), 0.5 * outline.radius)
+    radius = max(1.08 * float((outline.points - centre).norm(dim=1).quantile(0.998)), 0.5 * outline.radius)
     distance = radius / math.sin(math.radians(_OBJECT_DEGREES / 2) * HEIGHT / WIDTH)
     # The first looks along +z when -y is up, as the first photo of a capture often does.
     directions = [

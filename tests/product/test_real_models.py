@@ -45,7 +45,9 @@ def test_the_demo_finds_things_in_the_garage(command, tmp_path):
         for spp in (None, 1):
             answer = scene.query(text, "left", spp)
             assert inside(answer.view.peak, box), (text, spp, answer.view.peak)
-            assert answer.score > scene.query("giraffe", "left", spp).score
+        middle = scene.cameras["left"].locate(answer.instances[0].center)[0].tolist()
+        assert answer.found and inside(middle, box), (text, middle)
+    assert not any(scene.query(text).found for text in ("giraffe", "pizza", "piano"))
     spread = torch.zeros(len(scene.field.table))
     spread.index_add_(0, scene.field.segments.flatten().long(), scene.field.shares.flatten().float())
     subparts, parts, wholes = (spread[level].median() for level in scene.field.levels.T)

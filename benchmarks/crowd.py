@@ -1,0 +1,39 @@
+"""Eight clients put 1,000 queries to a running app. Shows its memory, and checks whose answer each got.
+
+python -m benchmarks.crowd URL PID TEXT...
+"""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+from gradio_client import Client
+
+CLIENTS, QUERIES, ROUNDS = 8, 1000, 5
+
+
+def main() -> None:
+    url, pid, *texts = sys.argv[1:]
+    clients = [Client(url, verbose=False, analytics_enabled=False, download_files=False) for _ in range(CLIENTS)]
+    each = QUERIES // CLIENTS // ROUNDS
+
+    def ask(client: int, text: str) -> dict:
+        return clients[client].predict(text, "", "stochastic", 1, api_name="/query")[2]
+
+    alone = {text: ask(0, text) for text in texts}
+
+    def strangers(client: int, turn: int) -> int:
+        """Every fifth query is one whose answer is known. The rest are new, so that no cache holds them."""
+        known = [texts[(client + i) % len(texts)] for i in range(each)]
+        answers = [ask(client, f"{text} {client}{turn}{i}" if i % 5 else text) for i, text in enumerate(known)]
+        return sum(answer != alone[text] for text, answer in zip(known[::5], answers[::5], strict=True))
+
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        for turn in range(ROUNDS):
+            wrong = sum(pool.map(strangers, range(CLIENTS), [turn] * CLIENTS))
+            megabytes = psutil.Process(int(pid)).memory_info().rss / 2**20
+            print(f"{(turn + 1) * each * CLIENTS} queries: {megabytes:.0f} MB, {wrong} wrong answers", flush=True)
+
+
+if __name__ == "__main__":
+    main()
