@@ -14,7 +14,9 @@ CLIENTS, QUERIES, ROUNDS = 8, 1000, 5
 
 def main() -> None:
     url, pid, *texts = sys.argv[1:]
-    clients = [Client(url, verbose=False, analytics_enabled=False, download_files=False) for _ in range(CLIENTS)]
+    clients = [
+        Client(url, verbose=False, analytics_enabled=False, download_files=False) for _ in range(CLIENTS)
+    ]
     each = QUERIES // CLIENTS // ROUNDS
 
     def ask(client: int, text: str) -> dict:
@@ -25,14 +27,19 @@ def main() -> None:
     def strangers(client: int, turn: int) -> int:
         """Every fifth query is one whose answer is known. The rest are new, so that no cache holds them."""
         known = [texts[(client + i) % len(texts)] for i in range(each)]
-        answers = [ask(client, f"{text} {client}{turn}{i}" if i % 5 else text) for i, text in enumerate(known)]
+        answers = [
+            ask(client, f"{text} {client}{turn}{i}" if i % 5 else text) for i, text in enumerate(known)
+        ]
         return sum(answer != alone[text] for text, answer in zip(known[::5], answers[::5], strict=True))
 
     with ThreadPoolExecutor(CLIENTS) as pool:
         for turn in range(ROUNDS):
             wrong = sum(pool.map(strangers, range(CLIENTS), [turn] * CLIENTS))
             megabytes = psutil.Process(int(pid)).memory_info().rss / 2**20
-            print(f"{(turn + 1) * each * CLIENTS} queries: {megabytes:.0f} MB, {wrong} wrong answers", flush=True)
+            print(
+                f"{(turn + 1) * each * CLIENTS} queries: {megabytes:.0f} MB, {wrong} wrong answers",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

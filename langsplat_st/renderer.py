@@ -1,5 +1,6 @@
 """Draws one set of splats from any camera, and remembers what an unmoved camera sees."""
 
+import copy
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -42,10 +43,13 @@ class Renderer:
 
     def but(self, splats: Splats | None = None, depth: str | None = None) -> "Renderer":
         """One like this, for other splats or another depth mode."""
-        other = self.splats if splats is None else splats
-        return Renderer(other, self.device, self._options["near_plane"], depth or self._options["depth"])
+        other = copy.copy(self)  # which shares what is already on the device
+        if splats is not None:
+            other.splats, other._on_device = splats, splats.to(self.device)
+        other._options, other._kept = self._options | ({"depth": depth} if depth else {}), None
+        return other
 
-    @cached_property
+    @property
     def _sorts_on_cpu(self) -> str | None:
         """Why it does, although there is a GPU."""
         if self.device.type != "cuda":

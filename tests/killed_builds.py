@@ -1,6 +1,6 @@
 """Kills ten builds with SIGKILL, each at a random line of our code, and checks what they leave.
 
-It is a process of its own, started with OMP_NUM_THREADS=1 so that it may fork. A build over an older scene is the harder case.
+It is a process of its own, started with OMP_NUM_THREADS=1 so that it may fork.
 """
 
 import os

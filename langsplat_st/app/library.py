@@ -1,7 +1,6 @@
 """The scenes that an app serves, and where it keeps what visitors make."""
 
 import logging
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -39,7 +38,6 @@ class Library:
         """Labels that fit none of the scenes are a mistake. Those that fit some are for those."""
         self.device, self.embedder, self.places = device, embedder, places or Places()
         self._entries: dict[str, Entry] = {}
-        self._lock = threading.Lock()
         misfits = []
         for name, folder in distinct_names(folders).items():
             scene, labels = _warmed(Scene.open(folder, device, embedder)), []
@@ -65,12 +63,14 @@ class Library:
         return self._entries[name]
 
     def add(self, name: str, folder: Path) -> str:
-        """Returns the name that it got."""
+        """Returns the name that it got. One thread at a time may add."""
+        if known := [known for known, entry in self._entries.items() if entry.folder == folder]:
+            return known[0]
         entry = Entry(folder, _warmed(Scene.open(folder, self.device)), {})
-        with self._lock:
-            taken = name in self._entries and self._entries[name].folder != folder
-            name = f"{name} ({len(self._entries) + 1})" if taken else name
-            self._entries = self._entries | {name: entry}
+        name = f"{name} ({len(self._entries) + 1})" if name in self._entries else name
+        self._entries = self._entries | {
+            name: entry
+        }  # a new dict, since other threads may be reading the old
         return name
 
 

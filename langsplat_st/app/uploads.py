@@ -4,13 +4,16 @@ import logging
 import threading
 from pathlib import Path
 
+import numpy as np
+
 from langsplat_st import devices
 from langsplat_st.app.library import Library
 from langsplat_st.build.request import Request, build
 from langsplat_st.errors import InputError, LangSplatError
 from langsplat_st.evaluation.figures import file_safe
-from langsplat_st.formats.arrays import file_digest
+from langsplat_st.formats.arrays import digest, file_digest
 from langsplat_st.formats.splat_files import SUFFIXES, load_splats
+from langsplat_st.planning.up import parse_up
 from langsplat_st.progress import Progress
 
 log = logging.getLogger(__name__)
@@ -37,6 +40,12 @@ class Uploads:
             )
         if len(self._library.names) >= MAX_SCENES:
             raise InputError(f"The app already has {MAX_SCENES} scenes, which is its limit.")
+        if not file.is_file():
+            raise InputError("That upload has expired. Upload the file again.")
+        # Each up has a folder of its own, so that a rebuild never replaces a scene that someone is looking at.
+        name, up = file_safe(file.stem) or "scene", up.strip()[:100]
+        key = digest({file_digest(file): parse_up(up).direction.numpy() if up else np.empty(0)})
+        folder = self._library.places.uploads / f"{name}-{key[:8]}-{preset}"
         if not self._busy.acquire(blocking=False):
             raise InputError("Another scene is being built. Try again when it is done.")
 
@@ -46,13 +55,11 @@ class Uploads:
             progress(stage, done, detail)
 
         self._owner, self._stop = owner, threading.Event()
-        name = file_safe(file.stem) or "scene"
-        folder = self._library.places.uploads / f"{name}-{file_digest(file)[:8]}-{preset}"
         try:
             if len(load_splats(file)) > MAX_GAUSSIANS:
                 raise InputError(f"{file}: the app builds scenes of up to {MAX_GAUSSIANS:,} Gaussians.")
             build(
-                Request(file, folder, preset=preset, up=up.strip()[:100] or None),
+                Request(file, folder, preset=preset, up=up or None),
                 devices.resolve(self._library.device),
                 report,
             )

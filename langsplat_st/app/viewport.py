@@ -127,7 +127,11 @@ class Viewport:
 
 
 def _live_view(scene: Scene, subject: Subject) -> LiveView:
-    finding, renderer = subject.finding(scene), scene.renderer.but(depth=subject.depth)
+    renderer = scene.renderer.but(depth=subject.depth)
+    try:
+        finding = subject.finding(scene)
+    except InputError:  # `answer` says what is wrong with the query, and the scene can still be looked at
+        finding = None
     if finding is None or subject.mode == "highlight":
         return LiveView(
             renderer, finding.heat_at(subject.level or None) if finding and finding.found else None

@@ -25,6 +25,7 @@ from langsplat_st.geometry import Splats
 MANIFEST = "meta.json"
 _LARGEST_MANIFEST = 2**24
 _PALETTE_ROW = 64  # entries in a row of the image of centroids
+_PALETTE_WIDTHS = (192, 512, 960)  # at degrees 1 to 3
 
 # Writers leave an unused entry as null.
 _Codebook = Annotated[list[float | None], Field(min_length=1, max_length=256)]
@@ -46,7 +47,6 @@ class _Coded(_Quats):
 
 
 class _Palette(BaseModel):
-    bands: int = Field(ge=1, le=3)
     codebook: _Codebook
     files: tuple[str, str]  # the centroids, and each Gaussian's label
 
@@ -109,13 +109,14 @@ def _unpacked(load: Callable[[str], bytes]) -> Splats:
     quats, colors = rows(*meta.quats.files), rows(*meta.sh0.files)
     sh = [_decoded(colors[:, None, :3], meta.sh0.codebook)]
     if meta.shN:
-        each, name = (meta.shN.bands + 1) ** 2 - 1, meta.shN.files[0]
+        name = meta.shN.files[0]
         centroids, labels = (
             _texels(load(name), name, most=2**21),
             rows(meta.shN.files[1])[:, :2].long() @ torch.tensor([1, 256]),
         )
-        if centroids.shape[1] != _PALETTE_ROW * each or (labels >= _PALETTE_ROW * len(centroids)).any():
-            raise InputError(f"{name} does not fit its {meta.shN.bands} bands of harmonics and their labels")
+        each = centroids.shape[1] // _PALETTE_ROW  # not from `bands`, which some writers leave out or at zero
+        if centroids.shape[1] not in _PALETTE_WIDTHS or (labels >= _PALETTE_ROW * len(centroids)).any():
+            raise InputError(f"{name} is not a palette of harmonics that has all its labels")
         sh.append(_decoded(centroids[..., :3], meta.shN.codebook).view(-1, each, 3)[labels])
     return Splats(
         means=logs.sign() * logs.abs().expm1(),

@@ -12,7 +12,7 @@ FOOTPRINT_WIDTH = 8
 MEAN2D, CONIC, DEPTH = slice(0, 2), slice(2, 5), 5
 LOG2_OPACITY = 7
 
-DEPTHS, SHAPE_WIDTH = ("center", "plane", "volume"), 9  # as in kernels/depths.h
+DEPTHS, SHAPE_WIDTH = ("center", "plane", "volume"), 10  # as in kernels/depths.h
 
 
 class Gaussians(NamedTuple):
@@ -44,7 +44,7 @@ class Order(NamedTuple):
     """What gives fragments their depths."""
 
     mode: int  # an index into DEPTHS
-    shapes: Tensor  # [N,9], as in kernels/depths.h; or [0,9] for the centre
+    shapes: Tensor  # [N,10], as in kernels/depths.h; or [0,10] for the centre
 
 
 class Sampling(NamedTuple):
@@ -69,7 +69,7 @@ class Stages(Protocol):
         """Projects the Gaussians into one camera."""
 
     def orient(self, gaussians: Gaussians, viewmat: Tensor, K: Tensor, radii: Tensor, shapes: Tensor) -> None:
-        """Writes `shapes` [N,9] for the Gaussians in view."""
+        """Writes `shapes` [N,10] for the Gaussians in view."""
 
     def shade(
         self, means: Tensor, sh: Tensor, degree: int, viewmat: Tensor, radii: Tensor, rgb: Tensor

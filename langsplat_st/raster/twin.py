@@ -90,12 +90,14 @@ def alphas(
 def plane_depths(
     means: Tensor, quats: Tensor, scales: Tensor, viewmat: Tensor, K: Tensor, width: int, height: int
 ) -> Tensor:
-    """[N,H,W]: where each pixel's ray meets each Gaussian's plane."""
+    """[N,H,W]: where each pixel's ray meets each Gaussian's plane, but no farther off than it reaches."""
     centres, precisions = in_camera(means, quats, scales, viewmat)
     normals = (precisions @ centres[:, :, None])[..., 0]
     facing = torch.einsum("ni,hwi->nhw", normals, rays(K, width, height))
-    return torch.where(
-        facing > 0, (normals * centres).sum(1)[:, None, None] / facing, centres[:, 2, None, None]
+    depths = centres[:, 2, None, None]
+    reach = 4 * scales.amax(1)[:, None, None] + 2 * depths / K[0, 0]
+    return torch.where(facing > 0, (normals * centres).sum(1)[:, None, None] / facing, depths).clamp(
+        depths - reach, depths + reach
     )
 
 

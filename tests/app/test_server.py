@@ -15,7 +15,9 @@ from PIL import Image
 import langsplat_st as ls
 from langsplat_st.app.page import create_page
 from langsplat_st.app.server import Address, start
+from langsplat_st.app.uploads import Uploads
 from langsplat_st.app.viewport import Viewport
+from langsplat_st.progress import silent
 from tests import toy
 
 LOOK = {
@@ -112,5 +114,17 @@ def test_visitors_have_their_own_pictures(served):
     ],
 )
 def test_the_viewport_checks_what_the_browser_sends(served, change, message):
-    frame = Viewport(served.library).server_functions()[1]
-    assert message in frame(LOOK | change)["error"]
+    answer = Viewport(served.library).server_functions()[2]
+    assert message in answer(LOOK | {"subject": {"scene": "scene", "text": "red"}} | change)["error"]
+
+
+def test_a_query_with_no_words_leaves_the_scene_in_view(served):
+    assert Viewport(served.library).frame(LOOK | {"subject": {"scene": "scene", "text": "?"}})["samples"] == 3
+
+
+def test_an_upload_is_listed_once_for_each_up_and_an_expired_one_blocks_nothing(served, capture):
+    uploads = Uploads(served.library)
+    with pytest.raises(ls.InputError, match="expired"):
+        uploads.build("me", capture / "gone.ply", "fast", "", silent)
+    names = [uploads.build("me", capture / "splats.ply", "fast", up, silent) for up in ("-y", "+y", " +Y")]
+    assert names == ["splats", "splats (4)", "splats (4)"]

@@ -208,5 +208,10 @@ def test_a_scene_with_a_damaged_manifest_is_rebuilt_from_what_it_kept(built, bui
 
 def test_ten_kills_leave_no_wrong_scene_and_each_build_resumes_to_the_same_answers(tmp_path):
     run = subprocess.run(
-        [sys.executable, "-m", "tests.killed_builds", tmp_path], env=os.environ | {"OMP_NUM_THREADS": "1"}, capture_output=True, text=True, timeout=180)
+        [sys.executable, "-m", "tests.killed_builds", tmp_path],
+        env=os.environ | {"OMP_NUM_THREADS": "1"},
+        capture_output=True,
+        text=True,
+        timeout=180,
+    )
     assert run.stdout == "10 resumed\n", run.stderr

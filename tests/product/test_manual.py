@@ -46,7 +46,10 @@ def test_the_manuals_links_lead_somewhere():
             assert target.exists(), (page.name, path)
             if anchor:
                 headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
-                assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings], (page.name, anchor)
+                assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings], (
+                    page.name,
+                    anchor,
+                )
 
 
 @pytest.fixture

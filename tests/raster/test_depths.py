@@ -112,6 +112,17 @@ def test_degenerate_gaussians_keep_the_opacity_of_centre_mode(device, depth):
     )
 
 
+@pytest.mark.parametrize("depth", ["plane", "volume"])
+def test_a_disc_seen_edge_on_stays_behind_the_wall_that_hides_it(device, depth):
+    case = on_axis([0.99] * 4 + [0.9], depths=[5, 5.1, 5.2, 5.3, 10])
+    case.scales[:4], case.scales[4], case.means[4, 1] = (
+        torch.tensor([5, 5, 0.01]),
+        torch.tensor([0.05, 0, 0.05]),
+        0.06,
+    )
+    assert (case.ids(device, spp=16, seed=0, depth=depth) != 4).all()
+
+
 def test_what_a_mode_cannot_do_is_refused():
     case = random_case()
     with pytest.raises(ls.InputError, match="cannot be sorted"):

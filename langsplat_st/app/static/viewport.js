@@ -3,6 +3,7 @@
 // Whatever a visitor typed reaches the page through textContent alone.
 
 const MOVING_WIDTH = 640, RESTING_WIDTH = 1120, REST_MS = 140, FLIGHT_MS = 700, CLICK_PIXELS = 5;
+const MOST_RESTING_FRAMES = 40; // a crowded server forgets pictures, and they would never be sharp
 const LEVELS = ["", "subpart", "part", "whole"];
 
 const part = (name) => element.querySelector(name);
@@ -43,7 +44,7 @@ function moveTo(next) {
 
 async function drawUntilSharp() {
   drawing = true;
-  for (let drawn = -1; !sharp && pose; ) {
+  for (let drawn = -1, rested = 0; !sharp && pose; ) {
     if (flight) {
       const t = Math.min(1, (performance.now() - flight.start) / FLIGHT_MS);
       moveTo(between(flight.from, flight.to, t * t * (3 - 2 * t)));
@@ -58,6 +59,7 @@ async function drawUntilSharp() {
     const widest = drawn === changes ? RESTING_WIDTH : MOVING_WIDTH;
     const width = 4 * Math.round(Math.min(widest, Math.max(MOVING_WIDTH, canvas.clientWidth * devicePixelRatio)) / 4);
     const asked = look({ width, height: (3 * width) / 4, moving });
+    rested = drawn === changes ? rested + 1 : 0;
     drawn = changes;
     const reply = await call("frame", asked);
     if (!reply) {
@@ -65,7 +67,7 @@ async function drawUntilSharp() {
       continue;
     }
     showing = showing.then(() => show(reply, asked)); // decoded while the next one is being drawn
-    sharp = reply.sharp && drawn === changes;
+    sharp = (reply.sharp || rested >= MOST_RESTING_FRAMES) && drawn === changes;
   }
   drawing = false;
 }
@@ -153,7 +155,8 @@ async function ask(isNew) {
   const frames = canvas.dataset.frames;
   for (let waited = 0; canvas.clientWidth && canvas.dataset.frames === frames && drawing && waited < 100; waited++) await pause(10);
   const reply = question === questions && (await call("answer", look()));
-  if (!reply || question !== questions) return;
+  if (question !== questions) return;
+  if (!reply) return void (part(".vp-legend").hidden = true);
   instances = reply.instances.map((instance) => ({ ...instance, guess: !reply.found }));
   const score = `score ${reply.score.toFixed(2)}`, level = `${LEVELS[reply.level]} level`;
   if (!name) say(`Selected, at the ${level}.`);

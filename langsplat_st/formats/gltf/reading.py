@@ -1,5 +1,6 @@
 """Every splat primitive of the default scene, placed by its nodes."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -100,11 +101,7 @@ def _splats(document: Document, primitive: Primitive) -> Splats:
         scales=column(f"{EXTENSION}:SCALE", 3),
         opacities=column(f"{EXTENSION}:OPACITY", 1)[:, 0],
         sh=_in_srgb(sh) if options.get("colorSpace") == "lin_rec709_display" else sh,
-        extras={
-            name[1:]: column(name, 1)[:, 0].numpy()
-            for name in scalars
-            if name.isascii() and name.isidentifier() and name[1:]
-        },
+        extras={name[1:]: column(name, 1)[:, 0].numpy() for name in scalars if re.fullmatch("_[!-~]+", name)},
         antialiased=isinstance(primitive.extras, dict) and primitive.extras.get("antialiased") is True,
     )
 

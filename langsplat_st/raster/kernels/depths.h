@@ -10,16 +10,20 @@ enum Order { kCenter, kPlane, kVolume };
 
 constexpr float kThinnest = 1e-4f;       // of a Gaussian's longest scale: a flat one still needs an inverse
 constexpr float kFarthestFlight = 6.1f;  // standard deviations before the peak, given the least share below
+constexpr float kReachSigmas = 4.0f, kReachPixels = 2.0f;
 constexpr float kLeastShare = 1e-9f;
 
-// One row of the [N,9] array that `orient` writes. In the unit ball's frame, the ray through the pixel at
+// One row of the [N,10] array that `orient` writes. In the unit ball's frame, the ray through the pixel at
 // (dx, dy) from the centre moves by centre + dx per_x + dy per_y for each unit of depth.
 struct Shape {
   float centre[3], per_x[3], per_y[3];
+  // How far from the centre's depth a fragment may be. The blur lets rays hit a disc that is seen edge on,
+  // although they meet its plane far away, and perhaps in front of the wall that hides it.
+  float reach;
 };
 
 LS_INLINE void shape_of(const View& view, const Floats (&position)[3], const Floats (&quat)[4],
-                        const Floats (&scale)[3], Floats (&out)[9]) {
+                        const Floats (&scale)[3], Floats (&out)[10]) {
   const Vec3 mean = {position[0], position[1], position[2]};
   const Vec3 right = row_of(view, 0), down = row_of(view, 1), forward = row_of(view, 2);
   const Floats depth = depth_of(view, mean), inverse = 1.0f / dot(right, cross(down, forward));
@@ -33,19 +37,24 @@ LS_INLINE void shape_of(const View& view, const Floats (&position)[3], const Flo
   const Vec3 directions[3] = {axes.first, axes.second, axes.third};
   const Floats lengths[3] = {greater(scale[0], -scale[0]), greater(scale[1], -scale[1]),
                              greater(scale[2], -scale[2])};
-  const Floats least =
-      greater(kThinnest * greater(greater(lengths[0], lengths[1]), lengths[2]), 1e-8f * depth);
+  const Floats longest = greater(greater(lengths[0], lengths[1]), lengths[2]);
+  const Floats least = greater(kThinnest * longest, 1e-8f * depth);
+  out[9] = kReachSigmas * longest + (kReachPixels / (view.K[0] < 0.0f ? -view.K[0] : view.K[0])) * depth;
   for (int k = 0; k < 3; ++k) {
     const Vec3 axis = directions[k] * (1.0f / greater(lengths[k], least));
     out[k] = dot(axis, centre), out[3 + k] = dot(axis, x) / view.K[0], out[6 + k] = dot(axis, y) / view.K[4];
   }
 }
 
+LS_INLINE Floats within(Floats depth, float centre_depth, float reach) {
+  return lesser(greater(depth, broadcast(centre_depth - reach)), broadcast(centre_depth + reach));
+}
+
 // Plane mode. The plane through the mean with normal inverse(covariance) * mean, whose 1 / depth is affine.
 struct Plane {
-  float depth, tilt_x, tilt_y;
+  float depth, reach, tilt_x, tilt_y;
 
-  LS_INLINE Plane(const Shape& s, float centre_depth) : depth(centre_depth) {
+  LS_INLINE Plane(const Shape& s, float centre_depth) : depth(centre_depth), reach(s.reach) {
     const float* c = s.centre;
     const float inverse = 1.0f / (c[0] * c[0] + c[1] * c[1] + c[2] * c[2]);
     tilt_x = (c[0] * s.per_x[0] + c[1] * s.per_x[1] + c[2] * s.per_x[2]) * inverse;
@@ -55,7 +64,7 @@ struct Plane {
   // Where the ray does not meet the plane, the centre's depth stands in.
   LS_INLINE Floats depth_at(Floats dx, Floats dy) const {
     const Floats nearness = 1.0f + tilt_x * dx + tilt_y * dy;
-    return depth / select(nearness > 1e-9f, nearness, broadcast(1.0f));
+    return within(depth / select(nearness > 1e-9f, nearness, broadcast(1.0f)), depth, reach);
   }
 };
 
@@ -70,7 +79,7 @@ LS_INLINE Passage passage_at(const Shape& s, float centre_depth, Floats dx, Floa
     const Floats ray = s.centre[k] + s.per_x[k] * dx + s.per_y[k] * dy;
     square += ray * ray, along += ray * s.centre[k];
   }
-  return {centre_depth * along / square, 1.0f / root(square)};
+  return {within(centre_depth * along / square, centre_depth, s.reach), 1.0f / root(square)};
 }
 
 // The x with this much of the standard normal above it, for up to a half, to 4.5e-4 (Abramowitz and

@@ -117,7 +117,7 @@ void project_all(const Gaussians& gaussians, const View& view, Footprint* footpr
 
 void orient_all(const Gaussians& gaussians, const View& view, const int* radii, Shape* shapes, int threads) {
   for_lanes_in_view(gaussians.count, radii, threads, [&](const long(&ids)[kLanes], int count) {
-    Floats mean[3], quat[4], scale[3], shape[9];
+    Floats mean[3], quat[4], scale[3], shape[10];
     pick_rows(gaussians.means, ids, mean);
     pick_rows(gaussians.quats, ids, quat);
     pick_rows(gaussians.scales, ids, scale);

@@ -17,7 +17,7 @@ using Array = nb::ndarray<T, nb::shape<kShape...>, nb::c_contig, nb::device::cpu
 
 using Footprints = Array<float, -1, 8>;
 using Radii = Array<int, -1, 2>;
-using Shapes = Array<float, -1, 9>;
+using Shapes = Array<float, -1, 10>;
 using Rows = Array<const float, -1, -1>;
 using Image = Array<float, -1, -1, -1>;
 

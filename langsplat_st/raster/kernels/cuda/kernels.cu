@@ -46,9 +46,9 @@ extern "C" __global__ void orient_gaussians(i64 count, const float* means, const
   for (i64 i = thread_index(); i < count; i += thread_count()) {
     if (radii[2 * i] == 0) continue;
     const Pose pose(means, quats, scales, i);
-    float shape[9];
+    float shape[10];
     shape_of({viewmat, K, 0, 0, 0, 0, 0, 0}, pose.mean, pose.quat, pose.scale, shape);
-    for (int k = 0; k < 9; ++k) shapes[9 * i + k] = shape[k];
+    for (int k = 0; k < 10; ++k) shapes[10 * i + k] = shape[k];
   }
 }
 
