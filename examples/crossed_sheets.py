@@ -25,6 +25,6 @@ for column, depth in zip(figure.subplots(2, 3).T, ("center", "plane", "volume"),
         image, alphas, meta = ls.rasterization(
             means, quats, scales, opacities, colors, *camera, spp=1024, seed=0, depth=depth
         )
-        axes.imshow(image[0].clamp(0, 1))
+        axes.imshow(image[0].clamp(0, 1).numpy())
         axes.set(xticks=[], yticks=[], ylabel=name if depth == "center" else None)
 figure.savefig(sys.argv[1] if len(sys.argv) > 1 else "crossed_sheets.png", dpi=100)

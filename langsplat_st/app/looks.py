@@ -28,15 +28,12 @@ class Pose(_Checked):
 
     @classmethod
     def of(cls, camera: Camera, distance: float) -> "Pose":
-        eye, half = camera.position, max(camera.width, camera.height) / 2 / camera.K[0, 0]
+        """Through the middle of the camera's picture, and with a 4:3 frame that the picture fills."""
+        middle = camera.K.inverse() @ torch.tensor([camera.width / 2, camera.height / 2, 1])
+        eye, target = camera.position, camera.position + distance * middle @ camera.viewmat[:3, :3]
+        half = min(camera.width, camera.height * 4 / 3) / 2 / camera.K[0, 0]
         degrees = float((2 * half.atan()).rad2deg().clamp(1, 140))
-        return cls.model_validate(
-            {
-                "eye": eye.tolist(),
-                "target": (eye + distance * camera.viewmat[2, :3]).tolist(),
-                "degrees": degrees,
-            }
-        )
+        return cls.model_validate({"eye": eye.tolist(), "target": target.tolist(), "degrees": degrees})
 
 
 class Subject(_Checked):

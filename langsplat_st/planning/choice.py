@@ -13,7 +13,6 @@ from langsplat_st.renderer import Renderer
 _CANDIDATES = 200  # more views than this are thinned out evenly; neighbours in a capture are much alike
 _FEWEST = 8  # that stop for having covered enough: a thing seen from one side only has no back
 _SIDE = 128  # of the id buffers that the choice is made on
-_SPP = 8  # enough that the scene decides the choice, and not the noise
 _CELL_PIXELS = 3  # how wide a cell of space looks in them, at the usual distance
 
 
@@ -32,7 +31,7 @@ def choose_views(
     seen, pixel_sizes = {}, []
     for i, name in enumerate(names):
         camera = cameras[name].reduced(_SIDE)
-        ids = renderer.ids(camera, _SPP, seed=0).cpu()
+        ids = renderer.ids(camera, spp=1, seed=0).cpu()
         if (ids >= 0).any():
             seen[name] = renderer.splats.means[ids[ids >= 0]]
             pixel_sizes.append((seen[name] - camera.position).norm(dim=1).median() / camera.K[0, 0])

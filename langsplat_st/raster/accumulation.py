@@ -1,7 +1,10 @@
 """Averages noisy frames over time, and carries the average along when the camera moves."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from langsplat_st.errors import InputError
 from langsplat_st.raster import checks
@@ -87,7 +90,10 @@ class Accumulator:
         places = (row.long() * old_width + column.long()).view(1, -1)
         carried = history.flatten(1).gather(1, places.expand(len(history), -1)).view_as(planes)
         expected, slack = nearness.div_(growth), _RELATIVE_DEPTH + _PIXEL_WIDTHS / float(K[0, 0])
-        same = (_nearness(carried).sub_(expected).abs_() <= slack * expected) & (growth > 0)
+        # One sample may land on any layer of a soft surface, so its neighbours' depths will do as well.
+        found = _nearness(carried)
+        same = (found <= (1 + slack) * _spread(expected, torch.maximum)) & (growth > 0)
+        same &= found >= (1 - slack) * _spread(expected, torch.minimum)
         carried[-1].clamp_(max=self._moving).mul_(same & (x == column) & (y == row))
         return carried
 
@@ -95,3 +101,10 @@ class Accumulator:
 def _nearness(planes: Tensor) -> Tensor:
     """One over the expected depth, or zero."""
     return planes[-2] / planes[-3].clamp(min=1e-20)
+
+
+def _spread(plane: Tensor, pick: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    """The least or the greatest of each 3x3 neighbourhood."""
+    plane = pad(plane[None], (1, 1, 1, 1), mode="replicate")[0]
+    plane = pick(pick(plane[:-2], plane[2:]), plane[1:-1])
+    return pick(pick(plane[:, :-2], plane[:, 2:]), plane[:, 1:-1])

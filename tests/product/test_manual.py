@@ -13,6 +13,7 @@ import torch
 from PIL import Image
 
 import langsplat_st as ls
+from langsplat_st import scene_folder
 
 ROOT = Path(__file__).parents[2]
 
@@ -68,8 +69,11 @@ def test_the_examples(example, built, tmp_path):
     assert len(list(ROOT.glob("examples/*.py"))) == 4
     first, *_, last = example("fit_a_picture.py")
     assert last > first + 8
+    speckled = scene_folder.read(built)  # a square of one colour has no noise to take away
+    speckled.splats.sh.normal_(generator=torch.Generator().manual_seed(0))
+    scene_folder.write(built, speckled)
     noisy, accumulated = example("accumulate.py", built)
-    assert accumulated > noisy
+    assert accumulated > noisy + 1
     example("cut_out.py", built, "green")
     assert len(ls.load_splats(tmp_path / "thing.glb")) == 144
     example("crossed_sheets.py")
