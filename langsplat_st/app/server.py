@@ -41,7 +41,7 @@ class Address:
 
 
 class _Gate:
-    """Refuses huge requests. With no password, it also refuses another site's page that has its name point here."""
+    """Refuses huge requests. With no password, it also refuses other sites' pages, even if their name points here."""
 
     def __init__(self, app: ASGIApp, local_only: bool) -> None:
         self._app, self._local_only = app, local_only
@@ -52,7 +52,8 @@ class _Gate:
             headers = Headers(scope=scope)
             size = headers.get("content-length", "0")
             too_large = "transfer-encoding" in headers or not size.isdecimal() or int(size) > _LARGEST_REQUEST
-            if self._local_only and not _is_loopback(URL(scope=scope).hostname):
+            places = URL(scope=scope), URL(headers.get("origin", "http://localhost"))
+            if self._local_only and not all(_is_loopback(place.hostname) for place in places):
                 answer = PlainTextResponse("With no password, the app answers to localhost only.", 403)
             elif too_large and not scope["path"].endswith("/gradio_api/upload"):
                 answer = PlainTextResponse("The request is too large.", 413)

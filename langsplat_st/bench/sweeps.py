@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 
 from langsplat_st.bench import floor, frames
-from langsplat_st.errors import InputError
+from langsplat_st.errors import InputError, SetupError
 from langsplat_st.geometry import Camera, Splats
 from langsplat_st.progress import Progress, silent
 from langsplat_st.raster import checks, gsplat_sorted
@@ -73,7 +74,8 @@ def run(
                 progress("Timing", len(rows) / len(cases) / len(spps), case.sweep)
                 picture = (case.camera.width, case.gaussians, spp)
                 if spp and picture not in psnrs:
-                    psnrs[picture] = frames.psnr(drawn if sorts_here else thinned, case.camera, spp)
+                    with suppress(SetupError):  # nothing may be able to sort: no gsplat, and no CPU kernels built
+                        psnrs[picture] = frames.psnr(drawn if sorts_here else thinned, case.camera, spp)
                 time = measure(drawn, values, case.camera, spp, plan.seconds)
                 rows.append(
                     Row(

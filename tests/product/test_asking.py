@@ -141,3 +141,11 @@ def test_a_heatmap_never_replaces_a_photo(built, command, capture):
         "one of the capture's photos"
         in command("query", built, "red", "-o", capture / "images/view_0.png").status
     )
+
+
+def test_a_camera_that_sees_nothing_gets_empty_maps(built):
+    scene, away = ls.Scene.open(built), toy.cameras()["view_0"]
+    away.viewmat[2, 3] = -100
+    for spp in (None, 1, 4):
+        assert not scene.heatmap("red", away, spp).any()
+        assert not scene.features(away, spp=spp).any()
