@@ -36,7 +36,10 @@ def test_it_is_private_whatever_the_environment_says(served):
     page = served.page
     assert (urlparse(served.url).hostname, page.share, page.analytics_enabled) == ("127.0.0.1", False, False)
     assert httpx.get(served.url, headers={"Host": "rebound.example"}).status_code == 403
-    assert httpx.post(f"{served.url}gradio_api/upload", headers={"Origin": "http://other.example"}).status_code == 403
+    assert (
+        httpx.post(f"{served.url}gradio_api/upload", headers={"Origin": "http://other.example"}).status_code
+        == 403
+    )
     assert (
         httpx.post(f"{served.url}gradio_api/component_server", content=b" " * (2**20 + 1)).status_code == 413
     )
