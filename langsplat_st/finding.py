@@ -11,11 +11,11 @@ from langsplat_st.errors import InputError
 from langsplat_st.language.masks import LEVELS
 from langsplat_st.language.objects.clusters import Cluster, clusters, piece_around
 from langsplat_st.language.objects.instances import Instance, instance_of
+from langsplat_st.language.queries import FOUND
 from langsplat_st.survey import Survey
 
 THRESHOLD = 0.5
 _NOTHING = 1e-6  # the opacity of a file's broken rows, which belong to no thing
-FOUND = 0.5  # the score from which a thing counts as there
 
 
 class Finding:

@@ -1,4 +1,4 @@
-"""Where a view's masks and embeddings come from: the models, or files that LangSplat's preprocessing left."""
+"""Where a view's masks and embeddings come from, and the usual source: the models, through the scene's cache."""
 
 import hashlib
 import json
@@ -15,10 +15,9 @@ from langsplat_st.build.settings import Settings
 from langsplat_st.cluster import Cluster
 from langsplat_st.errors import InputError
 from langsplat_st.formats.arrays import digest, read_arrays, write_arrays
-from langsplat_st.formats.langsplat.language_features import LanguageFeatures
 from langsplat_st.formats.photos import Picture
 from langsplat_st.language.embedder import Embedder
-from langsplat_st.language.masks import LEVELS, Masks, packed, unpacked
+from langsplat_st.language.masks import Masks, packed, unpacked
 from langsplat_st.language.model_files import ModelId
 from langsplat_st.language.segmenter import Segmenter
 
@@ -148,41 +147,3 @@ class Models:
             return path, read_arrays(path)
         except InputError:  # not made yet, or damaged since
             return path, {}
-
-
-class Files:
-    """No image model runs. The text model is only named, for the queries to come."""
-
-    segmenter: ModelId | None = None
-
-    def __init__(self, features: LanguageFeatures, embedder: ModelId) -> None:
-        self._features, self.embedder = features, embedder
-
-    def masks(self, view: str, picture: Picture, report: Report) -> Masks:
-        planes, _ = self._features.read(view, picture.camera)
-        slots, rows = _present(planes)
-        pixels = torch.zeros(len(rows), *planes.shape[1:], dtype=torch.bool)
-        for mask, slot, row in zip(pixels, slots, rows, strict=True):
-            torch.eq(planes[slot], row, out=mask)
-        return Masks(pixels, torch.eye(len(LEVELS), dtype=torch.bool)[slots])
-
-    def embeddings(self, view: str, picture: Picture, wanted: Tensor, report: Report) -> Tensor:
-        planes, embeddings = self._features.read(view, picture.camera)
-        return embeddings[_present(planes)[1][wanted]]
-
-    def words(self, texts: list[str]) -> None:
-        return None
-
-    def expect_masks(self, pictures: Iterable[Picture], finished: Callable[[], None]) -> None:
-        """Reading is quick."""
-
-    def expect_embeddings(
-        self, wanted: Iterable[tuple[Picture, Tensor]], finished: Callable[[int], None]
-    ) -> None:
-        """Likewise."""
-
-
-def _present(planes: Tensor) -> tuple[Tensor, Tensor]:
-    """The level's slot and the row of each mask that shows. Later masks may have covered others wholly."""
-    rows = [plane[plane >= 0].unique() for plane in planes]
-    return torch.arange(len(rows)).repeat_interleave(torch.tensor([len(r) for r in rows])), torch.cat(rows)

@@ -9,18 +9,19 @@ import torch
 
 from langsplat_st import scene_folder
 from langsplat_st.build import bare, imports, sources
-from langsplat_st.build.describers import Files
 from langsplat_st.build.pipeline import Source, build_scene
+from langsplat_st.build.ready_files import Files
 from langsplat_st.build.settings import Settings, load_settings
 from langsplat_st.cluster import Cluster
 from langsplat_st.errors import InputError
 from langsplat_st.formats.capture import Capture, find_poses
 from langsplat_st.formats.langsplat.language_features import LanguageFeatures
 from langsplat_st.formats.langsplat.model_folder import looks_like_a_model
-from langsplat_st.formats.splat_files import is_splat_file, load_splats
+from langsplat_st.formats.splat_files import SUFFIXES, is_splat_file, load_splats
 from langsplat_st.planning.plan import plan_views
 from langsplat_st.planning.up import Up, parse_up
 from langsplat_st.posing.footage import open_source
+from langsplat_st.posing.video import VIDEO_SUFFIXES
 from langsplat_st.progress import Progress, silent
 from langsplat_st.renderer import Renderer
 from langsplat_st.training.schedule import default_schedule
@@ -72,6 +73,14 @@ def build(request: Request, device: torch.device, progress: Progress = silent) -
         contents = imports.from_langsplat(request.source, request.autoencoder, request.model, scoring)
     else:
         _refuse(request, "a capture", "autoencoder")
+        if (
+            request.source.is_file()
+            and not request.splats
+            and request.source.suffix.lower() not in VIDEO_SUFFIXES
+        ):
+            raise InputError(
+                f"{request.source}: expected splats ({', '.join(SUFFIXES)}), a video or a capture folder."
+            )
         return _from_capture(request, device, progress)
     with scene_folder.locked(request.output):
         scene_folder.write(request.output, contents)

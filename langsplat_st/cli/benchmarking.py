@@ -42,6 +42,8 @@ def bench(
         raise InputError(f"--channels must be whole numbers from 1 to {_MOST_CHANNELS}, not {channels!r}.")
     if not set(chosen) <= set(timing.SWEEPS):
         raise InputError(f"--sweeps must be some of {', '.join(timing.SWEEPS)}, not {sweeps!r}.")
+    if view and not source:
+        raise InputError("--view names a camera of a scene or a splat file, so give one.")
     plan = timing.Plan(options.parse_spps(spp), [int(word) for word in widths], chosen, seconds)
     where, folder = devices.resolve(device), options.run_folder(output)
     require_writable(folder / "results.json")

@@ -60,13 +60,13 @@ def render(
     as_json: options.Json = False,
 ) -> None:
     """Draw a view's colour, depth or language features, or a video along a path."""
-    import numpy as np
     from PIL import Image
     from torch import Tensor
 
     from langsplat_st import pictures
     from langsplat_st.formats import videos
     from langsplat_st.formats.atomic import replacing, require_writable
+    from langsplat_st.formats.npy import write_npy
     from langsplat_st.subjects import Subject
 
     samples = options.parse_spp(spp or (_VOLUME_SPP if depth is options.DepthMode.volume else "sorted"))
@@ -106,8 +106,11 @@ def render(
     else:
         drawn = values(cameras[0])
         shape, seconds = list(drawn.shape), time.perf_counter() - start
-        with replacing(output) as partial, partial.open("wb") as file:
-            np.save(file, drawn.numpy()) if suffix == ".npy" else picture(drawn).save(file, "PNG")
+        if suffix == ".npy":
+            write_npy(output, drawn.numpy())
+        else:
+            with replacing(output) as partial:
+                picture(drawn).save(partial, "PNG")
     method = subject.renderer.describe(samples)
     console.show(
         {"file": str(output), "view": stops[0], "shape": shape, "seconds": seconds, "method": method},

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from langsplat_st.errors import InputError
+from langsplat_st.formats.atomic import replacing
 
 
 def read_npy(path: Path, shape: tuple[int | str, ...]) -> np.ndarray:
@@ -24,3 +25,11 @@ def read_npy(path: Path, shape: tuple[int | str, ...]) -> np.ndarray:
             f"{path}: expected numbers of shape [{wanted}], but it is {array.dtype} {list(array.shape)}."
         )
     return array
+
+
+def write_npy(path: Path, array: np.ndarray) -> None:
+    """Not through np.save, whose error does not say when the disk is full."""
+    array = np.ascontiguousarray(array)
+    with replacing(path) as partial, partial.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
+        file.write(array.data)

@@ -1,5 +1,6 @@
 """Writes frames as a video, through ffmpeg."""
 
+import shutil
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -24,14 +25,10 @@ def write_video(frames: Iterable[Image.Image], path: Path, rate: int) -> None:
         for i, frame in enumerate(frames):
             frame.save(Path(folder, f"{i}.png"), compress_level=1)
         source = ["-framerate", str(rate), "-i", f"file:{folder.replace('%', '%%')}/%d.png"]
+        # Not straight to its place: some versions of ffmpeg report success on a full disk.
+        encoded = Path(folder, f"video{path.suffix.lower()}")
         programs.run(
-            [
-                "ffmpeg",
-                "-v",
-                "error",
-                *source,
-                *_ENCODINGS[path.suffix.lower()],
-                f"file:{partial.absolute()}",
-            ],
+            ["ffmpeg", "-v", "error", "-xerror", *source, *_ENCODINGS[encoded.suffix], f"file:{encoded}"],
             path,
         )
+        shutil.copyfile(encoded, partial)

@@ -13,6 +13,7 @@ from langsplat_st.errors import InputError
 from langsplat_st.language.embedder import Embedder
 
 MAX_QUERY_LENGTH = 500  # characters; text models read only about the first 60 words
+FOUND = 0.5  # the score from which a thing counts as there
 FOUND_MARGIN = 0.007  # for scenes that record none
 _LERF_TEMPERATURE = 10.0
 

@@ -1,14 +1,17 @@
 """Answers in 3D, and cutting them out, on made scenes whose true objects are known."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
 import langsplat_st as ls
+from langsplat_st import scene_folder
 from langsplat_st.geometry.directions import spread_over_sphere
 from langsplat_st.geometry.splats import sh_from_rgb
+from langsplat_st.language.fields import LatentField
 from tests import toy
 
 RED, GREEN, PLAIN = torch.eye(12)[[0, 1, 3]]
@@ -122,3 +125,14 @@ def test_an_absent_thing_is_not_found_and_has_a_marked_guess_and_a_dim_heatmap(b
     assert not (tmp_path / "cut.ply").exists()
     assert command(*cut, "--guess").status == 0
     assert len(ls.load_splats(tmp_path / "cut.ply")) > 0
+
+
+def test_langsplats_latents_answer_in_3d_through_rendered_pixels(built):
+    latents = torch.eye(3).repeat_interleave(144, dim=0).expand(3, -1, -1)
+    field = LatentField(latents, [(torch.eye(12, 3), torch.zeros(12))])
+    scene = ls.Scene(replace(scene_folder.read(built), field=field), torch.device("cpu"))
+    answer = scene.query("green")
+    assert answer.found and not scene.query("giraffe").found
+    assert [instance.gaussians.tolist() for instance in answer.instances] == [list(range(144, 288))]
+    toy.assert_on_square(answer.view.peak, answer.view.camera, "green")
+    assert scene.select(0).instances()[0].gaussians.tolist() == list(range(144))

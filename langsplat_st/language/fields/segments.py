@@ -10,7 +10,7 @@ from torch.nn.functional import embedding_bag
 
 from langsplat_st.language.fields.base import Field, Verdict
 from langsplat_st.language.masks import LEVELS
-from langsplat_st.language.queries import Queries
+from langsplat_st.language.queries import FOUND, Queries
 from langsplat_st.renderer import Shot
 from langsplat_st.survey import Survey
 
@@ -89,7 +89,7 @@ class SegmentField(Field):
         return self._pool(chosen)[:, 0].clamp_(max=1)
 
     def absolute(self, heat: Tensor, score: Callable[[], float]) -> Tensor:
-        return heat if score() >= 0.5 else heat * score()
+        return heat if score() >= FOUND else heat * score()
 
     def contrast(self, heat: Tensor) -> Tensor:
         return heat
