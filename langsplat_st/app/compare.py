@@ -48,11 +48,12 @@ def create(tab: gr.Tab, library: Library, bar: Bar) -> None:
             camera = look.camera(scene)
             result = compare(scene, camera, what, samples, text)
             found = not text or scene.find(text).found
+            under = scene.color(camera).cpu() if what == "relevancy" else None
 
         def picture(side: Side) -> Image.Image:
-            if what != "relevancy" or side.heat is None or side.peak is None:
+            if under is None or side.heat is None or side.peak is None:
                 return pictures.ringed(pictures.as_image(side.values), side.peak if found else None)
-            return pictures.answer_over(scene.color(camera).cpu(), side.heat, side.peak, found)
+            return pictures.answer_over(under, side.heat, side.peak, found)
 
         difference = pictures.as_image(pictures.colored("magma", _GAIN * result.difference))
         methods = [literal(scene.renderer.describe(n)) for n in (None, samples)]

@@ -17,6 +17,7 @@ from langsplat_st import pictures
 from langsplat_st.app.library import Library
 from langsplat_st.app.looks import Look, Pose, Subject
 from langsplat_st.errors import InputError, LangSplatError
+from langsplat_st.finding import THRESHOLD
 from langsplat_st.language.objects.instances import Instance, upright_corners
 from langsplat_st.live import LiveView
 from langsplat_st.planning.paths import distance_to_subject
@@ -62,7 +63,7 @@ class Viewport:
             self._visitor(look.visitor),
         )
         if subject.mode == "highlight":  # then these two change nothing that is accumulated
-            subject = subject.model_copy(update={"threshold": 0.5, "instance": None})
+            subject = subject.model_copy(update={"threshold": THRESHOLD, "instance": None})
         with visitor.lock:
             if visitor.view is None or visitor.subject != subject:
                 visitor.view, visitor.subject = _live_view(scene, subject), subject

@@ -74,9 +74,8 @@ def run(
                 progress("Timing", len(rows) / len(cases) / len(spps), case.sweep)
                 picture = (case.camera.width, case.gaussians, spp)
                 if spp and picture not in psnrs:
-                    with suppress(
-                        SetupError
-                    ):  # nothing may be able to sort: no gsplat, and no CPU kernels built
+                    # With no gsplat and no CPU kernels built, nothing can sort.
+                    with suppress(SetupError):
                         psnrs[picture] = frames.psnr(drawn if sorts_here else thinned, case.camera, spp)
                 time = measure(drawn, values, case.camera, spp, plan.seconds)
                 rows.append(

@@ -4,6 +4,7 @@ from langsplat_st.errors import InputError
 
 MAX_GAUSSIANS = 100_000_000
 MAX_UNPACKED_BYTES = 4 * 2**30  # of a compressed file
+CUT_OFF = "the file is cut off: it holds less than its header lists"
 
 
 def require_count(count: int) -> None:

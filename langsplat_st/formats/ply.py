@@ -24,7 +24,6 @@ _MIP = (
 _ANTIALIASED = re.compile(
     rb"(?im)^comment\s+(SplatRenderMode:\s*mip|postshot\.anti_aliasing=1|antialiased\s+1)\b"
 )
-_CUT_OFF = "the file is cut off: it holds less than its header lists"
 _LONGEST_HEADER = 2**20
 _LOGIT_LIMIT = 20.0  # float32 cannot tell its sigmoid from 1
 _LOG_SCALE_LIMIT = 80.0  # within float32's range
@@ -80,14 +79,14 @@ def read_points(path: Path) -> tuple[Tensor, Tensor]:
 def _parse(file: _PlainHeader) -> PlyData:
     counts = [int(count) for count in re.findall(rb"(?m)^element\s+\S+\s+(\d{1,30})", file.header)]
     if sum(counts) > file.seek(0, os.SEEK_END) * 2:  # an element with no properties takes no room
-        raise InputError(_CUT_OFF)
+        raise InputError(limits.CUT_OFF)
     limits.require_count(max(counts, default=0))
     file.seek(0)
     try:
         return PlyData.read(file)
     except PlyElementParseError as error:
         raise InputError(
-            f"{_CUT_OFF if 'end-of-' in error.message else 'the file is damaged'} ({error})"
+            f"{limits.CUT_OFF if 'end-of-' in error.message else 'the file is damaged'} ({error})"
         ) from error
     except (PlyParseError, ValueError, OverflowError) as error:
         raise InputError(f"not a PLY file, or its header is cut off or damaged ({error})") from error

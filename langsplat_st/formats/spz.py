@@ -22,7 +22,6 @@ _HEADER = struct.Struct("<4sIIBBBB")
 _ANTIALIASED = 1
 _COLOR_SCALE = 0.15
 _MOST_TRAILING = 2**20  # bytes of extensions after the attributes
-_CUT_OFF = "the file is cut off: it holds less than its header lists"
 
 
 class _Header(NamedTuple):
@@ -45,7 +44,7 @@ def read(path: Path) -> Splats:
         with path.open("rb") as file:
             header, parts = _read_gzip(file) if file.peek(2)[:2] == _GZIP else _read_streams(file)
     except (EOFError, struct.error) as error:
-        raise InputError(_CUT_OFF) from error
+        raise InputError(limits.CUT_OFF) from error
     except (gzip.BadGzipFile, zlib.error, zstandard.ZstdError) as error:
         raise InputError(f"the file is damaged ({error})") from error
     position, opacity, color, scale, rotation, higher = (
@@ -102,7 +101,7 @@ def _read_streams(file: BinaryIO) -> tuple[_Header, list[bytes]]:
     parts = []
     for length, size in table:
         if length > len(packed):
-            raise InputError(_CUT_OFF)
+            raise InputError(limits.CUT_OFF)
         if size:
             parts.append(_whole(zstandard.ZstdDecompressor().stream_reader(packed[:length]).read(size), size))
         packed = packed[length:]
@@ -111,7 +110,7 @@ def _read_streams(file: BinaryIO) -> tuple[_Header, list[bytes]]:
 
 def _whole(part: bytes, size: int) -> bytes:
     if len(part) < size:
-        raise InputError(_CUT_OFF)
+        raise InputError(limits.CUT_OFF)
     return part
 
 

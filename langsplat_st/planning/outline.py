@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from langsplat_st.errors import InputError
 from langsplat_st.geometry import Splats
-from langsplat_st.geometry.grids import cell_keys
+from langsplat_st.geometry.grids import pooled
 
 _MOST_GAUSSIANS = 400_000
 _CELLS_IN_RADIUS = 40
@@ -41,8 +40,5 @@ class Outline:
             max(float(distances.quantile(_BULK)), 2 * float(splats.scales[solid].amax(1).nanmedian())) or 1.0
         )
         means = means[distances <= _REACH * radius] - centre
-        _, cells, counts = cell_keys(means, radius / _CELLS_IN_RADIUS).unique(
-            return_inverse=True, return_counts=True
-        )
-        points = torch.zeros(len(counts), 3).index_add_(0, cells, means) / counts[:, None]
+        points, counts, _ = pooled(means, radius / _CELLS_IN_RADIUS)
         return cls(centre, radius, points + centre, counts.float(), 1 - len(means) / len(solid))

@@ -21,7 +21,6 @@ MAGIC, JSON_CHUNK, BINARY_CHUNK = b"glTF", b"JSON", b"BIN\0"
 FLOAT = 5126
 TYPES = {1: "SCALAR", 3: "VEC3", 4: "VEC4"}
 _COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", FLOAT: "<f4"}
-_CUT_OFF = "the file is cut off: it holds less than its header lists"
 
 
 def harmonic_names(degree: int) -> list[str]:
@@ -117,7 +116,7 @@ class Document:
         ]
         stride = view.byteStride or width * kind.itemsize
         if accessor.count and (accessor.count - 1) * stride + width * kind.itemsize > len(data):
-            raise InputError(_CUT_OFF)
+            raise InputError(limits.CUT_OFF)
         values = np.ndarray((accessor.count, width), kind, data, strides=(stride, kind.itemsize)).astype(
             np.float32
         )
@@ -143,7 +142,7 @@ def _chunks(data: memoryview) -> dict[bytes, memoryview]:
     if not MAGIC.startswith(data[:4]):
         raise InputError("this is not a glTF file")
     if len(data) < 20 or struct.unpack_from("<I", data, 8)[0] > len(data):
-        raise InputError(_CUT_OFF)
+        raise InputError(limits.CUT_OFF)
     if (version := struct.unpack_from("<I", data, 4)[0]) != 2:
         raise InputError(f"it is glTF version {version}, and version 2 is supported")
     chunks, data = {}, data[12:]

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from langsplat_st.geometry import Splats
-from langsplat_st.geometry.grids import cell_keys
+from langsplat_st.geometry.grids import pooled
 
 MOST = 12
 _FAINT = 0.1  # opacity; fainter Gaussians would bridge gaps, and join a thing later if it encloses them
@@ -91,8 +91,8 @@ def _pieces(splats: Splats, ids: Tensor) -> list[Tensor]:
 def _touching(means: Tensor, widths: Tensor, cell: float) -> Tensor:
     """A label for each. Cells of a grid are linked if they are neighbours, or their Gaussians meet."""
     means = means - means.median(0).values
-    _, cells, counts = cell_keys(means, cell).unique(return_inverse=True, return_counts=True)
-    centres = (torch.zeros(len(counts), 3).index_add_(0, cells, means) / counts[:, None]).numpy()
+    middles, counts, cells = pooled(means, cell)
+    centres = middles.numpy()
     reach = (
         torch.zeros(len(counts)).scatter_reduce_(0, cells, 1.5 * widths, "amax").clamp(cell, 3 * cell).numpy()
     )
