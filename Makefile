@@ -5,6 +5,10 @@ INSTALLED := .venv/installed
 BUILD_INPUTS := pyproject.toml constraints.txt CMakeLists.txt \
 	$(wildcard configs/* data_manifests/* langsplat_st/raster/kernels/*.h langsplat_st/raster/kernels/cpu/*)
 
+# The pinned torch has no CUDA on Arm Linux, so a machine of that kind with an NVIDIA GPU gets the newest.
+ARM_WITH_GPU := $(and $(filter aarch64,$(shell uname -m)),$(shell command -v nvidia-smi))
+PINS := $(if $(ARM_WITH_GPU),,--constraint constraints.txt)
+
 .PHONY: demo test lint install gpu-check
 
 demo: $(INSTALLED)
@@ -24,10 +28,16 @@ install: $(INSTALLED)
 $(INSTALLED): $(BUILD_INPUTS)
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install $(PINS) --editable '.[dev]'
 	touch $@
 
-# Installs and compiles nothing of ours: $(PYTHON) needs only torch, numpy, pytest, cuda-bindings and gsplat.
+# The GPU's tests, and then its times. It installs nothing, and uses .venv unless PYTHON is given.
+GPU_PYTHON := $(if $(and $(filter file,$(origin PYTHON)),$(wildcard $(INSTALLED))),$(BIN)/python,$(PYTHON))
+FLAT := $(wildcard $(LANGSPLAT_ST_DATA)/splats/apartment.compressed.ply)
+
 gpu-check:
-	$(PYTHON) -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "torch sees no CUDA GPU")'
-	$(PYTHON) -m pytest tests/raster -m gpu; tests=$$?; $(PYTHON) -m benchmarks.raster cuda && exit $$tests
+	$(GPU_PYTHON) -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "torch sees no CUDA GPU")'
+	$(GPU_PYTHON) -m pytest tests/raster tests/gpu -m gpu; failed=$$?; \
+	$(GPU_PYTHON) -m benchmarks.raster cuda || failed=1; \
+	$(if $(FLAT),$(GPU_PYTHON) -m benchmarks.gpu $(FLAT) --eye 0 -3 0.8 --forward -0.6 -1 -0.12 --up 0 0 1 || failed=1;) \
+	exit $$failed

@@ -11,7 +11,7 @@ from functools import partial
 
 import torch
 
-from benchmarks.query import viewed
+from benchmarks.views import viewed
 from langsplat_st.bench.frames import timed
 from langsplat_st.geometry import Camera
 from langsplat_st.planning.paths import orbit

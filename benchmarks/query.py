@@ -3,7 +3,6 @@
 python -m benchmarks.query FILE --eye X Y Z --forward X Y Z --up X Y Z [--threads N]
 """
 
-import argparse
 import itertools
 from typing import cast
 
@@ -11,9 +10,10 @@ import torch
 from torch.nn.functional import normalize
 
 import langsplat_st as ls
+from benchmarks.views import viewed
+from langsplat_st import devices
 from langsplat_st.bench import frames
 from langsplat_st.build.settings import load_settings
-from langsplat_st.geometry.camera import looking
 from langsplat_st.language.embedder import Embedder
 from langsplat_st.language.fields import SegmentField
 from langsplat_st.language.model_files import ModelId
@@ -30,7 +30,7 @@ class MadeTexts:
         return normalize(torch.randn(len(texts), WIDTH))
 
 
-def made_scene(splats: ls.Splats, camera: ls.Camera) -> ls.Scene:
+def made_scene(splats: ls.Splats, camera: ls.Camera, device: str = "cpu") -> ls.Scene:
     """Every Gaussian has as many segments as a build allows. They follow space, as real ones do."""
     torch.manual_seed(0)
     settings = load_settings()
@@ -51,22 +51,9 @@ def made_scene(splats: ls.Splats, camera: ls.Camera) -> ls.Scene:
         settings=settings.model_dump(mode="json"),
         views=["view"],
     )
-    scene = ls.Scene(Contents(splats, {"view": camera}, field, origin), torch.device("cpu"))
-    scene.encoder = QueryEncoder(settings.scoring, lambda: cast(Embedder, MadeTexts()))
+    scene = ls.Scene(Contents(splats, {"view": camera}, field, origin), devices.resolve(device))
+    scene.encoder = QueryEncoder(settings.scoring, lambda: cast(Embedder, MadeTexts()), scene.field.device)
     return scene
-
-
-def viewed(description: str | None) -> tuple[ls.Splats, ls.Camera]:
-    """The splats and the camera that the command line names."""
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("file")
-    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    for name in ("eye", "forward", "up"):
-        parser.add_argument(f"--{name}", type=float, nargs=3, required=True)
-    options = parser.parse_args()
-    torch.set_num_threads(options.threads)
-    eye, forward, up = map(torch.tensor, (options.eye, options.forward, options.up))
-    return ls.load_splats(options.file), looking(eye, forward, up, 988, 731)
 
 
 def main() -> None:

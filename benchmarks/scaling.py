@@ -17,7 +17,8 @@ from pathlib import Path
 import torch
 
 import langsplat_st as ls
-from benchmarks.query import made_scene, viewed
+from benchmarks.query import made_scene
+from benchmarks.views import viewed
 from langsplat_st.bench.frames import timed
 
 COPIES = (1, 2, 5, 10)

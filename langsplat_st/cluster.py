@@ -12,6 +12,7 @@ from unittest.mock import patch
 
 import torch
 
+from langsplat_st import devices
 from langsplat_st.errors import LangSplatError, SetupError
 
 Key = TypeVar("Key")
@@ -69,7 +70,7 @@ class Cluster:
 
 def _job(function: Callable[..., Result], cores: int, gpus: int, arguments: tuple) -> Result:
     torch.set_num_threads(cores)
-    return function(torch.device("cuda", 0) if gpus else torch.device("cpu"), *arguments)
+    return function(devices.resolve("auto" if gpus else "cpu"), *arguments)
 
 
 @contextmanager

@@ -36,8 +36,8 @@ class Finding:
 
     @cached_property
     def heat(self) -> Tensor:
-        """[N,3] in [0, 1], for each level. The best match has 1, whether or not it is found."""
-        return self._heat()
+        """[N,3] in [0, 1], for each level, on the CPU. The best match has 1, whether or not it is found."""
+        return self._heat().cpu()
 
     @cached_property
     def level(self) -> int:

@@ -14,7 +14,7 @@ from langsplat_st.renderer import Renderer
 class LiveView:
     def __init__(self, renderer: Renderer, heat: Tensor | None = None, shown: Tensor | None = None) -> None:
         """`heat` [N] is drawn beside the colour. Only the Gaussians in `shown` [N] are there."""
-        splats = renderer.splats_for(1)
+        splats = renderer.on_device
         if shown is not None:
             renderer = renderer.but(replace(splats, opacities=splats.opacities * shown.to(renderer.device)))
         self._renderer, self._accumulator, self._seeds = renderer, Accumulator(), itertools.count()
@@ -31,7 +31,7 @@ class LiveView:
 
     def draw(self, camera: Camera, spp: int) -> tuple[Tensor, Tensor | None]:
         """The colour [H,W,3] and the heat [H,W], with the frames before."""
-        splats, viewmat = self._renderer.splats_for(1), camera.viewmat.to(self._renderer.device)
+        splats, viewmat = self._renderer.on_device, camera.viewmat.to(self._renderer.device)
         if splats.sh_degree > 0 or not self._shaded:
             self._rows[:, :3], self._shaded = (
                 view_colors(splats.means, splats.sh, splats.sh_degree, viewmat),

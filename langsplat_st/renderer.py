@@ -10,7 +10,7 @@ from torch import Tensor
 
 from langsplat_st import timing
 from langsplat_st.geometry import Camera, Splats
-from langsplat_st.raster import checks, gather, gsplat_sorted, rasterization, visibility
+from langsplat_st.raster import checks, gather, rasterization, visibility
 from langsplat_st.raster.stages import DEPTHS
 
 _KEPT_SAMPLES = 2**24  # the largest id buffer that is kept between calls: 64 MB
@@ -21,12 +21,12 @@ _VALUES_AT_ONCE = 2**26  # of the rows of a wide map: 256 MB
 class Winners(NamedTuple):
     """An id buffer, renumbered. Few of a scene's Gaussians win a sample, and only their rows are needed."""
 
-    ids: Tensor  # [U], on the CPU
+    ids: Tensor  # [U]
     places: Tensor  # [S,H,W]: indices into those, or -1
 
 
 class Renderer:
-    """Every picture comes back on `device`. `spp=None` sorts."""
+    """`splats` stay where they are, and `on_device` is the copy that is drawn. `spp=None` sorts."""
 
     def __init__(
         self, splats: Splats, device: torch.device, near_plane: float = 0.01, depth: str = "center"
@@ -38,42 +38,25 @@ class Renderer:
             "depth": depth,
             "rasterize_mode": splats.rasterize_mode,
         }
-        self._on_device = splats.to(device)
+        self.on_device = splats.to(device)
         self._kept: tuple[tuple, Winners] | None = None
 
     def but(self, splats: Splats | None = None, depth: str | None = None) -> "Renderer":
         """One like this, for other splats or another depth mode."""
         other = copy.copy(self)  # which shares what is already on the device
         if splats is not None:
-            other.splats, other._on_device = splats, splats.to(self.device)
+            other.splats, other.on_device = splats, splats.to(self.device)
         other._options, other._kept = self._options | ({"depth": depth} if depth else {}), None
         return other
 
-    @property
-    def _sorts_on_cpu(self) -> str | None:
-        """Why it does, although there is a GPU."""
-        if self.device.type != "cuda":
-            return None
-        return (
-            gsplat_sorted.why_unavailable()
-            if self._options["depth"] == "center"
-            else "gsplat sorts by centres"
-        )
-
     def describe(self, spp: int | None) -> str:
         """How and where such a frame is drawn, to stand beside its time."""
-        if spp is None and self._sorts_on_cpu:
-            return f"sorted, on the CPU: {self._sorts_on_cpu}"
         method = "sorted" if spp is None else f"{spp} SPP"
         return f"{method}, on the {'GPU' if self.device.type == 'cuda' else 'CPU'}"
 
-    def splats_for(self, spp: int | None) -> Splats:
-        """On the device that draws such a frame."""
-        return self.splats if spp is None and self._sorts_on_cpu else self._on_device
-
     def color(self, camera: Camera, spp: int | None, seed: int | None, backdrop: float = 0.0) -> Tensor:
         """[H,W,3], in [0, 1]."""
-        splats = self.splats_for(spp)
+        splats = self.on_device
         backgrounds = splats.sh.new_full((1, 3), backdrop) if backdrop else None
         return self.rasterize(
             splats.sh, camera, spp, seed, sh_degree=splats.sh_degree, backgrounds=backgrounds
@@ -81,29 +64,26 @@ class Renderer:
 
     def depth(self, camera: Camera, spp: int | None, seed: int | None) -> Tensor:
         """[H,W]: the expected camera z of what each pixel sees, or 0 where it sees nothing."""
-        return self.rasterize(self.splats_for(spp).means, camera, spp, seed, render_mode="ED")[..., 0]
+        return self.rasterize(self.on_device.means, camera, spp, seed, render_mode="ED")[..., 0]
 
     def rasterize(
         self, rows: Tensor, camera: Camera, spp: int | None, seed: int | None, **options: Any
     ) -> Tensor:
-        splats = self.splats_for(spp)
-        device = splats.means.device
         options |= {"spp": spp, "seed": seed, **self._options}
-        images, _, _ = rasterization(*splats.geometry, rows.to(device), *camera.arguments(device), **options)
-        return images[0].to(self.device)
+        return rasterization(*self.on_device.geometry, rows, *camera.arguments(self.device), **options)[0][0]
 
     def ids(self, camera: Camera, spp: int, seed: int | None) -> Tensor:
         """[S,H,W]: the Gaussian that each sample sees, or -1."""
         view = camera.arguments(self.device)
-        return visibility(*self._on_device.geometry, *view, spp, seed, **self._options)[0]
+        return visibility(*self.on_device.geometry, *view, spp, seed, **self._options)[0]
 
     def winners(self, camera: Camera, spp: int, seed: int | None) -> Winners:
         ids = self.ids(camera, spp, seed).add_(1).long()
         won = torch.zeros(len(self.splats) + 1, dtype=torch.bool, device=self.device).index_fill_(
             0, ids.flatten(), True
         )
-        won[0] = False
-        return Winners(won[1:].nonzero()[:, 0].cpu(), won.cumsum(0, dtype=torch.int32).sub_(1)[ids])
+        won[:1].zero_()  # that place stands for no winner
+        return Winners(won[1:].nonzero()[:, 0], won.cumsum(0, dtype=torch.int32).sub_(1)[ids])
 
     def kept_winners(self, camera: Camera, spp: int, seed: int) -> Winners:
         """`winners`, which are not drawn again if they are the last ones asked for."""
@@ -129,13 +109,12 @@ class Shot:
 
     def blend(self, rows: Tensor) -> Tensor:
         """[H,W,D] from a row for each Gaussian."""
-        return self.blend_lazily(lambda ids: rows if ids is None else rows[ids])
+        return self.blend_lazily(lambda ids: rows if ids is None else rows[ids.to(rows.device)])
 
     def blend_lazily(self, rows_of: Callable[[Tensor | None], Tensor]) -> Tensor:
         """`blend`, where `rows_of` takes the ids whose rows are needed, or None for all."""
         winners = self._winners
-        # The upload comes first, since it is not the renderer's time.
-        rows = rows_of(winners.ids if winners else None).to(self._renderer.splats_for(self._spp).means.device)
+        rows = rows_of(winners.ids if winners else None).to(self.device)
         with timing.stage("rasterization"):
             if winners:
                 return gather(winners.places, rows)

@@ -21,7 +21,7 @@ from langsplat_st.language.embedder import Embedder
 from langsplat_st.language.masks import LEVELS
 from langsplat_st.language.objects.instances import Instance
 from langsplat_st.language.palette import Palette
-from langsplat_st.language.peaks import best_level, peak_of
+from langsplat_st.language.peaks import best_level, best_map, peak_of
 from langsplat_st.language.queries import QueryEncoder, ScoringSettings, cleaned
 from langsplat_st.planning.up import up_of_cameras
 from langsplat_st.raster import checks
@@ -30,6 +30,7 @@ from langsplat_st.survey import Survey
 
 _KEPT_FINDINGS = 8
 _CLICK_SAMPLES = 64
+_ROWS_AT_ONCE = 65_536  # of features, so that a GPU never has to hold all that are asked for
 _text_models: WeakValueDictionary[tuple, Embedder] = WeakValueDictionary()  # open scenes share them
 
 
@@ -47,11 +48,12 @@ class Scene:
         depth: str = "center",
     ) -> None:
         self.splats, self.cameras = contents.splats, contents.cameras
-        self.field, self.origin = contents.field, contents.origin
+        self.origin = contents.origin
         self.renderer = Renderer(contents.splats, device, self.origin.near_plane, depth)
+        self.field = contents.field.placed_for(device)
         self._embedder_name = embedder
         scoring = validated(ScoringSettings, self.origin.settings.get("scoring"), scene_folder.MANIFEST)
-        self.encoder = QueryEncoder(scoring, self._load_embedder)
+        self.encoder = QueryEncoder(scoring, self._load_embedder, self.field.device)
         self._found = lru_cache(_KEPT_FINDINGS)(self._judged)
         self._selected = lru_cache(_KEPT_FINDINGS)(self._alike)
         self.survey = cache(
@@ -147,9 +149,9 @@ class Scene:
 
     def heatmap(self, text: str, camera: Camera, spp: int | None = None, seed: int | None = 0) -> Tensor:
         """[H,W] in [0, 1]: the relevancy map of the level that answers best. It is dim for an absent thing."""
-        maps = self._maps(text, camera, spp, seed)
-        heat = maps[best_level(maps) - 1].contiguous()
-        return self.field.absolute(heat, lambda: self.find(text).score)
+        return self.field.absolute(
+            best_map(self._maps(text, camera, spp, seed)), lambda: self.find(text).score
+        )
 
     def features(
         self, camera: Camera, level: int = 2, spp: int | None = None, seed: int | None = 0
@@ -168,10 +170,11 @@ class Scene:
         ):
             raise InputError(f"`ids` must be whole numbers from 0 to {count - 1}, or -1 for none.")
         checks.fits_in_memory((rows.numel(), self.field.width), rows.device)
-        features = self.field.features(_checked(level), rows.flatten().long().clamp(min=0)).view(
-            *rows.shape, self.field.width
-        )
-        return features.mul_((rows >= 0)[..., None])
+        level, wanted = _checked(level), rows.flatten().long().clamp(min=0)
+        features = torch.empty(len(wanted), self.field.width)
+        for part, some in zip(features.split(_ROWS_AT_ONCE), wanted.split(_ROWS_AT_ONCE), strict=True):
+            part.copy_(self.field.features(level, some))
+        return features.view(*rows.shape, self.field.width).mul_((rows >= 0)[..., None])
 
     def feature_colors(
         self, camera: Camera, level: int = 2, spp: int | None = None, seed: int | None = 0

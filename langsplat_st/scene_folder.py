@@ -5,6 +5,7 @@ a build stops, the folder holds the whole of the old scene or the whole of the n
 """
 
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -190,8 +191,8 @@ def locked(folder: Path) -> Iterator[None]:
     except Timeout as error:
         raise InputError(f"{folder}: another build is writing to this folder.") from error
     with lock:
-        for abandoned in folder.rglob(f"{PARTIAL_PREFIX}*"):
-            abandoned.unlink()
+        for abandoned in list(folder.rglob(f"{PARTIAL_PREFIX}*")):
+            shutil.rmtree(abandoned) if abandoned.is_dir() else abandoned.unlink()
         yield
 
 

@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 
 import torch
@@ -28,8 +28,17 @@ class _Stopwatch:
         self._stage, self._since = stage, now
         return before
 
+    @contextmanager
+    def running(self, stage: str) -> Iterator[None]:
+        outer = self.switch(stage)
+        try:
+            yield
+        finally:
+            self.switch(outer)
+
 
 _running: ContextVar[_Stopwatch | None] = ContextVar("stopwatch", default=None)
+_UNTIMED = nullcontext()
 
 
 @contextmanager
@@ -43,17 +52,9 @@ def recording(device: torch.device, fine: bool = False) -> Iterator[dict[str, fl
         _running.reset(token)
 
 
-@contextmanager
-def stage(name: str, fine: bool = False) -> Iterator[None]:
+def stage(name: str, fine: bool = False) -> AbstractContextManager[None]:
     stopwatch = _running.get()
-    if fine and stopwatch and not stopwatch.fine:
-        stopwatch = None
-    outer = stopwatch.switch(name) if stopwatch else ""
-    try:
-        yield
-    finally:
-        if stopwatch:
-            stopwatch.switch(outer)
+    return _UNTIMED if stopwatch is None or (fine and not stopwatch.fine) else stopwatch.running(name)
 
 
 def credit(name: str, seconds: float) -> None:

@@ -47,9 +47,9 @@ def cameras(count=5):
     return result
 
 
-def photo_of(camera, scene=None):
-    scene = scene or splats()
-    color = ls.rasterization(*scene.geometry, scene.sh, *camera.arguments("cpu"), sh_degree=0)[0][0]
+def photo_of(camera, scene=None, device="cpu"):
+    scene = (scene or splats()).to(device)
+    color = ls.rasterization(*scene.geometry, scene.sh, *camera.arguments(device), sh_degree=0)[0][0].cpu()
     return (color.clamp(0, 1) * 255).round().to(torch.uint8)
 
 
@@ -100,12 +100,12 @@ def write_colmap(folder, posed, binary=True, model=("PINHOLE", 1), distortion=()
             (folder / f"{kind}.txt").write_text("# a comment\n" + "".join(row[1] + "\n" for row in rows))
 
 
-def write_capture(folder, count=5, binary=True):
+def write_capture(folder, count=5, binary=True, device="cpu"):
     posed = {f"{name}.png": camera for name, camera in cameras(count).items()}
     write_colmap(folder / "sparse" / "0", posed, binary)
     (folder / "images").mkdir()
     for name, camera in posed.items():
-        Image.fromarray(photo_of(camera).numpy()).save(folder / "images" / name)
+        Image.fromarray(photo_of(camera, device=device).numpy()).save(folder / "images" / name)
     ls.save_splats(splats(), folder / "splats.ply")
     return folder
 

@@ -5,11 +5,14 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from langsplat_st import timing
+from langsplat_st.bench import peer
 from langsplat_st.geometry import Camera, Splats
 from langsplat_st.geometry.splats import SH_DC
 from langsplat_st.raster import rasterization
@@ -24,33 +27,52 @@ class Timed:
     stages: dict[str, float]  # in ms
 
 
+class Method(NamedTuple):
+    spp: int | None  # None sorts
+    renderer: str = "ours"  # or "gsplat", which only sorts
+
+    @property
+    def rasterization(self) -> Callable[..., tuple[Tensor, Tensor, dict[str, Any]]]:
+        return (
+            peer.rasterization if self.renderer == "gsplat" else partial(rasterization, spp=self.spp, seed=0)
+        )
+
+
 def rows_of(splats: Splats, channels: int) -> Tensor:
     """The colours, repeated. So a wide picture has the PSNR of the coloured one."""
     return (splats.sh[:, 0] * SH_DC + 0.5).clamp(0, 1)[:, torch.arange(channels) % 3].contiguous()
 
 
-def draw(splats: Splats, rows: Tensor, camera: Camera, spp: int | None) -> Tensor:
-    return rasterization(*splats.geometry, rows, *camera.arguments(rows.device), spp=spp, seed=0)[0]
+def draw(splats: Splats, rows: Tensor, camera: Camera, method: Method) -> Tensor:
+    return method.rasterization(*splats.geometry, rows, *camera.arguments(rows.device))[0]
 
 
 def psnr(splats: Splats, camera: Camera, spp: int) -> float:
     """Against the sorted picture, and at most 120 dB."""
     rows = rows_of(splats, 3)
-    error = (draw(splats, rows, camera, spp) - draw(splats, rows, camera, None)).nan_to_num().square().mean()
+    error = (
+        (draw(splats, rows, camera, Method(spp)) - draw(splats, rows, camera, Method(None)))
+        .nan_to_num()
+        .square()
+        .mean()
+    )
     return float(-10 * error.clamp(min=1e-12).log10())
 
 
-def forward(splats: Splats, rows: Tensor, camera: Camera, spp: int | None, seconds: float) -> Timed:
-    view = camera.arguments(rows.device)
-    return timed(lambda: rasterization(*splats.geometry, rows, *view, spp=spp, seed=0), rows.device, seconds)
+def forward(splats: Splats, rows: Tensor, camera: Camera, method: Method, seconds: float) -> Timed:
+    return timed(
+        partial(method.rasterization, *splats.geometry, rows, *camera.arguments(rows.device)),
+        rows.device,
+        seconds,
+    )
 
 
-def backward(splats: Splats, rows: Tensor, camera: Camera, spp: int | None, seconds: float) -> Timed:
+def backward(splats: Splats, rows: Tensor, camera: Camera, method: Method, seconds: float) -> Timed:
     """The backward pass alone, to every input."""
     means, quats, scales, opacities, rows = inputs = [
         t.detach().requires_grad_() for t in (*splats.geometry, rows)
     ]
-    image = draw(Splats(means, quats, scales, opacities, splats.sh), rows, camera, spp)
+    image = draw(Splats(means, quats, scales, opacities, splats.sh), rows, camera, method)
     return timed(
         lambda: torch.autograd.grad(image, inputs, image.detach(), retain_graph=True), rows.device, seconds
     )

@@ -36,7 +36,7 @@ def _plot_times(axes: Axes, rows: Sequence[Row]) -> None:
     """Each stochastic time has its PSNR beside it."""
     for method in dict.fromkeys(map(tables.method, rows)):
         line = [row for row in rows if tables.method(row) == method]
-        style = "ks--" if line[0].spp == "sorted" else "o-"
+        style = "k^:" if line[0].renderer == "gsplat" else "ks--" if line[0].spp == "sorted" else "o-"
         axes.plot([tables.varied(row) for row in line], [row.ms for row in line], style, label=method)
         for i, row in enumerate(line):
             if row.psnr is not None:

@@ -2,17 +2,16 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 
-from langsplat_st.bench import floor, frames
-from langsplat_st.errors import InputError, SetupError
+from langsplat_st.bench import floor, frames, peer
+from langsplat_st.errors import InputError
 from langsplat_st.geometry import Camera, Splats
 from langsplat_st.progress import Progress, silent
-from langsplat_st.raster import checks, gsplat_sorted
+from langsplat_st.raster import checks
 
 log = logging.getLogger(__name__)
 
@@ -54,11 +53,7 @@ class _Case(NamedTuple):
 def run(
     splats: Splats, camera: Camera, device: torch.device, plan: Plan, progress: Progress = silent
 ) -> list[Row]:
-    spps, threads = list(plan.spps), torch.get_num_threads()
-    sorts_here = device.type == "cpu" or not (reason := gsplat_sorted.why_unavailable())
-    if not sorts_here and None in spps:
-        log.warning("No sorted times: %s.", reason)
-        spps.remove(None)
+    methods, threads = _methods(plan, device), torch.get_num_threads()
     cases = [case for case in _cases(plan, camera, len(splats), device) if _fits(case, device)]
     rates, work = floor.measure_rates(device, plan.seconds), floor.Work(splats.to(device), camera)
     rows: list[Row] = []
@@ -70,19 +65,18 @@ def run(
             drawn = thinned.to(device)
             values = frames.rows_of(drawn, case.channels)
             measure = frames.backward if case.sweep == "backward" else frames.forward
-            for spp in spps:
-                progress("Timing", len(rows) / len(cases) / len(spps), case.sweep)
+            for method in methods:
+                spp = method.spp
+                progress("Timing", len(rows) / len(cases) / len(methods), case.sweep)
                 picture = (case.camera.width, case.gaussians, spp)
                 if spp and picture not in psnrs:
-                    # With no gsplat and no CPU kernels built, nothing can sort.
-                    with suppress(SetupError):
-                        psnrs[picture] = frames.psnr(drawn if sorts_here else thinned, case.camera, spp)
-                time = measure(drawn, values, case.camera, spp, plan.seconds)
+                    psnrs[picture] = frames.psnr(drawn, case.camera, spp)
+                time = measure(drawn, values, case.camera, method, plan.seconds)
                 rows.append(
                     Row(
                         sweep=case.sweep,
                         spp=spp or "sorted",
-                        renderer="gsplat" if spp is None and device.type == "cuda" else "ours",
+                        renderer=method.renderer,
                         channels=case.channels,
                         width=case.camera.width,
                         height=case.camera.height,
@@ -98,6 +92,17 @@ def run(
         torch.set_num_threads(threads)
     progress("Timing", 1, "")
     return rows
+
+
+def _methods(plan: Plan, device: torch.device) -> list[frames.Method]:
+    """On a GPU, gsplat is timed beside our sorted rendering if it can be."""
+    methods = [frames.Method(spp) for spp in plan.spps]
+    if device.type != "cuda" or None not in plan.spps:
+        return methods
+    if reason := peer.why_unavailable():
+        log.warning("gsplat is left out: %s.", reason)
+        return methods
+    return [frames.Method(None, "gsplat"), *methods]
 
 
 def _cases(plan: Plan, camera: Camera, count: int, device: torch.device) -> Iterator[_Case]:

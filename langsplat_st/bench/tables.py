@@ -61,9 +61,10 @@ def _crossovers(rows: Sequence[Row]) -> list[str]:
             if r.sweep == "channels" and r.channels == exact.channels and r.spp != "sorted"
         }
         if slower := [spp for spp, ms in sampled.items() if ms > exact.ms]:
-            lines.append(f"At {exact.channels} channels, sorted is the faster from {min(slower)} SPP.")
-        elif sampled:
             lines.append(
-                f"At {exact.channels} channels, sampling is the faster at every SPP up to {max(sampled)}."
+                f"At {exact.channels} channels, {method(exact)} is the faster from {min(slower)} SPP."
             )
+        elif sampled:
+            lead = f"sampling is faster than {method(exact)} at every SPP up to {max(sampled)}"
+            lines.append(f"At {exact.channels} channels, {lead}.")
     return lines

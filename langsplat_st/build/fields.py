@@ -75,10 +75,10 @@ class FieldBuilder:
         if not finished.exists():
             codes, decoder = autoencoder.compress(table, settings.epochs, self.progress)
             views = [view for view in zip(cameras, painted, codes.split(counts), strict=True) if len(view[2])]
-            checkpoint = Checkpoint(finished, digest({"codes": codes.numpy()}))
-            fitted = latents.fit_latents(
-                self.renderer.splats_for(None), views, settings.steps, checkpoint, self.progress
-            )
+            with Checkpoint(finished, digest({"codes": codes.numpy()})) as checkpoint:
+                fitted = latents.fit_latents(
+                    self.renderer.on_device, views, settings.steps, checkpoint, self.progress
+                )
             write_arrays(finished, {k: v.numpy() for k, v in LatentField(fitted, decoder).tensors().items()})
             checkpoint.path.unlink(missing_ok=True)
         return LatentField.from_tensors({k: torch.from_numpy(v) for k, v in read_arrays(finished).items()})

@@ -19,7 +19,6 @@ from langsplat_st.geometry import Camera, Splats
 from langsplat_st.planning.choice import choose_views
 from langsplat_st.planning.plan import Plan
 from langsplat_st.progress import Progress, silent
-from langsplat_st.raster.api import require_sampling
 from langsplat_st.renderer import Renderer
 
 
@@ -57,7 +56,6 @@ def build_scene(
     `prepare` may be slow, and may write in the folder. It runs once the models are known to be at hand.
     """
     scene_folder.check_writable(folder)
-    require_sampling(device)
     describer = describer or Models(folder, settings, device, cluster)
     with scene_folder.locked(folder):
         source = prepare()

@@ -104,7 +104,7 @@ def _from_features(
     assert request.features is not None
     settings = _settings(request)
     if request.splats:
-        source = sources.with_splats(open_source(request.source), request.splats, None)()
+        source = sources.with_splats(open_source(request.source), request.splats, None, device)()
     elif request.source.is_dir() and not is_splat_file(request.source):
         raise InputError(f"{request.features}: give the splats that these features belong to, with --splats.")
     else:
@@ -118,7 +118,7 @@ def _from_capture(request: Request, device: torch.device, progress: Progress) ->
     settings, found = _settings(request), open_source(request.source)
     if request.splats:
         _refuse(request, "--splats", "steps")
-        prepare = sources.with_splats(found, request.splats, request.hold_out)
+        prepare = sources.with_splats(found, request.splats, request.hold_out, device)
     else:
         schedule, folder = (
             default_schedule(device, steps=request.steps),

@@ -18,18 +18,20 @@ from langsplat_st.geometry import Splats
 from langsplat_st.posing.footage import Footage, capture_of
 from langsplat_st.progress import Progress
 from langsplat_st.training.alignment import require_same_frame
-from langsplat_st.training.run import Run, require_renderer, split_views
+from langsplat_st.training.run import Run, split_views
 from langsplat_st.training.schedule import Schedule
 
 log = logging.getLogger(__name__)
 
 
-def with_splats(found: Capture | Footage, splats_file: Path, labels: Path | None) -> Callable[[], Source]:
+def with_splats(
+    found: Capture | Footage, splats_file: Path, labels: Path | None, device: torch.device
+) -> Callable[[], Source]:
     splats = load_splats(splats_file)
     capture = capture_of(splats_file, found)
     held_out = labelled_views(read_labels(labels), capture.cameras)
     photos = [capture.photos[name] for name in split_views(capture, held_out=held_out).training]
-    require_same_frame(splats, photos, str(splats_file), str(capture.folder))
+    require_same_frame(splats, photos, str(splats_file), str(capture.folder), device)
     return lambda: replace(_source(capture, splats, held_out), file=splats_file)
 
 
@@ -42,7 +44,6 @@ def from_photos(
     progress: Progress,
 ) -> Callable[[], Source]:
     labelled, poses = read_labels(labels), folder / "poses"
-    require_renderer(schedule, device)
     if isinstance(found, Footage):
         found.require_programs(poses)
 

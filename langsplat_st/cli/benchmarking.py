@@ -30,7 +30,7 @@ def bench(
     device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
-    """Time sorted beside stochastic rendering. On a GPU, sorted is gsplat."""
+    """Time sorted beside stochastic rendering. On a GPU that has nvcc, gsplat is timed too."""
     from langsplat_st import devices
     from langsplat_st.bench import made, report, tables
     from langsplat_st.bench import sweeps as timing

@@ -44,7 +44,7 @@ def train(
     from langsplat_st.formats.splat_files import load_splats, require_savable
     from langsplat_st.posing.footage import Footage, capture_of, open_source, poses_beside
     from langsplat_st.training.alignment import require_same_frame
-    from langsplat_st.training.run import Run, require_renderer, split_views
+    from langsplat_st.training.run import Run, require_gradients, split_views
     from langsplat_st.training.schedule import default_schedule
 
     began, where = time.perf_counter(), devices.resolve(device)
@@ -65,7 +65,7 @@ def train(
         )
     if init and max_gaussians:
         raise InputError("--max-gaussians has no meaning with --init, which adds no Gaussians.")
-    require_renderer(schedule, where)
+    require_gradients(schedule)
 
     with console.progress_bars() as progress:
         if init:
@@ -75,7 +75,7 @@ def train(
         split = split_views(capture, test_every, labelled_views(labels, capture.cameras))
         if start is not None:
             require_same_frame(
-                start, [capture.photos[name] for name in split.training], str(init), str(source)
+                start, [capture.photos[name] for name in split.training], str(init), str(source), where
             )
         outcome = Run(capture, split, schedule, start, progress).train(output, where)
 

@@ -26,7 +26,7 @@ class Row:
     hits_by_seed: list[int]
     interval: tuple[float, float]  # of the accuracy, in [0, 1]
     flips: list[dict[str, Any]]  # against sorted
-    milliseconds: dict[str, float | None]  # the median frame, by stage; gsplat does not time projection apart
+    milliseconds: dict[str, float | None]  # the median frame, by stage
 
 
 @dataclass(frozen=True)

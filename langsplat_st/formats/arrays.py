@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from safetensors import SafetensorError
-from safetensors.numpy import load_file, save
+from safetensors.numpy import load_file, save_file
 
 from langsplat_st.errors import InputError
 from langsplat_st.formats.atomic import replacing
@@ -22,8 +22,15 @@ def digest(arrays: Mapping[str, np.ndarray]) -> str:
 
 
 def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    """Lets other threads run meanwhile, and makes no copy of the arrays."""
     with replacing(path) as partial:
-        partial.write_bytes(save({name: np.ascontiguousarray(array) for name, array in arrays.items()}))
+        try:
+            save_file({name: np.ascontiguousarray(array) for name, array in arrays.items()}, partial)
+        except SafetensorError as error:
+            raise OSError(str(error).partition(" at path")[0]) from error
+        partial.chmod(
+            partial.parent.stat().st_mode & 0o666
+        )  # safetensors makes files that only their owner can read
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -22,10 +23,13 @@ def require_writable(path: Path) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A path to write to, with the same extension. It becomes `path` if the block ends without an error."""
-    partial = path.with_name(f"{PARTIAL_PREFIX}{secrets.token_hex(8)}{path.suffix}")
+    """A path to write to, with the same name. It becomes `path` if the block ends without an error.
+
+    It is in a folder of its own, so that a library's temporary files are cleared away with it.
+    """
+    partial = path.with_name(f"{PARTIAL_PREFIX}{secrets.token_hex(8)}") / path.name
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.parent.mkdir(parents=True)
         yield partial
         with partial.open("rb") as written:
             os.fsync(written.fileno())
@@ -33,8 +37,7 @@ def replacing(path: Path) -> Iterator[Path]:
     except OSError as error:
         raise InputError(f"{path}: cannot be written ({error.strerror or error}).") from error
     finally:
-        if partial.exists():
-            partial.unlink()
+        shutil.rmtree(partial.parent, ignore_errors=True)
 
 
 def unused_folder(parent: Path) -> Path:

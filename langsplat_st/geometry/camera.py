@@ -100,7 +100,11 @@ class Camera:
 
     def arguments(self, device: torch.device | str) -> tuple[Tensor, Tensor, int, int]:
         """`viewmats`, `Ks`, `width` and `height`, for rendering this camera alone."""
-        return self.viewmat[None].to(device), self.K[None].to(device), self.width, self.height
+        # An upload need not wait for the GPU's earlier work. A download must.
+        viewmats, Ks = (
+            matrix[None].to(device, non_blocking=matrix.is_cpu) for matrix in (self.viewmat, self.K)
+        )
+        return viewmats, Ks, self.width, self.height
 
 
 def intrinsics(fx: float, fy: float, cx: float, cy: float) -> Tensor:

@@ -70,7 +70,7 @@ class Embedder:
         narrow_linear_layers(model.visual, self._device)
         return model, tokenizer
 
-    @property
+    @cached_property
     def logit_scale(self) -> float:
         """What the model multiplies cosines by to get logits."""
         return float(self._parts[0].logit_scale.exp())

@@ -60,10 +60,12 @@ def cleaned(text: str) -> str:
 
 
 class QueryEncoder:
-    """Loads the text model at the first text, and remembers recent ones."""
+    """Loads the text model at the first text, and keeps the vectors of recent ones on `device`."""
 
-    def __init__(self, settings: ScoringSettings, load_embedder: Callable[[], Embedder]) -> None:
-        self._settings, self._load_embedder = settings, load_embedder
+    def __init__(
+        self, settings: ScoringSettings, load_embedder: Callable[[], Embedder], device: torch.device
+    ) -> None:
+        self._settings, self._load_embedder, self._device = settings, load_embedder, device
         self._lock = threading.Lock()  # so that two threads with one text embed it once
         self._vector = lru_cache(maxsize=256)(self._embed)
 
@@ -85,4 +87,4 @@ class QueryEncoder:
         return self._load_embedder()
 
     def _embed(self, text: str) -> Tensor:
-        return self._embedder.embed_texts([self._settings.phrase(text)])
+        return self._embedder.embed_texts([self._settings.phrase(text)]).to(self._device)

@@ -1,12 +1,12 @@
 """`rasterization` and `visibility`: check the arguments, choose the device's stages, and chain them."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from langsplat_st.raster import checks, cpu, differentiable, gsplat_sorted, nvrtc
-from langsplat_st.raster.cuda import CudaStages
+from langsplat_st.raster import backends, checks, differentiable
 from langsplat_st.raster.stages import (
     CONIC,
     DEPTH,
@@ -17,6 +17,7 @@ from langsplat_st.raster.stages import (
     Frustum,
     Gaussians,
     Order,
+    Rows,
     Sampling,
     Screen,
     Stages,
@@ -37,7 +38,7 @@ def rasterization(
     sh_degree: int | None = None,
     backgrounds: Tensor | None = None,
     spp: int | None = None,
-    seed: int | None = None,
+    seed: int | Tensor | None = None,
     depth: str = "center",
     estimator: str = "two_winners",
     render_mode: str = "RGB",
@@ -62,7 +63,8 @@ def rasterization(
         sh_degree: How many degrees of the spherical harmonics to use, 0 to 4.
         backgrounds: [C,D]. Zero if not given.
         spp: Samples a pixel. None sorts and blends exactly; a number gives an unbiased estimate of that.
-        seed: Fixes the samples, on any number of threads. None draws one from torch's generator.
+        seed: Fixes the samples, on any number of threads. None draws one from torch's generator. An int64
+            tensor of one element is read on the device, so that a CUDA graph can be replayed with new samples.
         depth: What orders the fragments. "center" is the camera z of the Gaussian's mean. "plane" is where the
             ray meets a plane through the mean, which does not pop. "volume" is a sampled point of collision,
             so that overlapping Gaussians mix; it needs `spp`.
@@ -90,69 +92,44 @@ def rasterization(
     frustum = checks.frustum(width, height, near_plane, far_plane, radius_clip, eps2d)
     if sh_degree is not None:
         sh_degree = checks.integer("sh_degree", sh_degree, 0, checks.MAX_SH_DEGREE)
-    colors = checks.colors(colors, sh_degree, len(viewmats), gaussians.means)
+    cameras = viewmats.shape[0]
+    colors = checks.colors(colors, sh_degree, cameras, gaussians.means)
     if backgrounds is not None:
-        backgrounds = checks.tensor("backgrounds", backgrounds, device, (len(viewmats), colors.shape[-1]))
+        backgrounds = checks.tensor("backgrounds", backgrounds, device, (cameras, colors.shape[-1]))
     checks.one_of("estimator", estimator, ("two_winners", "replay"))
     sampling = None
     if spp is not None:
         sampling = Sampling(
-            checks.integer("spp", spp, 1, checks.MAX_SPP), checks.seed(seed), estimator == "replay"
+            checks.integer("spp", spp, 1, checks.MAX_SPP), checks.seed_on(device, seed), estimator == "replay"
         )
     else:
-        checks.sortable(depth, device)
+        checks.sortable(depth)
     color_channels = colors.shape[-1] if render_mode.startswith("RGB") else 0
-    shape = (len(viewmats), frustum.height, frustum.width, color_channels + render_mode.endswith("D"))
+    shape = (cameras, frustum.height, frustum.width, color_channels + render_mode.endswith("D"))
     checks.fits_in_memory(shape, device)
+    checks.no_gradient(viewmats=viewmats, Ks=Ks)
 
-    if sampling is None and device.type == "cuda" and 0 in (len(viewmats), len(gaussians.means)):
-        sampling = Sampling(
-            1, 0
-        )  # just as exact when there is nothing to draw, and gsplat would divide by zero
-    if sampling is None and device.type == "cuda":
-        gaussians = gaussians._replace(
-            opacities=gaussians.opacities.nan_to_num(0.0)
-        )  # gsplat draws NaN as opaque
-        options = {
-            "sh_degree": sh_degree,
-            "render_mode": render_mode,
-            "packed": packed,
-            "rasterize_mode": rasterize_mode,
-            **gsplat_options,
-        }
-        image, alphas, meta = gsplat_sorted.load()(
-            *gaussians, colors, viewmats, Ks, **frustum._asdict(), **options
+    stages = backends.stages_for(device)
+    screens, orders = _projected(stages, gaussians, viewmats, Ks, frustum, depth, rasterize_mode)
+    footprints, radii = screens
+    dimmed = rasterize_mode == "antialiased"
+    shown = footprints[..., LOG2_OPACITY].exp2() * (radii[..., 0] > 0) if dimmed else gaussians.opacities
+    meta = _meta(footprints, radii, shown, frustum, packed)
+    rows_of = partial(_rows, stages, screens, gaussians.means, colors, sh_degree, render_mode, viewmats)
+    if differentiable.needs_gradient(footprints, colors):
+        rows = [rows_of(c) for c in range(cameras)]
+        image, alphas = differentiable.blend(
+            stages, screens, orders, _means2d(meta, footprints), rows, shape, sampling
         )
     else:
-        checks.no_gradient(viewmats=viewmats, Ks=Ks)
-        stages = stages_for(device)
-        (footprints, radii), orders = _projected(
-            stages, gaussians, viewmats, Ks, frustum, depth, rasterize_mode
-        )
-        dimmed = rasterize_mode == "antialiased"
-        shown = footprints[..., LOG2_OPACITY].exp2() * (radii[..., 0] > 0) if dimmed else gaussians.opacities
-        meta = _meta(footprints, radii, shown, frustum, packed)
-        rows = [
-            _rows(
-                stages,
-                Screen(footprints[c], radii[c]),
-                gaussians.means,
-                colors,
-                sh_degree,
-                render_mode,
-                viewmats,
-                c,
-            )
-            for c in range(len(viewmats))
-        ]
-        image, alphas = differentiable.blend(
-            stages, Screen(footprints, radii), orders, _means2d(meta, footprints), rows, shape, sampling
-        )
-        if render_mode.endswith("ED"):
-            image = _own(image)
-            image[..., -1:] /= alphas.clamp(min=1e-10)
+        # With no backward pass to draw other winners, only this frame's winners need a colour.
+        shades = sh_degree is not None and color_channels
+        lazy: list[Rows] = [partial(rows_of, c) if shades else rows_of(c) for c in range(cameras)]
+        image, alphas, _ = differentiable.blend_forward(stages, screens, orders, lazy, shape, sampling)
 
-    # Added here for every path, since gsplat 1.5.3 rejects backgrounds when it packs.
+    if render_mode.endswith("ED"):
+        image = _own(image)
+        image[..., -1:] /= alphas.clamp(min=1e-10)
     if backgrounds is not None and color_channels:
         image = _own(image)
         image[..., :color_channels].addcmul_(1 - alphas, backgrounds[:, None, None])
@@ -170,7 +147,7 @@ def visibility(
     width: int,
     height: int,
     spp: int = 1,
-    seed: int | None = None,
+    seed: int | Tensor | None = None,
     *,
     depth: str = "center",
     rasterize_mode: str = "classic",
@@ -192,9 +169,9 @@ def visibility(
     frustum = checks.frustum(width, height, near_plane, far_plane, radius_clip, eps2d)
     shape = (len(viewmats), checks.integer("spp", spp, 1, checks.MAX_SPP), frustum.height, frustum.width)
     checks.fits_in_memory(shape, device)
-    seed = checks.seed(seed)
+    seed = checks.seed_on(device, seed)
 
-    stages = stages_for(device)
+    stages = backends.stages_for(device)
     ids = torch.empty(shape, dtype=torch.int32, device=device)
     for c in range(len(viewmats)):
         (footprints, radii), orders = _projected(
@@ -208,22 +185,13 @@ def view_colors(means: Tensor, sh: Tensor, degree: int, viewmat: Tensor) -> Tens
     """[N,3]: the colours that `rasterization` would blend for one camera, to which a caller can add channels."""
     everywhere = torch.ones(len(means), 2, dtype=torch.int32, device=means.device)
     return differentiable.shade(
-        stages_for(means.device),
+        backends.stages_for(means.device),
         means.contiguous(),
         sh.contiguous(),
         degree,
         viewmat.contiguous(),
         everywhere,
     )
-
-
-def require_sampling(device: torch.device) -> None:
-    """Raises now what stochastic rendering on this device would raise, and not after minutes of other work."""
-    stages_for(device)
-
-
-def stages_for(device: torch.device) -> Stages:
-    return CudaStages(nvrtc.launcher(device.index)) if device.type == "cuda" else cpu.CpuStages()
 
 
 def _projected(
@@ -238,10 +206,12 @@ def _projected(
     screens, mode = differentiable.project(stages, gaussians, viewmats, Ks, frustum), DEPTHS.index(depth)
     if rasterize_mode == "antialiased":
         screens = differentiable.antialiased(screens, frustum.eps2d)
-    shapes = viewmats.new_empty(len(viewmats), len(gaussians.means) if mode else 0, SHAPE_WIDTH)
-    for c in range(len(viewmats)) if mode else ():
-        stages.orient(gaussians, viewmats[c], Ks[c], screens.radii[c], shapes[c])
-    return screens, [Order(mode, part) for part in shapes]
+    orders = []
+    for c in range(viewmats.shape[0]):
+        orders.append(Order(mode, viewmats.new_empty(gaussians.means.shape[0] if mode else 0, SHAPE_WIDTH)))
+        if mode:
+            stages.orient(gaussians, viewmats[c], Ks[c], screens.radii[c], orders[c].shapes)
+    return screens, orders
 
 
 def _own(image: Tensor) -> Tensor:
@@ -262,28 +232,32 @@ def _means2d(meta: dict[str, Any], footprints: Tensor) -> Tensor:
 
 def _rows(
     stages: Stages,
-    screen: Screen,
+    screens: Screen,
     means: Tensor,
     colors: Tensor,
     sh_degree: int | None,
     render_mode: str,
     viewmats: Tensor,
     camera: int,
+    won: Tensor | None = None,
 ) -> Tensor:
-    """What one camera blends, as [N,D]: colours, depth, or both."""
-    depths = screen.footprints[:, DEPTH, None]
+    """What one camera blends, as [N,D]: colours, depth, or both. Rows outside the mask `won` may hold anything."""
     if not render_mode.startswith("RGB"):
-        return depths.contiguous()
+        return screens.footprints[camera, :, DEPTH, None].contiguous()
     rows = colors[camera] if colors.ndim == (3 if sh_degree is None else 4) else colors
     if sh_degree is not None:
-        rows = differentiable.shade(stages, means, rows, sh_degree, viewmats[camera], screen.radii)
-    return rows if render_mode == "RGB" else torch.cat([rows, depths], dim=1)
+        rows = differentiable.shade(
+            stages, means, rows, sh_degree, viewmats[camera], screens.radii[camera], won
+        )
+    return (
+        rows if render_mode == "RGB" else torch.cat([rows, screens.footprints[camera, :, DEPTH, None]], dim=1)
+    )
 
 
 def _meta(
     footprints: Tensor, radii: Tensor, opacities: Tensor, frustum: Frustum, packed: bool
 ) -> dict[str, Any]:
-    cameras = len(radii)
+    cameras = radii.shape[0]
     camera_ids = gaussian_ids = None
     opacities = opacities.expand(cameras, -1)
     if packed:

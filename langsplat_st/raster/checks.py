@@ -4,13 +4,14 @@ import math
 import operator
 import os
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from langsplat_st.errors import InputError
-from langsplat_st.raster.stages import DEPTHS, Frustum, Gaussians, Order, Sampling
+from langsplat_st.raster.stages import DEPTHS, Frustum, Gaussians, Order, Sampling, Seed
 
 MAX_SIDE = 32_768  # a pixel's random key packs x and y into 16 bits each
 MAX_SPP = 65_536  # float32 sums of more samples would round by as much as their noise
@@ -64,18 +65,32 @@ def tensor(name: str, value: Tensor, device: torch.device | None, *shapes: tuple
     if device is not None and value.device != device:
         raise InputError(f"`{name}` is on {value.device}, but `means` is on {device}.")
     for shape in shapes:
-        pairs = zip(shape, value.shape, strict=False)
-        if len(shape) == value.ndim and all(isinstance(want, str) or want == got for want, got in pairs):
-            return value.float().contiguous()
+        if _matches(value.shape, shape):
+            return (value if value.dtype is torch.float32 else value.float()).contiguous()
     wanted = " or ".join(f"[{', '.join(map(str, shape))}]" for shape in shapes)
     raise InputError(f"`{name}` must have shape {wanted}, not {list(value.shape)}.")
 
 
+def _matches(actual: tuple[int, ...], shape: tuple[int | str, ...]) -> bool:
+    if actual == shape:  # the usual case, and much the quicker test
+        return True
+    if len(actual) != len(shape):
+        return False
+    for i, want in enumerate(shape):  # noqa: SIM110 (a generator costs a GPU's frame more than some kernels do)
+        if want != actual[i] and not isinstance(want, str):
+            return False
+    return True
+
+
+def supported(name: str, device: torch.device) -> None:
+    if device.type not in ("cpu", "cuda"):
+        raise InputError(f"`{name}` is on {device}, but the rasterizer runs on cpu and cuda only.")
+
+
 def gaussians(means: Tensor, quats: Tensor, scales: Tensor, opacities: Tensor) -> Gaussians:
     means = tensor("means", means, None, ("N", 3))
-    count, device = len(means), means.device
-    if device.type not in ("cpu", "cuda"):
-        raise InputError(f"`means` is on {device}, but the rasterizer runs on cpu and cuda only.")
+    count, device = means.shape[0], means.device
+    supported("means", device)
     return Gaussians(
         means,
         tensor("quats", quats, device, (count, 4)),
@@ -86,7 +101,7 @@ def gaussians(means: Tensor, quats: Tensor, scales: Tensor, opacities: Tensor) -
 
 def cameras(viewmats: Tensor, Ks: Tensor, device: torch.device) -> tuple[Tensor, Tensor]:
     viewmats = tensor("viewmats", viewmats, device, ("C", 4, 4))
-    return viewmats, tensor("Ks", Ks, device, (len(viewmats), 3, 3))
+    return viewmats, tensor("Ks", Ks, device, (viewmats.shape[0], 3, 3))
 
 
 def no_gradient(**tensors: Tensor) -> None:
@@ -95,11 +110,9 @@ def no_gradient(**tensors: Tensor) -> None:
             raise InputError(f"Gradients with respect to `{name}` are not supported. Pass `{name}.detach()`.")
 
 
-def sortable(depth: str, device: torch.device) -> None:
+def sortable(depth: str) -> None:
     if depth == "volume":
         raise InputError('`depth="volume"` samples where rays collide, so it cannot be sorted. Give `spp`.')
-    if depth == "plane" and device.type != "cpu":
-        raise InputError('Sorting with `depth="plane"` runs on a CPU only. Give `spp`, or use CPU tensors.')
 
 
 def has_gradient(orders: Sequence[Order], sampling: Sampling | None) -> None:
@@ -113,7 +126,8 @@ def has_gradient(orders: Sequence[Order], sampling: Sampling | None) -> None:
 def colors(value: Tensor, sh_degree: int | None, cameras: int, means: Tensor) -> Tensor:
     """Colours [N,D] or [C,N,D], or with a degree, coefficients [N,K,3] or [C,N,K,3]."""
     row: tuple[int | str, ...] = ("D",) if sh_degree is None else ("K", 3)
-    value = tensor("colors", value, means.device, (len(means), *row), (cameras, len(means), *row))
+    count = means.shape[0]
+    value = tensor("colors", value, means.device, (count, *row), (cameras, count, *row))
     if sh_degree is None and value.shape[-1] == 0:
         raise InputError("`colors` must have at least one channel.")
     if sh_degree is not None and value.shape[-2] < (sh_degree + 1) ** 2:
@@ -137,20 +151,30 @@ def frustum(width: int, height: int, near: float, far: float, radius_clip: float
     return Frustum(*size, float(near), float(far), float(radius_clip), float(eps2d))
 
 
-def seed(value: int | None) -> int:
+def seed(value: Seed | None) -> int:
     """An unsigned 64-bit seed, drawn from torch's CPU generator if none is given."""
     if value is None:
         return int(torch.randint(2**63 - 1, (), device="cpu"))
     return integer("seed", value, -(2**63), 2**64 - 1) % 2**64
 
 
+def seed_on(device: torch.device, value: Seed | None) -> Seed:
+    """`seed`, except that a seed which is already on the device stays there, and is never read by the host."""
+    if isinstance(value, Tensor) and (value.device, value.dtype, value.numel()) == (device, torch.int64, 1):
+        return value
+    return seed(value)
+
+
+@cache
+def _memory_of(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.get_device_properties(device).total_memory
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
 def fits_in_memory(shape: tuple[int, ...], device: torch.device) -> None:
     """Refuses an array of four-byte values that the device could never hold."""
-    if device.type == "cuda":
-        memory = torch.cuda.get_device_properties(device).total_memory
-    else:
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    size = 4 * math.prod(shape)
+    size, memory = 4 * math.prod(shape), _memory_of(device)
     if size > 0.8 * memory:  # the scene and the system need the rest
         raise InputError(
             f"An output of shape {list(shape)} needs {size / 1e9:,.1f} GB, and {device} has "

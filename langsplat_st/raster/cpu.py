@@ -9,7 +9,17 @@ from torch import Tensor
 
 from langsplat_st import timing
 from langsplat_st.errors import SetupError
-from langsplat_st.raster.stages import BlendGradient, Frustum, Gaussians, Order, Sampling, Screen
+from langsplat_st.raster.stages import (
+    Blended,
+    BlendGradient,
+    Frustum,
+    Gaussians,
+    Order,
+    Rows,
+    Sampling,
+    Screen,
+    Seed,
+)
 
 
 @cache
@@ -31,6 +41,10 @@ def _run(name: str, *arguments: Tensor | float) -> None:
     timing.credit("gathering", _kernels().take_gathering_seconds())
 
 
+def _number(seed: Seed) -> int:
+    return int(seed) % 2**64
+
+
 class CpuStages:
     def project(
         self, gaussians: Gaussians, viewmat: Tensor, K: Tensor, frustum: Frustum, out: Screen
@@ -41,17 +55,39 @@ class CpuStages:
         _run("orient", *gaussians[:3], viewmat, K, radii, shapes)
 
     def shade(
-        self, means: Tensor, sh: Tensor, degree: int, viewmat: Tensor, radii: Tensor, rgb: Tensor
+        self,
+        means: Tensor,
+        sh: Tensor,
+        degree: int,
+        viewmat: Tensor,
+        radii: Tensor,
+        won: Tensor | None,
+        rgb: Tensor,
     ) -> None:
         _run("shade", means, sh, degree, viewmat, radii, rgb)
 
     def blend(
-        self, screen: Screen, order: Order, rows: Tensor, spp: int, seed: int, image: Tensor, alphas: Tensor
+        self,
+        screen: Screen,
+        order: Order,
+        rows: Rows,
+        sampling: Sampling | None,
+        image: Tensor,
+        alphas: Tensor,
     ) -> None:
-        _run("blend_stochastic", *screen, *order, rows, spp, seed, image, alphas)
+        rows = rows if isinstance(rows, Tensor) else rows(None)
+        if sampling is None:
+            _run("blend_sorted", *screen, *order, rows, image, alphas)
+        else:
+            _run(
+                "blend_stochastic", *screen, *order, rows, sampling.spp, _number(sampling.seed), image, alphas
+            )
 
-    def find_winners(self, screen: Screen, order: Order, seed: int, ids: Tensor) -> None:
-        _run("find_winners", *screen, *order, seed, ids)
+    def find_winners(self, screen: Screen, order: Order, seed: Seed, ids: Tensor) -> None:
+        _run("find_winners", *screen, *order, _number(seed), ids)
+
+    def gather(self, ids: Tensor, rows: Tensor, image: Tensor) -> None:
+        _run("gather", ids, rows, image)
 
     def project_backward(
         self,
@@ -89,25 +125,24 @@ class CpuStages:
         _run("shade_backward", means, sh, degree, viewmat, rgb, v_rgb, v_sh, v_means)
 
     def blend_backward(
-        self, screen: Screen, order: Order, rows: Tensor, sampling: Sampling, gradient: BlendGradient
+        self,
+        screen: Screen,
+        order: Order,
+        sampling: Sampling | None,
+        forward: Blended,
+        gradient: BlendGradient,
     ) -> None:
-        _run("blend_stochastic_backward", *screen, *order, rows, *sampling, *gradient)
+        rows, image, alphas, _ = forward
+        if sampling is None:
+            assert image is not None and alphas is not None
+            _run("blend_sorted_backward", *screen, rows, image, alphas, *gradient)
+        else:
+            spp, seed, replay = sampling
+            _run("blend_stochastic_backward", *screen, *order, rows, spp, _number(seed), replay, *gradient)
 
-
-def blend_sorted(screen: Screen, order: Order, rows: Tensor, image: Tensor, alphas: Tensor) -> None:
-    """The exact counterpart of `CpuStages.blend`. On CUDA, gsplat takes its place."""
-    _run("blend_sorted", *screen, *order, rows, image, alphas)
-
-
-def blend_sorted_backward(
-    screen: Screen, rows: Tensor, image: Tensor, alphas: Tensor, gradient: BlendGradient
-) -> None:
-    _run("blend_sorted_backward", *screen, rows, image, alphas, *gradient)
-
-
-def gather(ids: Tensor, rows: Tensor, image: Tensor) -> None:
-    """Writes into `image` [H,W,D] the mean of the rows that int32 `ids` [S,H,W] name."""
-    _run("gather", ids, rows, image)
+    def gather_backward(self, ids: Tensor, v_image: Tensor, v_rows: Tensor) -> None:
+        for plane in ids:
+            v_rows.index_add_(0, plane[plane >= 0], v_image[plane >= 0], alpha=1 / len(ids))
 
 
 def blur(planes: Tensor, taps: Tensor) -> Tensor:

@@ -1,7 +1,11 @@
-"""The stages as steps of autograd, each for all the cameras of a call."""
+"""The stages as steps of autograd, each for all the cameras of a call.
+
+Each step is a plain function, which autograd wraps only when a gradient is wanted: on a GPU, the wrapping takes as
+long as a kernel.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -9,27 +13,37 @@ from torch import Tensor
 from torch.autograd.function import Function, once_differentiable
 
 from langsplat_st import timing
-from langsplat_st.raster import checks, cpu
+from langsplat_st.raster import checks
 from langsplat_st.raster.memory import empty
 from langsplat_st.raster.stages import (
     CONIC,
     FOOTPRINT_WIDTH,
     LOG2_OPACITY,
     MEAN2D,
+    Blended,
     BlendGradient,
     Frustum,
     Gaussians,
     Order,
+    Rows,
     Sampling,
     Screen,
     Stages,
 )
 
+_OTHER_SEED = 0x9E3779B97F4A7C15
+
+
+def needs_gradient(*tensors: Tensor) -> bool:
+    return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+
 
 def project(stages: Stages, gaussians: Gaussians, viewmats: Tensor, Ks: Tensor, frustum: Frustum) -> Screen:
     """The screens of all the cameras, stacked along a first axis."""
     with timing.stage("projection"):
-        return Screen(*_Project.apply(stages, frustum, viewmats, Ks, *gaussians))
+        if needs_gradient(*gaussians):
+            return Screen(*_Project.apply(stages, frustum, viewmats, Ks, *gaussians))
+        return _project_forward(stages, gaussians, viewmats, Ks, frustum)
 
 
 def antialiased(screens: Screen, eps2d: float) -> Screen:
@@ -41,9 +55,21 @@ def antialiased(screens: Screen, eps2d: float) -> Screen:
     return Screen(footprints, screens.radii * (footprints[..., LOG2_OPACITY, None] >= math.log2(1 / 255)))
 
 
-def shade(stages: Stages, means: Tensor, sh: Tensor, degree: int, viewmat: Tensor, radii: Tensor) -> Tensor:
-    """[N,3], for one camera."""
-    return _Shade.apply(stages, degree, viewmat, radii, means, sh)
+def shade(
+    stages: Stages,
+    means: Tensor,
+    sh: Tensor,
+    degree: int,
+    viewmat: Tensor,
+    radii: Tensor,
+    won: Tensor | None = None,
+) -> Tensor:
+    """[N,3], for one camera. Rows outside the mask `won` may hold anything."""
+    if needs_gradient(means, sh):
+        return _Shade.apply(stages, degree, viewmat, radii, means, sh)
+    rgb = torch.empty_like(means)
+    stages.shade(means, sh, degree, viewmat, radii, won, rgb)
+    return rgb
 
 
 def blend(
@@ -59,17 +85,61 @@ def blend(
     return _Blend.apply(stages, orders, sampling, shape, screens.radii, screens.footprints, means2d, *rows)
 
 
+def blend_forward(
+    stages: Stages,
+    screens: Screen,
+    orders: Sequence[Order],
+    rows: Sequence[Rows],
+    shape: tuple[int, ...],
+    sampling: Sampling | None,
+) -> tuple[Tensor, Tensor, list[object]]:
+    """`blend`, outside autograd. It also returns each camera's lists."""
+    device = screens.radii.device
+    image, alphas = empty(shape, device), empty((*shape[:3], 1), device)
+    lists = [
+        stages.blend(_screen(screens, c), orders[c], rows[c], sampling, image[c], alphas[c])
+        for c in range(shape[0])
+    ]
+    return image, alphas, lists
+
+
+def gather(stages: Stages, ids: Tensor, rows: Tensor) -> Tensor:
+    """[H,W,D] or [C,H,W,D], through int32 `ids` [S,H,W] or [C,S,H,W]."""
+    if needs_gradient(rows):
+        return _Gather.apply(stages, ids, rows)
+    images = empty((*ids.shape[:-3], *ids.shape[-2:], rows.shape[1]), rows.device)
+    for buffer, image in _by_camera(ids, images):
+        stages.gather(buffer, rows, image)
+    return images
+
+
+def _by_camera(ids: Tensor, images: Tensor) -> Iterable[tuple[Tensor, Tensor]]:
+    return [(ids, images)] if ids.ndim == 3 else zip(ids, images, strict=True)
+
+
+def _screen(screens: Screen, camera: int) -> Screen:
+    return Screen(screens.footprints[camera], screens.radii[camera])
+
+
+def _project_forward(
+    stages: Stages, gaussians: Gaussians, viewmats: Tensor, Ks: Tensor, frustum: Frustum
+) -> Screen:
+    pairs, device = (viewmats.shape[0], gaussians.means.shape[0]), viewmats.device
+    checks.fits_in_memory((*pairs, FOOTPRINT_WIDTH + 2), device)
+    screens = Screen(
+        empty((*pairs, FOOTPRINT_WIDTH), device), viewmats.new_empty((*pairs, 2), dtype=torch.int32)
+    )
+    for c in range(pairs[0]):
+        stages.project(gaussians, viewmats[c], Ks[c], frustum, _screen(screens, c))
+    return screens
+
+
 class _Project(Function):
     @staticmethod
     def forward(
         ctx: Any, stages: Stages, frustum: Frustum, viewmats: Tensor, Ks: Tensor, *gaussians: Tensor
     ) -> tuple[Tensor, Tensor]:
-        pairs = (len(viewmats), len(gaussians[0]))
-        checks.fits_in_memory((*pairs, FOOTPRINT_WIDTH + 2), viewmats.device)
-        footprints = empty((*pairs, FOOTPRINT_WIDTH), viewmats.device)
-        radii = viewmats.new_empty((*pairs, 2), dtype=torch.int32)
-        for c, screen in enumerate(map(Screen, footprints, radii)):
-            stages.project(Gaussians(*gaussians), viewmats[c], Ks[c], frustum, screen)
+        footprints, radii = _project_forward(stages, Gaussians(*gaussians), viewmats, Ks, frustum)
         ctx.stages, ctx.frustum = stages, frustum
         ctx.save_for_backward(viewmats, Ks, footprints, radii, *gaussians)
         ctx.mark_non_differentiable(radii)
@@ -94,8 +164,7 @@ class _Shade(Function):
     def forward(
         ctx: Any, stages: Stages, degree: int, viewmat: Tensor, radii: Tensor, means: Tensor, sh: Tensor
     ) -> Tensor:
-        rgb = torch.empty_like(means)
-        stages.shade(means, sh, degree, viewmat, radii, rgb)
+        rgb = shade(stages, means, sh, degree, viewmat, radii)
         ctx.stages, ctx.degree = stages, degree
         ctx.save_for_backward(means, sh, viewmat, rgb)
         return rgb
@@ -122,12 +191,9 @@ class _Blend(Function):
         means2d: Tensor,
         *rows: Tensor,
     ) -> tuple[Tensor, Tensor]:
-        image, alphas = empty(shape, radii.device), empty((*shape[:3], 1), radii.device)
-        for c, screen in enumerate(map(Screen, footprints, radii)):
-            if sampling is None:
-                cpu.blend_sorted(screen, orders[c], rows[c], image[c], alphas[c])
-            else:
-                stages.blend(screen, orders[c], rows[c], sampling.spp, sampling.seed, image[c], alphas[c])
+        image, alphas, ctx.lists = blend_forward(
+            stages, Screen(footprints, radii), orders, rows, shape, sampling
+        )
         ctx.stages, ctx.orders, ctx.sampling = stages, orders, sampling
         ctx.save_for_backward(
             footprints, radii, *((image, alphas) if sampling is None else (None, None)), *rows
@@ -144,17 +210,33 @@ class _Blend(Function):
             gradient = BlendGradient(
                 v_image[c].contiguous(), v_alphas[c].contiguous(), v_rows[c], v_footprints[c]
             )
-            if ctx.sampling is None:
-                cpu.blend_sorted_backward(screen, rows[c], image[c], alphas[c], gradient)
-            else:
-                ctx.stages.blend_backward(
-                    screen, ctx.orders[c], rows[c], _independent(ctx.sampling), gradient
-                )
+            picture, opacity = (None, None) if image is None else (image[c], alphas[c])
+            forward = Blended(rows[c], picture, opacity, ctx.lists[c])
+            ctx.stages.blend_backward(screen, ctx.orders[c], _independent(ctx.sampling), forward, gradient)
         v_means2d = v_footprints[..., MEAN2D].clone()
         v_footprints[..., MEAN2D] = 0
         return None, None, None, None, None, v_footprints, v_means2d, *v_rows
 
 
-def _independent(sampling: Sampling) -> Sampling:
+class _Gather(Function):
+    @staticmethod
+    def forward(ctx: Any, stages: Stages, ids: Tensor, rows: Tensor) -> Tensor:
+        ctx.stages, ctx.shape = stages, rows.shape
+        ctx.save_for_backward(ids)
+        return gather(stages, ids, rows)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, v_images: Tensor) -> tuple[Tensor | None, ...]:
+        v_rows = v_images.new_zeros(ctx.shape)
+        for ids, v_image in _by_camera(ctx.saved_tensors[0], v_images.contiguous()):
+            ctx.stages.gather_backward(ids, v_image, v_rows)
+        return None, None, v_rows
+
+
+def _independent(sampling: Sampling | None) -> Sampling | None:
     """Other samples than the forward pass's. With the same ones, their noise would meet itself and add a bias."""
-    return sampling._replace(seed=sampling.seed ^ 0x9E3779B97F4A7C15)
+    if sampling is None:
+        return None
+    signed = isinstance(sampling.seed, Tensor)
+    return sampling._replace(seed=sampling.seed ^ (_OTHER_SEED - 2**64 if signed else _OTHER_SEED))

@@ -3,6 +3,7 @@
 Tensors are contiguous, float32 unless they hold integers, and already checked.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from torch import Tensor
@@ -47,10 +48,27 @@ class Order(NamedTuple):
     shapes: Tensor  # [N,10], as in kernels/depths.h; or [0,10] for the centre
 
 
+Seed = int | Tensor
+"""An unsigned 64-bit number, or an int64 tensor of one element on the device."""
+
+Rows = Tensor | Callable[[Tensor | None], Tensor]
+"""What is blended, as [N,D]; or a function that works it out, so that it need be done for the winners only.
+The function takes a bool mask [N] of the rows that will be read, or None for all."""
+
+
 class Sampling(NamedTuple):
     spp: int
-    seed: int
+    seed: Seed
     replay: bool = False  # which estimator the backward pass uses: the paper's, or two winners
+
+
+class Blended(NamedTuple):
+    """What a blend leaves for its backward pass. A stochastic one does not need its picture."""
+
+    rows: Tensor  # [N,D]
+    image: Tensor | None  # [H,W,D]
+    alphas: Tensor | None  # [H,W,1]
+    lists: object  # whatever `Stages.blend` returned
 
 
 class BlendGradient(NamedTuple):
@@ -72,17 +90,39 @@ class Stages(Protocol):
         """Writes `shapes` [N,10] for the Gaussians in view."""
 
     def shade(
-        self, means: Tensor, sh: Tensor, degree: int, viewmat: Tensor, radii: Tensor, rgb: Tensor
+        self,
+        means: Tensor,
+        sh: Tensor,
+        degree: int,
+        viewmat: Tensor,
+        radii: Tensor,
+        won: Tensor | None,
+        rgb: Tensor,
     ) -> None:
-        """Turns `sh` [N,K,3] into `rgb` [N,3] for the Gaussians in view, and zero for the rest."""
+        """Turns `sh` [N,K,3] into `rgb` [N,3] for the Gaussians in view, and zero for the rest.
+
+        If a mask `won` [N] is given, the rows outside it may be left unwritten.
+        """
 
     def blend(
-        self, screen: Screen, order: Order, rows: Tensor, spp: int, seed: int, image: Tensor, alphas: Tensor
-    ) -> None:
-        """Averages the winners' `rows` [N,D] into `image` [H,W,D], and the hits into `alphas` [H,W,1]."""
+        self,
+        screen: Screen,
+        order: Order,
+        rows: Rows,
+        sampling: Sampling | None,
+        image: Tensor,
+        alphas: Tensor,
+    ) -> object:
+        """Blends `rows` into `image` [H,W,D] and `alphas` [H,W,1]: sorted, or as the mean over samples' winners.
 
-    def find_winners(self, screen: Screen, order: Order, seed: int, ids: Tensor) -> None:
+        Returns whatever of its work the backward pass can reuse.
+        """
+
+    def find_winners(self, screen: Screen, order: Order, seed: Seed, ids: Tensor) -> None:
         """Writes each sample's winner, or -1, into `ids` [S,H,W]."""
+
+    def gather(self, ids: Tensor, rows: Tensor, image: Tensor) -> None:
+        """Writes into `image` [H,W,D] the mean of the rows that int32 `ids` [S,H,W] name."""
 
     def project_backward(
         self,
@@ -110,6 +150,14 @@ class Stages(Protocol):
         """Writes the last two."""
 
     def blend_backward(
-        self, screen: Screen, order: Order, rows: Tensor, sampling: Sampling, gradient: BlendGradient
+        self,
+        screen: Screen,
+        order: Order,
+        sampling: Sampling | None,
+        forward: Blended,
+        gradient: BlendGradient,
     ) -> None:
-        """An unbiased estimate of the gradient of sorted blending."""
+        """The gradient of sorted blending; with `sampling`, an unbiased estimate of it."""
+
+    def gather_backward(self, ids: Tensor, v_image: Tensor, v_rows: Tensor) -> None:
+        """Adds to `v_rows` [N,D]."""

@@ -22,9 +22,11 @@ _REACH, _SLACK = 6, 1  # pixels: how far shifts are tried, and how far the best 
 _LEAST_PIXELS, _LEAST_CORRELATION = 100, 0.1
 
 
-def require_same_frame(splats: Splats, photos: Sequence[Photo], splats_name: str, capture_name: str) -> None:
+def require_same_frame(
+    splats: Splats, photos: Sequence[Photo], splats_name: str, capture_name: str, device: torch.device
+) -> None:
     """Takes a second or two, and saves the minutes that would go into a field or a fit that means nothing."""
-    stride = -(-len(photos) // _VIEWS)
+    splats, stride = splats.to(device), -(-len(photos) // _VIEWS)
     verdicts = []
     for offset in range(min(stride, 4)):  # a cut-out may be missing from the first few views that are tried
         verdicts += [fits for photo in photos[offset::stride] if (fits := _fits(splats, photo)) is not None]
@@ -46,7 +48,9 @@ def _fits(splats: Splats, photo: Photo) -> bool | None:
     render, alphas, _ = rasterization(
         *splats.geometry, splats.sh, *view, sh_degree=splats.sh_degree, rasterize_mode=splats.rasterize_mode
     )
-    planes = torch.cat([render[0].nan_to_num().clamp(0, 1), pixels / 255, alphas[0]], dim=2).permute(2, 0, 1)
+    planes = torch.cat(
+        [render[0].cpu().nan_to_num().clamp(0, 1), pixels / 255, alphas[0].cpu()], dim=2
+    ).permute(2, 0, 1)
     for side in _COMPARED_SIDES:
         small = camera.reduced(side)
         ours, theirs, alpha = interpolate(planes[None], (small.height, small.width), mode="area")[0].split(3)

@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -13,11 +15,23 @@ SECONDS_BETWEEN_SAVES = 30.0
 
 
 class Checkpoint:
-    """Its name holds a hash of the run's inputs, so another run neither resumes from it nor overwrites it."""
+    """Its name holds a hash of the run's inputs, so another run neither resumes from it nor overwrites it.
+
+    A GPU's state can be gigabytes, so another thread writes it while training goes on. Save inside a `with`
+    block, whose end waits for that thread.
+    """
 
     def __init__(self, output: Path, fingerprint: str) -> None:
         self.path = output.with_name(f"{output.name}.{fingerprint[:12]}.checkpoint")
         self._saved_at = time.monotonic()
+        self._writer = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._writer.shutdown()
 
     def load(self) -> tuple[int, dict[str, Tensor]]:
         """The next step and the state before it; or 0 and nothing."""
@@ -26,11 +40,27 @@ class Checkpoint:
         state = {name: torch.from_numpy(array) for name, array in read_arrays(self.path).items()}
         return int(state.pop("next_step")), state
 
-    def save(self, next_step: int, state: dict[str, Tensor]) -> None:
-        state = state | {"next_step": torch.tensor(next_step)}
-        write_arrays(self.path, {name: tensor.cpu().numpy() for name, tensor in state.items()})
-        self._saved_at = time.monotonic()
-
     def save_if_due(self, next_step: int, state: Callable[[], dict[str, Tensor]]) -> None:
+        if self._writing is not None:
+            if not self._writing.done():
+                return
+            self._writing.result()  # raises what the write raised, such as a full disk
+            self._writing = None
         if time.monotonic() - self._saved_at >= SECONDS_BETWEEN_SAVES:
-            self.save(next_step, state())
+            self._save(state() | {"next_step": torch.tensor(next_step)})
+
+    def _save(self, state: dict[str, Tensor]) -> None:
+        gpu = next((tensor.device for tensor in state.values() if tensor.is_cuda), None)
+        if gpu is None:
+            return self._write(state)
+        # The copies are queued ahead of the next step, so they hold this one's values, and nothing waits here.
+        copies = {name: tensor.to("cpu", non_blocking=True) for name, tensor in state.items()}
+        self._writing = self._writer.submit(
+            self._write, copies, torch.cuda.current_stream(gpu).record_event()
+        )
+
+    def _write(self, state: dict[str, Tensor], copied: torch.Event | None = None) -> None:
+        if copied is not None:
+            copied.synchronize()
+        write_arrays(self.path, {name: tensor.numpy() for name, tensor in state.items()})
+        self._saved_at = time.monotonic()

@@ -109,7 +109,7 @@ def _target(picture: Picture, scale: float, device: torch.device) -> tuple[Camer
     camera = camera.reduced(max(_SMALLEST_COARSE_SIDE, round(scale * side)))
 
     def sized(image: Tensor) -> Tensor:
-        image = image.to(device).float()
+        image = image.to(device, non_blocking=True).float()
         if image.shape[:2] == (camera.height, camera.width):
             return image
         return interpolate(image.permute(2, 0, 1)[None], (camera.height, camera.width), mode="area")[

@@ -15,7 +15,10 @@ _C1, _C2 = 0.01**2, 0.03**2
 
 def _blur(planes: Tensor) -> Tensor:
     """[P,H,W], with zeros outside, as 3DGS has it. It is its own adjoint."""
-    taps = (torch.arange(-_RADIUS, _RADIUS + 1).to(planes).square() / (-2 * _SIGMA**2)).softmax(0)
+    taps = (
+        torch.arange(-_RADIUS, _RADIUS + 1, dtype=planes.dtype, device=planes.device).square()
+        / (-2 * _SIGMA**2)
+    ).softmax(0)
     if planes.device.type == "cpu":
         return cpu.blur(planes, taps)
     # Depthwise, because a plain convolution may round to TF32, which is as coarse as SSIM's constants.

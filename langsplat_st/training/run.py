@@ -8,14 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from langsplat_st.errors import InputError, SetupError
+from langsplat_st.errors import InputError
 from langsplat_st.formats.arrays import digest
 from langsplat_st.formats.capture import Capture
 from langsplat_st.formats.splat_files import save_splats
 from langsplat_st.geometry import Splats
 from langsplat_st.progress import Progress, silent
-from langsplat_st.raster import checks, gsplat_sorted
-from langsplat_st.raster.api import require_sampling
+from langsplat_st.raster import checks
 from langsplat_st.renderer import Renderer
 from langsplat_st.training.checkpoint import Checkpoint
 from langsplat_st.training.fitting import fit
@@ -44,16 +43,11 @@ def split_views(capture: Capture, test_every: int | None = None, held_out: Colle
     return split
 
 
-def require_renderer(schedule: Schedule, device: torch.device) -> None:
+def require_gradients(schedule: Schedule) -> None:
     if schedule.depth != "center" and (schedule.depth != "plane" or schedule.spp is None):
         raise InputError("Training has gradients for --depth center, and for --depth plane with --spp N.")
     if schedule.spp is not None:
         checks.integer("spp", schedule.spp, 1, checks.MAX_SPP)
-        require_sampling(device)
-    elif device.type == "cuda" and (reason := gsplat_sorted.why_unavailable()):
-        raise SetupError(
-            f"Training on a GPU needs gsplat, and {reason}. Install the CUDA toolkit, or add --device cpu."
-        )
 
 
 @dataclass(frozen=True)
@@ -97,8 +91,8 @@ class Run:
 
     def train(self, output: Path, device: torch.device) -> Outcome:
         """Fits, or resumes fitting, and writes `output`."""
-        checkpoint = Checkpoint(output, self.fingerprint)
-        splats = fit(self._start, self._training, self._schedule, device, checkpoint, self._progress)
+        with Checkpoint(output, self.fingerprint) as checkpoint:
+            splats = fit(self._start, self._training, self._schedule, device, checkpoint, self._progress)
         save_splats(splats, output)
         checkpoint.path.unlink(missing_ok=True)
         scored = self._test or self._training[:: -(-len(self._training) // _SCORED_TRAINING_VIEWS)]

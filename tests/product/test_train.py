@@ -9,10 +9,8 @@ from PIL import Image
 
 import langsplat_st as ls
 from langsplat_st.formats.capture import read_capture
-from langsplat_st.raster import gsplat_sorted
 from langsplat_st.training import checkpoint, fitting
-from langsplat_st.training.run import require_renderer, split_views
-from langsplat_st.training.schedule import default_schedule
+from langsplat_st.training.run import split_views
 from tests import toy
 
 
@@ -97,12 +95,6 @@ def test_the_noise_penalty_gives_a_quieter_picture_than_the_papers_recipe(train,
 def test_the_input_is_never_overwritten(train, capture):
     assert "one of the run's inputs" in train("--init", capture / "splats.ply", output="capture/splats.ply")
     assert "part of the capture" in train(output="capture/splats.ply")
-
-
-def test_a_gpu_without_the_toolkit_names_both_ways_on(monkeypatch):
-    monkeypatch.setattr(gsplat_sorted, "why_unavailable", lambda: "it cannot compile")
-    with pytest.raises(ls.SetupError, match="Install the CUDA toolkit, or add --device cpu"):
-        require_renderer(default_schedule(torch.device("cuda")), torch.device("cuda"))
 
 
 def test_build_trains_once_when_it_has_no_splats(command, capture, tmp_path, fake_models, monkeypatch):

@@ -2,13 +2,11 @@
 
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import pytest
 import torch
 
 import langsplat_st as ls
-from langsplat_st.raster import gsplat_sorted
 from tests.raster.scenes import random_case
 
 
@@ -86,19 +84,6 @@ def test_radius_clip_drops_small_gaussians(device):
         case.render(device, spp=1, radius_clip=clip)[2]["radii"].amax(-1) for clip in (0, 5)
     )
     assert torch.equal(clipped, everything * (everything > 5))
-
-
-@pytest.mark.parametrize("failure", [None, RuntimeError("ninja: build stopped")])
-def test_gsplat_is_named_when_it_cannot_compile(monkeypatch, failure):
-    def import_module(name):
-        if failure:
-            raise failure
-        return SimpleNamespace(_C=None)
-
-    monkeypatch.setattr(gsplat_sorted, "import_module", import_module)
-    monkeypatch.setattr(gsplat_sorted, "why_unavailable", gsplat_sorted.why_unavailable.__wrapped__)
-    with pytest.raises(ls.SetupError, match="gsplat.*" + ("build stopped" if failure else "nvcc")):
-        gsplat_sorted.load()
 
 
 def test_the_rasterizer_imports_only_torch_and_numpy():

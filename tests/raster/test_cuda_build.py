@@ -1,49 +1,73 @@
-"""What can be checked of the CUDA path without a GPU, beyond the emulated runs of the other files."""
+"""Compiling and launching the CUDA kernels, as far as that can be checked without a GPU."""
 
 import os
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
 
 from langsplat_st.errors import SetupError
-from langsplat_st.raster import nvrtc
+from langsplat_st.raster.cuda import compiler
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="NVRTC is for Linux")
 
+FILES = sorted(path.stem for path in compiler.KERNELS.glob("cuda/*.cu"))
+NVRTC_12_8 = [50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90, 100, 101, 120]
+
 
 @pytest.mark.parametrize("architecture", [75, 80, 86, 87, 89, 90])
-def test_the_kernels_compile_and_spill_no_register(architecture):
-    cubin, log = nvrtc.compile_kernels(architecture)
-    assert cubin.startswith(b"\x7fELF")
-    assert b".text.scatter" in cubin
-    assert set(re.findall(r"(\d+) bytes spill", log)) == {"0"}
-    assert int(re.search(r"'scatter_center'.*?Used (\d+) registers", log, re.S)[1]) <= 64
+def test_the_kernels_compile_and_spill_no_register(architecture, emulator):
+    with ThreadPoolExecutor() as pool:
+        compiled = list(pool.map(lambda file: compiler.compile_file(file, f"sm_{architecture}"), FILES))
+    registers = {}
+    for file, (code, log) in zip(FILES, compiled, strict=True):
+        assert code.startswith(b"\x7fELF")
+        assert set(re.findall(r"(\d+) bytes (?:spill|stack frame)", log)) == {"0"}
+        for kernel, count in re.findall(r"entry function '(\w+)'.*?Used (\d+) registers", log, re.S):
+            assert emulator.library.signature(f"{file}.{kernel}".encode()), f"the emulator lacks {kernel}"
+            registers[kernel] = int(count)
+    # With more, fewer than four blocks fit on a multiprocessor.
+    assert max(registers[kernel] for kernel in ("winners_center_1", "blend_4", "blend_backward_4")) <= 64
+
+
+@pytest.mark.parametrize(
+    ("architecture", "target"),
+    [(89, "sm_89"), (103, "sm_100"), (121, "sm_120"), (110, "compute_100"), (135, "compute_120")],
+)
+def test_a_gpu_newer_than_nvrtc_gets_code_that_it_can_run(architecture, target):
+    assert compiler.target_for(architecture, NVRTC_12_8) == target
 
 
 def test_a_compiler_error_is_passed_on():
     with pytest.raises(SetupError, match="could not compile for sm_1.*architecture"):
-        nvrtc.compile_kernels(1)
+        compiler.compile_file("gather", "sm_1")
 
 
 LAUNCH = """
+import sys
 from types import SimpleNamespace as Fake
 import torch
-from langsplat_st.raster import api, nvrtc, twin
+from langsplat_st.raster import backends, twin
+from tests.emulator import STREAM
 from tests.raster.scenes import assert_same_winners, random_case
 
-torch.cuda.get_device_properties = lambda index: Fake(major=8, minor=6, multi_processor_count=1)
-torch.cuda.current_stream = lambda index: Fake(cuda_stream=0x57)
-api.stages_for = lambda device: api.CudaStages(nvrtc.launcher(0))
+torch.cuda.get_device_properties = lambda index: Fake(major=int(sys.argv[1]), minor=6)
+torch.cuda.current_stream = lambda index: Fake(cuda_stream=STREAM)
+stages = backends.stages_for(torch.device("cuda", 0))
+backends.stages_for = lambda device: stages
 case = random_case()
-assert_same_winners(case.ids(spp=5, seed=3)[0], twin.winners(*case.exact(), 5, 3))
+assert_same_winners(case.ids(spp=5, seed=2**64 - 3)[0], twin.winners(*case.exact(), 5, 2**64 - 3))
 print("same")
 """
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="the real driver is tested instead")
-def test_the_launcher_works_through_the_real_bindings_with_the_emulator_as_driver(emulator):
-    environment = os.environ | {"LD_LIBRARY_PATH": str(emulator.parent)}
-    assert subprocess.check_output([sys.executable, "-c", LAUNCH], env=environment, text=True) == "same\n"
+@pytest.mark.parametrize("major", ["8", "99"], ids=["machine code", "PTX"])
+def test_the_launcher_works_through_the_real_bindings_with_the_emulator_as_driver(emulator, major):
+    environment = os.environ | {"LD_LIBRARY_PATH": str(emulator.path.parent)}
+    assert (
+        subprocess.check_output([sys.executable, "-c", LAUNCH, major], env=environment, text=True) == "same\n"
+    )

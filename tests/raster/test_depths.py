@@ -16,11 +16,11 @@ def planes(case):
     return twin.plane_depths(s.means, s.quats, s.scales, s.viewmats[0], s.Ks[0], s.width, s.height)
 
 
-def test_sorted_plane_mode_is_an_exact_sort_of_each_pixel():
+def test_sorted_plane_mode_is_an_exact_sort_of_each_pixel(device):
     case = random_case(channels=5)
     expected = torch.einsum("nhw,nd->hwd", twin.weights(case.exact()[0], planes(case)), case.colors.double())
-    assert_same_picture(case.render(depth="plane")[0][0], expected)
-    assert (case.render()[0][0] - expected).abs().max() > 0.05
+    assert_same_picture(case.render(device, depth="plane")[0][0], expected)
+    assert (case.render(device)[0][0] - expected).abs().max() > 0.05
 
 
 @pytest.mark.parametrize("spp", [1, 2, 7])
@@ -150,13 +150,13 @@ def test_antialiasing_dims_by_the_ratio_of_areas(device):
     )
 
 
-def test_antialiasing_has_its_gradient():
+def test_antialiasing_has_its_gradient(device):
     case = random_case(count=40)
     case = case.but(
         scales=(0.3 * case.scales).clamp(min=0.02).requires_grad_(), opacities=0.9 * case.opacities
     )
     expected = torch.einsum("nhw,nd->hwd", dimmed(case).weights(), case.colors.double())
-    image = case.render(rasterize_mode="antialiased")[0][0]
+    image = case.render(device, rasterize_mode="antialiased")[0][0]
     assert_same_picture(image, expected)
     ours, theirs = (torch.autograd.grad(picture.sum(), case.scales)[0] for picture in (image, expected))
     torch.testing.assert_close(ours, theirs, rtol=0.01, atol=1e-3 * float(theirs.abs().max()))

@@ -43,10 +43,10 @@ def exact(case, sh_degree=None, depth=False, backgrounds=None):
     return torch.autograd.grad(probe(images[..., :-1], images[..., -1:]), [getattr(case, n) for n in LEAVES])
 
 
-def assert_close(actual, expected, tolerance):
+def assert_close(actual, expected):
     """Pixels stop at a transmittance of 1e-4, and a gradient divides that by 1 - alpha: up to 100 times."""
     for name, a, e in zip(LEAVES, actual, expected, strict=True):
-        assert (a - e).norm() <= 10 * tolerance * e.norm(), name
+        assert (a - e).norm() <= 2e-3 * e.norm(), name
 
 
 def with_harmonics(case, count=25):
@@ -55,24 +55,26 @@ def with_harmonics(case, count=25):
     )
 
 
-@pytest.mark.parametrize("channels", [1, 3, 10])
-def test_sorted_matches_autograd(sorting, channels):
+@pytest.mark.parametrize("channels", [1, 3, 10, 16, 37, 40])
+def test_sorted_matches_autograd(device, channels):
     case = random_case(count=101, channels=channels, cameras=2, seed=channels)
-    assert_close(ours(case, sorting[0]), exact(case), sorting[1])
+    assert_close(ours(case, device), exact(case))
 
 
 @pytest.mark.parametrize("degree", range(5))
-def test_sorted_with_harmonics_depth_and_backgrounds_matches_autograd(sorting, degree):
+def test_sorted_with_harmonics_depth_and_backgrounds_matches_autograd(device, degree):
     case, backgrounds = with_harmonics(random_case(count=80, seed=degree)), torch.tensor([[0.2, 0.9, 0.5]])
-    actual = ours(case, sorting[0], sh_degree=degree, render_mode="RGB+ED", backgrounds=backgrounds)
-    assert_close(actual, exact(case, degree, depth=True, backgrounds=backgrounds), sorting[1])
+    actual = ours(case, device, sh_degree=degree, render_mode="RGB+ED", backgrounds=backgrounds)
+    assert_close(actual, exact(case, degree, depth=True, backgrounds=backgrounds))
 
 
-def test_the_direction_of_sight_moves_the_means():
+def test_the_direction_of_sight_moves_the_means(device):
     # A flat sheet looks the same wherever its mean is, but for its harmonics.
     case = with_harmonics(on_axis([0.7], width=4, height=4)).but(means=torch.tensor([[0.01, 0.02, 0.5]]))
     case = case.but(colors=0.2 * case.colors)
-    torch.testing.assert_close(ours(case, sh_degree=4)[0].double(), exact(case, 4)[0], rtol=1e-3, atol=0)
+    torch.testing.assert_close(
+        ours(case, device, sh_degree=4)[0].double(), exact(case, 4)[0], rtol=1e-3, atol=0
+    )
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
@@ -116,7 +118,7 @@ def test_gradients_repeat_exactly_on_any_thread_count(threads, options):
 
 
 @pytest.mark.parametrize("options", [{}, {"spp": 3}, {"spp": 3, "estimator": "replay"}])
-def test_broken_and_hidden_gaussians_get_zero_and_spoil_nothing(options):
+def test_broken_and_hidden_gaussians_get_zero_and_spoil_nothing(device, options):
     case = with_harmonics(random_case(), 4)
     case.means[0], case.quats[1], case.scales[2], case.opacities[3], case.means[4, 2] = (
         math.nan,
@@ -125,20 +127,20 @@ def test_broken_and_hidden_gaussians_get_zero_and_spoil_nothing(options):
         0,
         -9,
     )
-    for gradient in ours(case, sh_degree=1, seed=0, **options):
+    for gradient in ours(case, device, sh_degree=1, seed=0, **options):
         assert gradient.isfinite().all() and gradient[:5].abs().max() == 0
-    assert ours(random_case(count=0), **options)[0].shape == (0, 3)
+    assert ours(random_case(count=0), device, **options)[0].shape == (0, 3)
 
 
 @pytest.mark.parametrize("packed", [False, True])
-def test_means2d_is_in_the_graph_as_gsplats_strategies_need(packed):
-    case = with_leaves(on_axis([0.5], sigma=3))
+def test_means2d_is_in_the_graph_as_gsplats_strategies_need(device, packed):
+    case = with_leaves(on_axis([0.5], sigma=3).to(device))
     _, alphas, meta = ls.rasterization(**vars(case), packed=packed)
     meta["means2d"].retain_grad()
     alphas[0, 32, 35].backward()
     slope = 0.5 * math.exp(-0.5) / 3  # one standard deviation to the right
     assert meta["means2d"].grad.flatten().tolist() == pytest.approx([slope, 0], abs=1e-5)
-    assert case.means.grad[0, 0] == pytest.approx(100 * slope, rel=1e-4)
+    assert case.means.grad[0, 0].item() == pytest.approx(100 * slope, rel=1e-4)
 
 
 def test_backgrounds_get_gradients_and_cameras_are_refused():

@@ -28,8 +28,7 @@ def test_a_broken_gaussian_is_left_out(device, name, value):
     assert torch.equal(
         case.but(**{name: broken}).ids(device, spp=2, seed=0), without.ids(device, spp=2, seed=0)
     )
-    if device == "cpu":
-        assert torch.equal(case.but(**{name: broken}).render()[0], without.render()[0])
+    assert torch.equal(case.but(**{name: broken}).render(device)[0], without.render(device)[0])
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -39,24 +38,24 @@ def test_strange_numbers_anywhere_give_a_finite_picture(device, seed):
         values = getattr(case, name)
         strange = torch.tensor(STRANGE)[torch.randint(len(STRANGE), values.shape, generator=generator)]
         values.copy_(torch.where(torch.rand(values.shape, generator=generator) < 0.1, strange, values))
-    for spp in (3, None) if device == "cpu" else (3,):
-        colors, alphas, _ = case.render(device, spp=spp, seed=0, eps2d=0.3 * (seed % 2))
+    for spp, depth in ((3, "center"), (3, "plane"), (3, "volume"), (None, "center"), (None, "plane")):
+        colors, alphas, _ = case.render(device, spp=spp, depth=depth, seed=0, eps2d=0.3 * (seed % 2))
         assert ((colors >= 0) & (colors <= 1.0001) & (alphas >= 0) & (alphas <= 1)).all()
     ids = case.ids(device, seed=0)
     assert ((ids >= -1) & (ids < 300)).all()
 
 
-def test_a_point_is_as_wide_as_the_blur_and_a_giant_fills_the_image():
-    point = on_axis([0.5]).but(scales=torch.zeros(1, 3)).render()[1][0, ..., 0]
+def test_a_point_is_as_wide_as_the_blur_and_a_giant_fills_the_image(device):
+    point = on_axis([0.5]).but(scales=torch.zeros(1, 3)).render(device)[1][0, ..., 0]
     assert point[32, 33] == pytest.approx(0.5 * math.exp(-1 / 0.6), abs=1e-6)
-    torch.testing.assert_close(on_axis([0.5], sigma=1e8).render()[1], torch.full((1, 64, 64, 1), 0.5))
+    torch.testing.assert_close(on_axis([0.5], sigma=1e8).render(device)[1], torch.full((1, 64, 64, 1), 0.5))
 
 
 @pytest.mark.parametrize("sh_degree", [None, 1])
 def test_no_gaussians_give_the_background(device, sh_degree):
     case = random_case(count=0)
     case = case.but(colors=torch.zeros(0, 4, 3)) if sh_degree else case
-    for spp in (5, None) if device == "cpu" else (5,):
+    for spp in (5, None):
         colors, alphas, _ = case.render(device, spp=spp, sh_degree=sh_degree, backgrounds=torch.ones(1, 3))
         assert (colors == 1).all() and (alphas == 0).all()
     assert (case.ids(device) == -1).all()
@@ -72,10 +71,8 @@ def test_no_cameras_give_no_pictures(device):
 def test_odd_image_sizes(device, width, height):
     case = random_case(width=width, height=height, channels=6)
     assert_same_winners(case.ids(device, spp=2, seed=0)[0], twin.winners(*case.exact(), 2, 0))
-    if device == "cpu":
-        assert_same_picture(
-            case.render()[0][0], torch.einsum("nhw,nd->hwd", case.weights(), case.colors.double())
-        )
+    expected = torch.einsum("nhw,nd->hwd", case.weights(), case.colors.double())
+    assert_same_picture(case.render(device)[0][0], expected)
 
 
 def test_more_candidates_than_the_cpu_lists_at_once():

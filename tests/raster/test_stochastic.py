@@ -145,13 +145,24 @@ def test_culling_loses_no_winner_among_needles_giants_and_overbright_gaussians(d
     assert_same_winners(case.ids(device, spp=spp, seed=2, eps2d=eps2d)[0], expected)
 
 
-@pytest.mark.parametrize(("spp", "channels"), [(1, 1), (3, 3), (5, 45)])
-def test_gather_gives_the_same_with_and_without_gradients(spp, channels):
-    case = random_case(channels=channels, width=150)
-    ids, rows = case.ids(spp=spp, seed=0)[0], case.colors.clone().requires_grad_()
-    image = ls.gather(ids, rows)
-    torch.testing.assert_close(ls.gather(ids.long(), case.colors), image)
-    image.sum().backward()
+@pytest.mark.parametrize(("spp", "channels"), [(1, 1), (3, 3), (2, 8), (5, 45), (1, 1100)])
+def test_gather_and_its_gradient_are_those_of_indexing(device, spp, channels):
+    case = random_case(channels=channels, width=31, height=17, cameras=2)
+    ids, rows = case.ids(device, spp=spp, seed=0), case.colors.clone().requires_grad_()
+    expected = (rows[ids] * (ids >= 0)[..., None]).mean(1)
+    image = ls.gather(ids.to(device), rows.to(device)).cpu()
+    torch.testing.assert_close(image, expected)
+    torch.testing.assert_close(ls.gather(ids[1].long().to(device), case.colors.to(device)).cpu(), expected[1])
+    ours, theirs = (torch.autograd.grad(picture, rows, expected.detach())[0] for picture in (image, expected))
     torch.testing.assert_close(
-        rows.grad[:, 0], ids[ids >= 0].bincount(minlength=len(rows)) / spp, rtol=1e-3, atol=0
-    )
+        ours, theirs, rtol=1e-4, atol=0
+    )  # sums of up to 5,000 floats, in another order
+
+
+def test_a_seed_on_the_device_draws_the_same_samples_as_its_number(device):
+    case = random_case()
+    for seed in (5, -(2**62)):
+        assert torch.equal(
+            case.ids(device, spp=2, seed=torch.tensor(seed, device=device)),
+            case.ids(device, spp=2, seed=seed),
+        )

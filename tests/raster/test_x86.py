@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from langsplat_st.raster import twin
-from tests.raster.conftest import KERNELS
+from langsplat_st.raster.cuda.compiler import KERNELS
 from tests.raster.scenes import assert_same_picture, assert_same_winners, random_case
 
 COMPILER, EMULATOR = "x86_64-linux-gnu-g++", "qemu-x86_64"

@@ -1,8 +1,9 @@
 """What every field offers: a feature for each Gaussian and level, and a relevancy map for each text and level."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import ClassVar, NamedTuple, Self
 
 import torch
@@ -13,6 +14,8 @@ from langsplat_st.language.queries import Queries, lerf_relevancy
 from langsplat_st.raster import checks, memory
 from langsplat_st.renderer import Shot
 from langsplat_st.survey import Survey
+
+log = logging.getLogger(__name__)
 
 
 class Verdict(NamedTuple):
@@ -38,7 +41,7 @@ def relative_heat(margins: Tensor) -> Tensor:
 
 
 class Field(ABC):
-    """Its tensors are on the CPU. Maps are on the device of their shot."""
+    """Maps are on the device of their shot. Every other result is on the field's own, and ids may be on any."""
 
     kind: ClassVar[str]
 
@@ -49,6 +52,23 @@ class Field(ABC):
     @abstractmethod
     def tensors(self) -> dict[str, Tensor]:
         """What is stored of it."""
+
+    @cached_property
+    def device(self) -> torch.device:
+        return next(iter(self.tensors().values())).device
+
+    def placed_for(self, device: torch.device) -> Self:
+        """The field on a GPU, unless it would take over half of the memory that is free there."""
+        tensors = self.tensors()
+        if (
+            device.type == "cuda"
+            and 2 * sum(t.nbytes for t in tensors.values()) > torch.cuda.mem_get_info(device)[0]
+        ):
+            log.warning(
+                "The language field is too large for %s, so it stays on the CPU. Queries are slower.", device
+            )
+            return self
+        return self.from_tensors({name: tensor.to(device) for name, tensor in tensors.items()})
 
     @property
     @abstractmethod
@@ -95,6 +115,10 @@ class Field(ABC):
     def contrast(self, heat: Tensor) -> Tensor:
         """A relevancy map for the eye. LERF's relevancy stays near a half, so the top half of its range is spread."""
         return (2 * (heat - heat.min()) / (heat.max() - heat.min() + 1e-9) - 1).clamp(0, 1)
+
+    def _rows(self, values: Tensor, ids: Tensor | None) -> Tensor:
+        """Those of some Gaussians, or all for None."""
+        return values if ids is None else values.index_select(0, ids.to(self.device))
 
     def _blended_level(self, level: int, queries: Queries, shot: Shot) -> Tensor:
         vectors = queries.vectors.to(shot.device)

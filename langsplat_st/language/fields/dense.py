@@ -33,7 +33,7 @@ class DenseField(Field):
         return self._covered
 
     def features(self, level: int, ids: Tensor | None = None, channels: slice = slice(None)) -> Tensor:
-        return self.rows[slice(None) if ids is None else ids, channels].float()
+        return self._rows(self.rows[:, channels], ids).float()
 
     def blended_relevancy(self, queries: Queries, shot: Shot) -> Tensor:
         return self._blended_level(LEVELS[0], queries, shot)[:, None].repeat(1, len(LEVELS), 1, 1)

@@ -49,7 +49,7 @@ class LatentField(Field):
         return self.latents[level - 1].any(1)
 
     def features(self, level: int, ids: Tensor | None = None, channels: slice = slice(None)) -> Tensor:
-        latents = self.latents[level - 1, slice(None) if ids is None else ids]
+        latents = self._rows(self.latents[level - 1], ids)
         rows = latents.new_empty(len(latents), len(range(self.width)[channels]))
         for part, decoded in zip(_in_chunks(rows), self._decoded(latents), strict=True):
             part.copy_(decoded[:, channels])

@@ -46,7 +46,7 @@ class SegmentField(Field):
     def features(self, level: int, ids: Tensor | None = None, channels: slice = slice(None)) -> Tensor:
         rows = self._pool(self._weighted_table(level)[:, channels], ids)
         whole = rows.shape[1] == self.width
-        lengths = rows.norm(dim=1) if whole else self._lengths[level - 1, slice(None) if ids is None else ids]
+        lengths = rows.norm(dim=1) if whole else self._rows(self._lengths[level - 1], ids)
         return rows.div_(lengths.clamp(min=1e-20)[:, None])
 
     def relevancy(self, queries: Queries, shot: Shot) -> Tensor:
@@ -61,7 +61,9 @@ class SegmentField(Field):
         The best of the panel has 1, so a view's scores take no pass over the whole scene.
         """
         weights = self.agreement[:, None] * self.levels.flip(1).cummax(1).values.flip(1)
-        squares = torch.cat([self._segment_relevancy(queries).square(), torch.ones(len(weights), 1)], dim=1)
+        squares = torch.cat(
+            [self._segment_relevancy(queries).square(), weights.new_ones(len(weights), 1)], dim=1
+        )
         values = (squares[:, :, None] * weights[:, None]).flatten(1)
 
         def mean_squares(ids: Tensor | None) -> Tensor:
@@ -73,10 +75,11 @@ class SegmentField(Field):
 
     def judge(self, queries: Queries, survey: Callable[[], Survey]) -> Verdict:
         margins = queries.margins(self.table @ queries.vectors.T)[:, 0]
-        best = (self._segment_relevancy(queries)[:, 0].square() * self.agreement).argmax()
+        best = (self._segment_relevancy(queries)[:, 0].square() * self.agreement).argmax(0, keepdim=True)
         # Two segments, because a real thing usually has a part or a whole that fits too, and a fluke does not.
-        margin = float(margins.topk(min(2, len(margins))).values.mean())
-        return Verdict(margin, lambda: self.gaussian_relevancy(queries)[:, 0], int(self.views[best]))
+        top = margins.topk(min(2, len(margins))).values.mean(0, keepdim=True)
+        margin, view = torch.cat([top, self.views[best].float()]).tolist()  # one wait for a GPU, and not two
+        return Verdict(margin, lambda: self.gaussian_relevancy(queries)[:, 0], int(view))
 
     def alike(self, gaussian: int, level: int) -> Tensor:
         own = self.segments[gaussian].long()
@@ -85,7 +88,9 @@ class SegmentField(Field):
             * self.agreement[own]
             * torch.where(self.levels[own, level - 1], 1, _OTHER_LEVELS)
         )
-        chosen = torch.zeros(len(self.table), 1).index_fill_(0, own[fits.argmax()], float(fits.any()))
+        chosen = self.table.new_zeros(len(self.table), 1).index_fill_(
+            0, own[fits.argmax()], float(fits.any())
+        )
         return self._pool(chosen)[:, 0].clamp_(max=1)
 
     def absolute(self, heat: Tensor, score: Callable[[], float]) -> Tensor:
@@ -112,8 +117,8 @@ class SegmentField(Field):
     @cached_property
     def _panel(self) -> Tensor:
         """Gaussians that stand for all: a few of each segment's, those in which it has the largest say."""
-        purest = torch.zeros(len(self.table) * _PANEL_SEATS, dtype=torch.long)
-        for ids in torch.arange(len(self.segments)).split(16 * _ROWS_AT_ONCE):
+        purest = torch.zeros(len(self.table) * _PANEL_SEATS, dtype=torch.long, device=self.device)
+        for ids in torch.arange(len(self.segments), device=self.device).split(16 * _ROWS_AT_ONCE):
             segments = self.segments[ids].long()
             weights = self.shares[ids] * self.agreement[segments]
             say = weights / weights.sum(1, keepdim=True).clamp(min=1)
@@ -126,7 +131,7 @@ class SegmentField(Field):
     def _lengths(self) -> Tensor:
         """[3,N]: of each weighted sum of embeddings."""
         parts, tables = (
-            torch.arange(len(self.segments)).split(_ROWS_AT_ONCE),
+            torch.arange(len(self.segments), device=self.device).split(_ROWS_AT_ONCE),
             map(self._weighted_table, LEVELS),
         )
         return torch.stack(
@@ -134,9 +139,7 @@ class SegmentField(Field):
         )
 
     def _pool(self, values: Tensor, ids: Tensor | None = None) -> Tensor:
-        segments, shares = (
-            part if ids is None else part.index_select(0, ids) for part in (self.segments, self.shares)
-        )
+        segments, shares = self._rows(self.segments, ids), self._rows(self.shares, ids)
         return embedding_bag(
             segments.int(), values.contiguous(), per_sample_weights=shares.float(), mode="sum"
         )

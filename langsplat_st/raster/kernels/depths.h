@@ -54,6 +54,7 @@ LS_INLINE Floats within(Floats depth, float centre_depth, float reach) {
 struct Plane {
   float depth, reach, tilt_x, tilt_y;
 
+  Plane() = default;
   LS_INLINE Plane(const Shape& s, float centre_depth) : depth(centre_depth), reach(s.reach) {
     const float* c = s.centre;
     const float inverse = 1.0f / (c[0] * c[0] + c[1] * c[1] + c[2] * c[2]);

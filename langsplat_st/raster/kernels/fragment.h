@@ -9,6 +9,7 @@ namespace ls {
 constexpr float kLog2e = 1.44269504089f;
 constexpr float kLog2MinAlpha = -7.99435343686f;  // 1/255: fainter fragments are dropped
 constexpr float kLog2MaxAlpha = -0.01449956970f;  // 0.99: light always gets through, as in 3DGS
+constexpr float kOpaque = 1e-4f;                  // a sorted pixel stops once its transmittance is below this
 
 // One row of the [N,8] array that projection writes. All zero if the Gaussian is not in view.
 template <class T>

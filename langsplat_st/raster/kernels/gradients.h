@@ -104,11 +104,10 @@ LS_INLINE Jet operator*(Jet a, Jet b) {
           a.dz * b.value + a.value * b.dz};
 }
 
-// Writes v_coefficients [count,3] and v_mean. `rgb` is what `shade` made, or zero for a Gaussian out of view.
-LS_INLINE void shade_backward(int degree, int count, const float* coefficients, const float* mean,
-                              const float* viewmat, const float* rgb, const float* v_rgb,
-                              float* v_coefficients, float* v_mean) {
-  for (int i = 0; i < 3 * count; ++i) v_coefficients[i] = 0.0f;
+// Writes v_mean, and the entries of v_coefficients [K,3] that are not zero: the caller clears it first. `rgb`
+// is what `shade` made, or zero for a Gaussian out of view.
+LS_INLINE void shade_backward(int degree, const float* coefficients, const float* mean, const float* viewmat,
+                              const float* rgb, const float* v_rgb, float* v_coefficients, float* v_mean) {
   float v[3];
   for (int i = 0; i < 3; ++i) v[i] = rgb[i] > 0.0f ? v_rgb[i] : 0.0f, v_mean[i] = 0.0f;
   if (v[0] == 0.0f && v[1] == 0.0f && v[2] == 0.0f) return;

@@ -8,8 +8,6 @@ namespace ls {
 // Takes a tile's Gaussians in order of depth, and keeps the light that is left at each pixel.
 class FrontToBack {
  public:
-  static constexpr float kOpaque = 1e-4f;  // a pixel stops once its transmittance is below this
-
   LS_INLINE explicit FrontToBack(const Tile& tile) : tile_(tile), open_(tile.blocks_in_image()) {
     for (int block = 0; block < kBlocks; ++block) {
       for (int v = 0; v < kBlockVectors; ++v) {

@@ -151,8 +151,9 @@ void shade_backward_all(long count, const float* means, const float* sh, long co
                         float* v_means, int threads) {
   for_runs(count, kRun, threads, [&](int, long begin, long end) {
     for (long i = begin; i < end; ++i) {
-      shade_backward(degree, int(coefficients), sh + 3 * coefficients * i, means + 3 * i, viewmat,
-                     rgb + 3 * i, v_rgb + 3 * i, v_sh + 3 * coefficients * i, v_means + 3 * i);
+      std::fill_n(v_sh + 3 * coefficients * i, 3 * coefficients, 0.0f);
+      shade_backward(degree, sh + 3 * coefficients * i, means + 3 * i, viewmat, rgb + 3 * i, v_rgb + 3 * i,
+                     v_sh + 3 * coefficients * i, v_means + 3 * i);
     }
   });
 }

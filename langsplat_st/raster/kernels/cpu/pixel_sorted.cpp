@@ -1,5 +1,6 @@
 // Exact blending in plane mode: every fragment of a pixel is collected and sorted. A reference, and slow.
-#include "front_to_back.h"
+#include "stamp.h"
+#include "tiles.h"
 
 namespace ls {
 namespace {
@@ -24,7 +25,7 @@ void blend_pixel(std::vector<Fragment>& fragments, const Canvas& canvas, long pi
   std::make_heap(fragments.begin(), fragments.end(), behind);
   float *const out = canvas.image + pixel * canvas.channels, light = 1.0f;
   std::fill_n(out, canvas.channels, 0.0f);
-  for (; !fragments.empty() && light >= FrontToBack::kOpaque; fragments.pop_back()) {
+  for (; !fragments.empty() && light >= kOpaque; fragments.pop_back()) {
     std::pop_heap(fragments.begin(), fragments.end(), behind);
     const float weight = light * fragments.back().alpha, *const row = canvas.rows +
                                                                       fragments.back().id * canvas.channels;

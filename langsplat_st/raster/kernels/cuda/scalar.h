@@ -23,7 +23,16 @@ LS_INLINE int magnitude(int x) { return x < 0 ? -x : x; }
 LS_INLINE float logarithm(float x) { return logf(x); }
 LS_INLINE float logarithm1p(float x) { return log1pf(x); }
 LS_INLINE float normal_below(float x) { return 0.5f * erfcf(-0.70710678f * x); }
-LS_INLINE float pow2(float x) { return exp2f(x); }
 LS_INLINE float logarithm2(float x) { return log2f(fminf(x, 3.4e38f)); }
+
+// exp2f spends extra instructions on results too small for a normal float, and no opacity is that small.
+LS_INLINE float pow2(float x) {
+#ifdef __CUDA_ARCH__
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return exp2f(x);
+#endif
+}
 
 }  // namespace ls

@@ -1,10 +1,9 @@
-"""Sorted rendering on CUDA, which is gsplat's."""
+"""gsplat's sorted rendering on CUDA, which our own is timed beside and tested against. Nothing else uses it."""
 
 import os
 import shutil
 import sys
 import sysconfig
-from collections.abc import Callable
 from contextlib import redirect_stdout
 from functools import cache
 from importlib import import_module
@@ -12,15 +11,12 @@ from typing import Any
 
 from torch import Tensor
 
-from langsplat_st.errors import SetupError
-
 
 @cache
 def why_unavailable() -> str | None:
     """Why gsplat cannot render here, or None if it can. The first call may compile it, for minutes."""
-    if (
-        shutil.which("ninja") is None
-    ):  # pip puts it beside Python, which is not on the PATH of an inactive venv
+    # pip puts ninja beside Python, which is not on the PATH of an inactive venv.
+    if shutil.which("ninja") is None:
         os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), sysconfig.get_path("scripts")])
     try:
         with redirect_stdout(sys.stderr):  # gsplat reports its progress on standard output
@@ -32,11 +28,6 @@ def why_unavailable() -> str | None:
     return None
 
 
-def load() -> Callable[..., tuple[Tensor, Tensor, dict[str, Any]]]:
-    """`gsplat.rasterization`, once it is known to work."""
-    if reason := why_unavailable():
-        raise SetupError(
-            f"Sorted rendering on CUDA needs gsplat, and {reason}. Install the CUDA toolkit that matches "
-            "torch, render stochastically (spp=N), or move the tensors to the CPU."
-        )
-    return import_module("gsplat").rasterization
+def rasterization(*arguments: Any, **options: Any) -> tuple[Tensor, Tensor, dict[str, Any]]:
+    """`gsplat.rasterization`, unpacked as ours is. That is also its faster setting for one camera."""
+    return import_module("gsplat").rasterization(*arguments, packed=False, **options)

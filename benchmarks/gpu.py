@@ -1,0 +1,95 @@
+"""Times the CUDA kernels beside gsplat's on one view of a splat file, at the sizes that people use.
+
+python -m benchmarks.gpu FILE --eye X Y Z --forward X Y Z --up X Y Z
+"""
+
+import itertools
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import torch
+
+import langsplat_st as ls
+from benchmarks.query import made_scene
+from benchmarks.views import at_1080p, viewed
+from langsplat_st import devices
+from langsplat_st.bench import frames, peer
+from langsplat_st.bench.frames import Method
+from langsplat_st.markdown import markdown_table, method_name
+
+_SECONDS = 1.0
+
+
+def forward(
+    splats: ls.Splats, camera: ls.Camera, channels: int | None, method: Method
+) -> Callable[[], object]:
+    """Of so many plain channels, or for None of the harmonics."""
+    rows = splats.sh if channels is None else frames.rows_of(splats, channels)
+    degree = splats.sh_degree if channels is None else None
+    return partial(
+        method.rasterization, *splats.geometry, rows, *camera.arguments(rows.device), sh_degree=degree
+    )
+
+
+def with_backward(
+    splats: ls.Splats, camera: ls.Camera, channels: int, method: Method
+) -> Callable[[], object]:
+    inputs = [
+        tensor.detach().requires_grad_() for tensor in (*splats.geometry, frames.rows_of(splats, channels))
+    ]
+    view = camera.arguments(splats.means.device)
+
+    def step() -> object:
+        image = method.rasterization(*inputs, *view)[0]
+        return torch.autograd.grad(image, inputs, image.detach())
+
+    return step
+
+
+def host_ms(frame: Callable[[], object]) -> float:
+    """Until the call returns. None of ours waits for the GPU, so this is the time spent outside the kernels."""
+    seconds = []
+    for _ in range(50):
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        frame()
+        seconds.append(time.perf_counter() - start)
+    return 1000 * statistics.median(seconds)
+
+
+def main() -> None:
+    splats, camera = viewed(__doc__)
+    device, small, large = devices.resolve("cuda"), camera, at_1080p(camera)
+    higher = 0.01 * torch.randn(len(splats), 15, 3)  # so that every file costs as much to shade
+    drawn = replace(splats, sh=torch.cat([splats.sh[:, :1], higher], dim=1)).to(device)
+    methods = [Method(spp) for spp in (None, 1, 4, 16)]
+    if reason := peer.why_unavailable():
+        print(f"gsplat is left out: {reason}.")
+    else:
+        methods.insert(0, Method(None, "gsplat"))
+
+    cases = {"Degree-3 colour, 1920x1080": partial(forward, drawn, large, None)}
+    for channels in (3, 32, 768):
+        cases[f"{channels} channels, 988x731"] = partial(forward, drawn, small, channels)
+        cases[f"{channels} channels, with backward"] = partial(with_backward, drawn, small, channels)
+    rows = [
+        [name, *(f"{frames.timed(case(method), device, _SECONDS).ms:.2f}" for method in methods)]
+        for name, case in cases.items()
+    ]
+    rows.append(
+        ["The host's part of the first", *(f"{host_ms(forward(drawn, large, None, m)):.2f}" for m in methods)]
+    )
+    names = [method_name(m.spp) if m.renderer == "ours" else m.renderer for m in methods]
+    print(f"{torch.cuda.get_device_name(device)}, torch {torch.__version__}, {len(splats):,} Gaussians")
+    print(markdown_table(["ms", *names], rows))
+
+    scene, texts = made_scene(splats, camera, "cuda"), map(str, itertools.count())
+    heatmap = frames.timed(lambda: scene.heatmap(next(texts), camera, spp=1), device, _SECONDS)
+    print(f"{heatmap.ms:.2f} ms for a new heatmap at 1 SPP")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,27 @@
+"""The splat file and the camera that a benchmark's command line names."""
+
+import argparse
+
+import torch
+
+import langsplat_st as ls
+from langsplat_st.geometry.camera import intrinsics, looking
+
+
+def viewed(description: str | None) -> tuple[ls.Splats, ls.Camera]:
+    """The camera has the size of LERF's frames."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("file")
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    for name in ("eye", "forward", "up"):
+        parser.add_argument(f"--{name}", type=float, nargs=3, required=True)
+    options = parser.parse_args()
+    torch.set_num_threads(options.threads)
+    eye, forward, up = map(torch.tensor, (options.eye, options.forward, options.up))
+    return ls.load_splats(options.file), looking(eye, forward, up, 988, 731)
+
+
+def at_1080p(camera: ls.Camera) -> ls.Camera:
+    """With the same field of view across."""
+    focal = float(camera.K[0, 0]) * 1920 / camera.width
+    return ls.Camera(camera.viewmat, intrinsics(focal, focal, 960, 540), 1920, 1080)

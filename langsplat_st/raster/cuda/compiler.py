@@ -1,0 +1,70 @@
+"""Compiles the CUDA kernels with NVRTC, the compiler library that comes with torch. Needs no nvcc, and no GPU."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from langsplat_st.errors import SetupError
+
+KERNELS = Path(__file__).parents[1] / "kernels"
+
+
+def checked(result: tuple[Any, ...]) -> Any:
+    """Every binding returns a status, and after it the value, if there is one."""
+    if result[0] != 0:
+        raise SetupError(f"CUDA reported {result[0].name}.")
+    return result[-1]
+
+
+def target_for(architecture: int, known: list[int]) -> str:
+    """What to compile for a GPU of some compute capability, such as 86, given those that NVRTC knows.
+
+    Machine code also runs on later GPUs of the same major version. For a later major version, NVRTC writes PTX,
+    an intermediate code that the GPU's driver then compiles.
+    """
+    for candidate in (architecture, architecture // 10 * 10):
+        if candidate in known:
+            return f"sm_{candidate}"
+    older = [candidate for candidate in known if candidate < architecture and candidate % 10 == 0]
+    if not older:
+        raise SetupError(f"NVRTC compiles for sm_{min(known)} and later, and the GPU is sm_{architecture}.")
+    return f"compute_{max(older)}"
+
+
+def target(architecture: int) -> str:
+    return target_for(architecture, checked(import_module("cuda.bindings.nvrtc").nvrtcGetSupportedArchs()))
+
+
+class Compiled(NamedTuple):
+    code: bytes  # machine code, or PTX that ends in a zero byte
+    log: str  # with the assembler's account of each kernel's registers and spills
+
+
+def compile_file(name: str, target: str) -> Compiled:
+    """Compiles kernels/cuda/`name`.cu, in about a second."""
+    bindings = import_module("cuda.bindings.nvrtc")
+    headers = [*KERNELS.glob("*.h"), *KERNELS.glob("cuda/*.h")]
+    program = checked(
+        bindings.nvrtcCreateProgram(
+            (KERNELS / "cuda" / f"{name}.cu").read_bytes(),
+            f"{name}.cu".encode(),
+            len(headers),
+            [header.read_bytes() for header in headers],
+            [header.relative_to(KERNELS).as_posix().encode() for header in headers],
+        )
+    )
+
+    def output(kind: str) -> bytes:
+        buffer = bytearray(checked(getattr(bindings, f"nvrtcGet{kind}Size")(program)))
+        checked(getattr(bindings, f"nvrtcGet{kind}")(program, buffer))
+        return bytes(buffer)
+
+    try:
+        options = [b"--std=c++17", f"--gpu-architecture={target}".encode(), b"--ptxas-options=-v"]
+        status = bindings.nvrtcCompileProgram(program, len(options), options)[0]
+        log = output("ProgramLog")[:-1].decode()
+        if status != 0:
+            raise SetupError(f"NVRTC could not compile for {target}: {log}")
+        return Compiled(output("CUBIN" if target.startswith("sm_") else "PTX"), log)
+    finally:
+        bindings.nvrtcDestroyProgram(program)

@@ -1,0 +1,46 @@
+"""What a kernel's launch consists of. Nothing here touches CUDA, so the tests can launch on an emulator."""
+
+import ctypes
+import struct
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from torch import Tensor
+
+THREADS = 256  # to a block: kThreads of kernels/cuda/threads.h
+
+Argument = Tensor | int | float | None
+"""A kernel receives these as a pointer, a 64-bit integer that is not negative, a float and a null pointer."""
+
+Launch = Callable[[str, int, int, Sequence[Argument]], None]
+"""Starts a kernel, named as "file.kernel", on a grid of this many blocks in x and in y."""
+
+_MOST_ARGUMENTS = 24
+
+
+def blocks_for(threads: int) -> int:
+    return -(-threads // THREADS)
+
+
+class ArgumentBuffer(threading.local):
+    """Lays arguments out as a launch takes them. Each thread has a buffer of its own, which it reuses."""
+
+    def __init__(self) -> None:
+        self._slots = (ctypes.c_uint64 * _MOST_ARGUMENTS)()
+        first = ctypes.addressof(self._slots)
+        self._pointers = (ctypes.c_void_p * _MOST_ARGUMENTS)(*range(first, first + 8 * _MOST_ARGUMENTS, 8))
+        self._layouts: dict[str, tuple[struct.Struct, list[int]]] = {}
+
+    def fill(self, kernel: str, arguments: Sequence[Argument]) -> int:
+        """Returns the address of a `void**`, which is valid until this thread's next call."""
+        if kernel not in self._layouts:
+            codes = ("f4x" if isinstance(argument, float) else "Q" for argument in arguments)
+            places = [i for i, argument in enumerate(arguments) if not isinstance(argument, int | float)]
+            self._layouts[kernel] = struct.Struct("=" + "".join(codes)), places
+        layout, places_of_pointers = self._layouts[kernel]
+        values: list[Any] = list(arguments)
+        for i in places_of_pointers:
+            values[i] = 0 if values[i] is None else values[i].data_ptr()
+        layout.pack_into(self._slots, 0, *values)
+        return ctypes.addressof(self._pointers)

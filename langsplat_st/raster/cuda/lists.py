@@ -1,0 +1,58 @@
+"""Lists one camera's Gaussians from near to far, for the tiles to walk. kernels/cuda/lists.h has the layout."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from langsplat_st.raster import checks
+from langsplat_st.raster.cuda.launching import Launch, blocks_for
+from langsplat_st.raster.stages import Order, Screen
+
+# As in kernels/cuda/lists.h.
+_TILE_WIDTH, _TILE_HEIGHT, _CHUNK, _SLABS, _RECORD_WORDS = 32, 16, 128, 65_536, 8
+_WARP = 32
+
+
+class Frame(NamedTuple):
+    """The first arguments of every kernel that walks tiles."""
+
+    length: Tensor  # [1]: how many Gaussians are listed
+    records: Tensor  # [N,8]
+    lines: Tensor  # [columns + rows, stride, 4]
+    stride: int
+    width: int
+    height: int
+
+    @property
+    def tiles(self) -> int:
+        columns, rows = _tiling(self.width, self.height)
+        return columns * rows
+
+
+def listed(launch: Launch, screen: Screen, order: Order, width: int, height: int, exact: bool) -> Frame:
+    """With `exact` the list is sorted by the centres' depths. Otherwise it is only grouped into slabs."""
+    count, new = screen.radii.shape[0], screen.radii.new_empty
+    stride = -(-count // _CHUNK)
+    shape = (sum(_tiling(width, height)), stride, _CHUNK // 32)
+    checks.fits_in_memory(shape, screen.radii.device)
+    frame = Frame(new(1), new(count, _RECORD_WORDS), new(shape), stride, width, height)
+
+    ids, blocks, seen = new(count), blocks_for(count + 1), (*screen, width, height)
+    if exact:
+        keys = new(count)
+        launch("lists.write_keys", blocks, 1, (count, *seen, keys))
+        launch("lists.place_by_key", blocks, 1, (count, *keys.sort(stable=True), ids, frame.length))
+    else:
+        counts, tickets = screen.radii.new_zeros(_SLABS), new(count, 2)
+        launch("lists.count_slabs", blocks, 1, (count, *seen, *order, counts, tickets))
+        ends = counts.cumsum(0, dtype=torch.int32)
+        launch("lists.place_by_slab", blocks, 1, (count, tickets, ends, ids, frame.length))
+    if count:
+        arguments = (frame.length, ids, *seen, *order, frame.records, frame.lines, stride)
+        launch("lists.mark_lines", blocks_for(stride * _WARP), 1, arguments)
+    return frame
+
+
+def _tiling(width: int, height: int) -> tuple[int, int]:
+    return -(-width // _TILE_WIDTH), -(-height // _TILE_HEIGHT)

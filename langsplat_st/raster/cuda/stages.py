@@ -1,0 +1,245 @@
+"""The stages on a GPU: which kernels of kernels/cuda/ run, on what. Nothing here waits for the GPU."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from langsplat_st import timing
+from langsplat_st.raster.cuda.launching import THREADS, Argument, Launch, blocks_for
+from langsplat_st.raster.cuda.lists import Frame, listed
+from langsplat_st.raster.stages import (
+    DEPTHS,
+    Blended,
+    BlendGradient,
+    Frustum,
+    Gaussians,
+    Order,
+    Rows,
+    Sampling,
+    Screen,
+    Seed,
+)
+
+GROUP = 4  # samples that one block draws: kGroup of kernels/random.h
+IDS_AT_ONCE = 2**25  # 128 MB, or 16 samples at 1080p. More samples are drawn in several passes.
+_UNITS_PER_BLOCK = 4 * THREADS  # of a gather
+
+
+class CudaStages:
+    def __init__(self, launch: Launch) -> None:
+        self._launch = launch
+
+    def project(
+        self, gaussians: Gaussians, viewmat: Tensor, K: Tensor, frustum: Frustum, out: Screen
+    ) -> None:
+        self._for_gaussians("project_gaussians", *gaussians, viewmat, K, *frustum, *out)
+
+    def orient(self, gaussians: Gaussians, viewmat: Tensor, K: Tensor, radii: Tensor, shapes: Tensor) -> None:
+        self._for_gaussians("orient_gaussians", *gaussians[:3], viewmat, K, radii, shapes)
+
+    def shade(
+        self,
+        means: Tensor,
+        sh: Tensor,
+        degree: int,
+        viewmat: Tensor,
+        radii: Tensor,
+        won: Tensor | None,
+        rgb: Tensor,
+    ) -> None:
+        self._for_gaussians("shade_gaussians", means, sh, sh.shape[1], degree, viewmat, radii, won, rgb)
+
+    def blend(
+        self,
+        screen: Screen,
+        order: Order,
+        rows: Rows,
+        sampling: Sampling | None,
+        image: Tensor,
+        alphas: Tensor,
+    ) -> Frame:
+        height, width, channels = image.shape
+        frame = self._listed(screen, order, width, height, exact=sampling is None and not order.mode)
+        if sampling is not None:
+            self._blend_samples(frame, screen, order, rows, sampling, image, alphas)
+            return frame
+        canvas = (channels, rows if isinstance(rows, Tensor) else rows(None), image, alphas)
+        if order.mode:
+            self._launch(
+                "sorted.blend_planes", frame.tiles, 1, (*frame, screen.footprints, order.shapes, *canvas)
+            )
+        else:
+            each, blocks = _channel_blocks(channels)
+            self._launch(f"sorted.blend_{each}", frame.tiles, blocks, (*frame, *canvas))
+        return frame
+
+    def find_winners(self, screen: Screen, order: Order, seed: Seed, ids: Tensor) -> None:
+        spp, height, width = ids.shape
+        frame = self._listed(screen, order, width, height, exact=False)
+        self._draw("sampled.winners", frame, screen, order, seed, range(spp), ids)
+
+    def gather(self, ids: Tensor, rows: Tensor, image: Tensor) -> None:
+        self._gather(ids, rows, image, None, resume=False, divisor=ids.shape[0])
+
+    def project_backward(
+        self,
+        gaussians: Gaussians,
+        viewmat: Tensor,
+        K: Tensor,
+        frustum: Frustum,
+        screen: Screen,
+        v_footprints: Tensor,
+        out: Gaussians,
+    ) -> None:
+        camera = (viewmat, K, frustum.width, frustum.height)
+        self._for_gaussians("project_gaussians_backward", *gaussians, *camera, *screen, v_footprints, *out)
+
+    def shade_backward(
+        self,
+        means: Tensor,
+        sh: Tensor,
+        degree: int,
+        viewmat: Tensor,
+        rgb: Tensor,
+        v_rgb: Tensor,
+        v_sh: Tensor,
+        v_means: Tensor,
+    ) -> None:
+        gradients = (v_rgb, v_sh.zero_(), v_means)
+        self._for_gaussians(
+            "shade_gaussians_backward", means, sh, sh.shape[1], degree, viewmat, rgb, *gradients
+        )
+
+    def blend_backward(
+        self,
+        screen: Screen,
+        order: Order,
+        sampling: Sampling | None,
+        forward: Blended,
+        gradient: BlendGradient,
+    ) -> None:
+        rows, image, alphas, frame = forward
+        assert isinstance(frame, Frame)
+        if sampling is not None:
+            return self._estimate_gradient(frame, screen, order, rows, sampling, gradient)
+        each, blocks = _channel_blocks(rows.shape[1])
+        arguments = (*frame, screen.footprints, rows.shape[1], rows, image, alphas, *gradient)
+        self._launch(f"sorted_backward.blend_backward_{each}", frame.tiles, blocks, arguments)
+
+    def gather_backward(self, ids: Tensor, v_image: Tensor, v_rows: Tensor) -> None:
+        count, channels = v_rows.shape
+        self._for_units("gather_backward", ids, channels, count, v_image, v_rows)
+
+    def _blend_samples(
+        self,
+        frame: Frame,
+        screen: Screen,
+        order: Order,
+        rows: Rows,
+        sampling: Sampling,
+        image: Tensor,
+        alphas: Tensor,
+    ) -> None:
+        for samples in _passes(frame, sampling.spp):
+            ids = screen.radii.new_empty(len(samples), frame.height, frame.width)
+            lazy = not isinstance(rows, Tensor)
+            won = screen.radii.new_zeros(screen.radii.shape[0], dtype=torch.bool) if lazy else None
+            self._draw("sampled.winners", frame, screen, order, sampling.seed, samples, ids, won)
+            values = rows if isinstance(rows, Tensor) else rows(won)
+            divisor = (
+                sampling.spp if samples.stop == sampling.spp else 1
+            )  # the last pass makes sums into means
+            self._gather(ids, values, image, alphas, samples.start > 0, divisor)
+
+    def _estimate_gradient(
+        self,
+        frame: Frame,
+        screen: Screen,
+        order: Order,
+        rows: Tensor,
+        sampling: Sampling,
+        gradient: BlendGradient,
+    ) -> None:
+        (spp, seed, replay), channels = sampling, rows.shape[1]
+        shift = min(5, ((channels - 1) // 4).bit_length())  # a lane for each four channels, up to a warp
+        for samples in _passes(frame, spp):
+            ids = screen.radii.new_empty(1 if replay else 2, len(samples), frame.height, frame.width)
+            kernel = "sampled.winners" if replay else "sampled_backward.two_winners"
+            self._draw(kernel, frame, screen, order, seed, samples, ids)
+            seconds, worths = (None, rows.new_empty(ids.shape)) if replay else (ids[1], None)
+            sizes = (frame.width, frame.height, channels, shift, len(samples), 1 / spp)
+            self._launch(
+                "sampled_backward.credit_winners",
+                blocks_for(frame.width * frame.height << shift),
+                1,
+                (*sizes, ids, seconds, screen.footprints, rows, *gradient, worths),
+            )
+            if replay:
+                self._launch(
+                    f"sampled_backward.replay_{DEPTHS[order.mode]}",
+                    frame.tiles,
+                    -(-len(samples) // GROUP),
+                    (*frame, screen.footprints, order.shapes, len(samples), ids, worths, gradient.footprints),
+                )
+
+    def _listed(self, screen: Screen, order: Order, width: int, height: int, exact: bool) -> Frame:
+        with timing.stage("binning", fine=True):
+            return listed(self._launch, screen, order, width, height, exact)
+
+    def _draw(
+        self,
+        kernel: str,
+        frame: Frame,
+        screen: Screen,
+        order: Order,
+        seed: Seed,
+        samples: range,
+        ids: Tensor,
+        won: Tensor | None = None,
+    ) -> None:
+        """Writes the winners of some samples, which start at a multiple of GROUP, into `ids`."""
+        count = len(samples)
+        seeds = (0, seed) if isinstance(seed, Tensor) else (seed, None)
+        self._launch(
+            f"{kernel}_{DEPTHS[order.mode]}_{count if count <= 2 else GROUP}",
+            frame.tiles,
+            -(-count // GROUP),
+            (*frame, screen.footprints, order.shapes, *seeds, samples.start // GROUP, count, ids, won),
+        )
+
+    def _gather(
+        self, ids: Tensor, rows: Tensor, image: Tensor, alphas: Tensor | None, resume: bool, divisor: int
+    ) -> None:
+        count, channels = rows.shape
+        unit = 4 if channels % 4 == rows.data_ptr() % 16 == image.data_ptr() % 16 == 0 else 1
+        with timing.stage("gathering", fine=True):
+            self._for_units(
+                f"gather_{unit}", ids, channels // unit, count, rows, resume, float(divisor), image, alphas
+            )
+
+    def _for_units(self, kernel: str, ids: Tensor, units: int, *arguments: Argument) -> None:
+        samples, height, width = ids.shape
+        if pixels := units and height * width:
+            per_block = max(1, _UNITS_PER_BLOCK // units)
+            self._launch(
+                f"gather.{kernel}",
+                -(-pixels // per_block),
+                1,
+                (pixels, units, per_block, samples, ids, *arguments),
+            )
+
+    def _for_gaussians(self, kernel: str, means: Tensor, *arguments: Argument) -> None:
+        if count := means.shape[0]:
+            self._launch(f"gaussians.{kernel}", blocks_for(count), 1, (count, means, *arguments))
+
+
+def _passes(frame: Frame, spp: int) -> Iterator[range]:
+    step = GROUP * max(1, IDS_AT_ONCE // (GROUP * frame.width * frame.height))
+    return (range(first, min(first + step, spp)) for first in range(0, spp, step))
+
+
+def _channel_blocks(channels: int) -> tuple[int, int]:
+    """How many channels a block of the sorted kernels takes, and how many blocks a tile then needs."""
+    each = 4 if channels <= 4 else 16 if channels <= 16 else 32
+    return each, -(-channels // each)

@@ -1,0 +1,134 @@
+// Makes the list that lists.h describes.
+//
+// For sampling: count_slabs, a running sum of the counts, place_by_slab, and mark_lines.
+// For sorted blending: write_keys, a stable sort of the keys, place_by_key, and mark_lines.
+#include "cuda/lists.h"
+
+#include "depths.h"
+
+using namespace ls;
+
+constexpr int kUnlisted = 0x7FFFFFFF;  // a key that sorts after every depth
+constexpr float kRoundingRoom = 0.9999f;
+
+// The Gaussians of one camera, after projection.
+struct Screen {
+  const StoredFootprint* footprints;
+  const int2* radii;
+  int width, height;
+
+  // Empty for a Gaussian that is out of view, or that falls between the pixels' centres.
+  LS_INLINE Box box(i64 id) const {
+    const int2 radius = radii[id];
+    const int both[2] = {radius.x, radius.y};
+    return radius.x > 0 ? box_of(footprints[id], both, width, height) : Box{};
+  }
+
+  LS_INLINE bool shows(i64 id) const {
+    const Box b = box(id);
+    return b.x1 > b.x0 && b.y1 > b.y0;
+  }
+
+  // The least depth that one of its fragments can have. A NaN gives zero, which is always safe.
+  LS_INLINE float nearest(i64 id, i64 order, const Shape* shapes) const {
+    const float depth = footprints[id].depth;
+    if (order == kCenter) return depth;
+    const Shape s = shapes[id];
+    float least = depth - s.reach;
+    if (order == kPlane) {
+      const Plane plane(s, depth);
+      const float tilt = fabsf(plane.tilt_x) * float(radii[id].x) + fabsf(plane.tilt_y) * float(radii[id].y);
+      least = fmaxf(least, depth / (1.0f + tilt));
+    } else {
+      // Along any ray, the density is no wider than the Gaussian's standard deviation in camera z. That is
+      // one over the distance from the origin to the plane in which the shape's rays end.
+      const Vec3 normal = cross({s.per_x[0], s.per_x[1], s.per_x[2]}, {s.per_y[0], s.per_y[1], s.per_y[2]});
+      const float volume = fabsf(dot(normal, {s.centre[0], s.centre[1], s.centre[2]}));
+      least -= kFarthestFlight * root(dot(normal, normal)) / volume;
+    }
+    return least > 0.0f ? kRoundingRoom * least : 0.0f;
+  }
+};
+
+// A thread takes a Gaussian. Writes its slab and its number within the slab, or a slab of -1 if it does not
+// show. `counts` must start as zeros.
+LS_KERNEL count_slabs(i64 count, const StoredFootprint* footprints, const int2* radii, i64 width, i64 height,
+                      i64 order, const Shape* shapes, int* counts, int2* tickets) {
+  const i64 i = thread_index();
+  if (i >= count) return;
+  const Screen screen = {footprints, radii, int(width), int(height)};
+  const int slab = screen.shows(i) ? slab_of(screen.nearest(i, order, shapes)) : -1;
+  tickets[i] = {slab, slab < 0 ? 0 : atomicAdd(counts + slab, 1)};
+}
+
+// A thread takes a Gaussian, and writes its id at its place in the list. `ends` is the running sum of the
+// counts.
+LS_KERNEL place_by_slab(i64 count, const int2* tickets, const int* ends, int* ids, int* length) {
+  const i64 i = thread_index();
+  if (i == 0) *length = ends[kSlabs - 1];
+  if (i >= count) return;
+  const int2 ticket = tickets[i];
+  if (ticket.x >= 0) ids[ends[ticket.x] - 1 - ticket.y] = int(i);
+}
+
+// A thread takes a Gaussian, and writes what it is sorted by.
+LS_KERNEL write_keys(i64 count, const StoredFootprint* footprints, const int2* radii, i64 width, i64 height,
+                     int* keys) {
+  const i64 i = thread_index();
+  if (i >= count) return;
+  const Screen screen = {footprints, radii, int(width), int(height)};
+  keys[i] = screen.shows(i) ? __float_as_int(footprints[i].depth) : kUnlisted;
+}
+
+// A thread takes a place in the sorted keys, or the one after the last. The first that holds no Gaussian
+// writes the length.
+LS_KERNEL place_by_key(i64 count, const int* keys, const i64* sorted_ids, int* ids, int* length) {
+  const i64 i = thread_index();
+  if (i > count) return;
+  if (i < count && keys[i] != kUnlisted) {
+    ids[i] = int(sorted_ids[i]);
+  } else if (i == 0 || keys[i - 1] != kUnlisted) {
+    *length = int(i);
+  }
+}
+
+// Bit k says whether line `start + k` is among those from `first` to `last`.
+LS_INLINE unsigned bits_between(int first, int last, int start) {
+  const int low = first - start, high = last - start;
+  return low >= kWarp || high < 0 ? 0u : (kAllLanes << max(low, 0)) & (kAllLanes >> max(kWarp - 1 - high, 0));
+}
+
+// Writes one chunk of each of `count` lines. Each lane brings the first and last line of four Gaussians.
+LS_INLINE void mark_axis(const int (&first)[4], const int (&last)[4], int count, i64 stride, uint4* chunks) {
+  for (int start = 0; start < count; start += kWarp) {
+    unsigned words[4];
+    LS_UNROLL for (int k = 0; k < 4; ++k) words[k] = warp_transpose(bits_between(first[k], last[k], start));
+    const int line = start + lane_index();
+    if (line < count) chunks[line * stride] = {words[0], words[1], words[2], words[3]};
+  }
+}
+
+// A warp takes a chunk of the list. Writes its records, and its part of every line. `lines` holds the columns
+// and then the rows, `stride` chunks apart.
+LS_KERNEL mark_lines(const int* __restrict__ length, const int* __restrict__ ids,
+                     const StoredFootprint* __restrict__ footprints, const int2* __restrict__ radii,
+                     i64 width, i64 height, i64 order, const Shape* __restrict__ shapes,
+                     Record* __restrict__ records, uint4* __restrict__ lines, i64 stride) {
+  const i64 chunk = thread_index() / kWarp;
+  if (chunk * kChunk >= *length) return;
+  const Screen screen = {footprints, radii, int(width), int(height)};
+  int left[4], right[4], top[4], bottom[4];
+  LS_UNROLL for (int k = 0; k < 4; ++k) {
+    const i64 place = chunk * kChunk + k * kWarp + lane_index();
+    left[k] = right[k] = top[k] = bottom[k] = -1;
+    if (place >= *length) continue;
+    const int id = ids[place];
+    const Footprint g = footprints[id];
+    records[place] = {g.x, g.y, screen.nearest(id, order, shapes), unsigned(id), falloff_of(g)};
+    const Box box = screen.box(id);
+    left[k] = box.x0 / kTileWidth, right[k] = (box.x1 - 1) / kTileWidth;
+    top[k] = box.y0 / kTileHeight, bottom[k] = (box.y1 - 1) / kTileHeight;
+  }
+  mark_axis(left, right, tiles_across(width), stride, lines + chunk);
+  mark_axis(top, bottom, tiles_down(height), stride, lines + tiles_across(width) * stride + chunk);
+}

@@ -1,0 +1,50 @@
+"""Fixtures for the tests of CUDA code, which run on the emulator, and on a GPU if there is one."""
+
+from contextlib import contextmanager
+
+import pytest
+import torch
+
+from tests.emulator import ON_GPU, Emulator
+from tests.emulator.gpu import PretendGpu
+
+
+@pytest.fixture(scope="session")
+def built_emulator(tmp_path_factory):
+    return Emulator(tmp_path_factory.mktemp("emulator"))
+
+
+@pytest.fixture
+def emulator(built_emulator):
+    built_emulator.restart()
+    return built_emulator
+
+
+@pytest.fixture
+def pretend_gpu(emulator, monkeypatch):
+    if torch.cuda.is_available():
+        pytest.skip("the real GPU is tested instead")
+    with PretendGpu(emulator) as pretend:
+        pretend.install(monkeypatch)
+        yield pretend
+
+
+@pytest.fixture(params=["pretend", ON_GPU])
+def gpu(request):
+    """Makes the device "cuda" work. Its value is a context manager, in which waiting for the GPU is an error."""
+    pretend = request.getfixturevalue("pretend_gpu") if request.param == "pretend" else None
+
+    @contextmanager
+    def never_waiting():
+        if pretend:
+            pretend.waits.clear()
+            yield
+            assert pretend.waits == []
+            return
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            yield
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+
+    return never_waiting
