@@ -16,6 +16,7 @@ from langsplat_st.raster.stages import DEPTHS, Frustum, Gaussians, Order, Sampli
 MAX_SIDE = 32_768  # a pixel's random key packs x and y into 16 bits each
 MAX_SPP = 65_536  # float32 sums of more samples would round by as much as their noise
 MAX_SH_DEGREE = 4
+_MAX_FLOAT32 = 3.4e38  # the kernels take their limits as float32
 RENDER_MODES = ("RGB", "D", "ED", "RGB+D", "RGB+ED")
 RASTERIZE_MODES = ("classic", "antialiased")
 
@@ -148,7 +149,7 @@ def frustum(width: int, height: int, near: float, far: float, radius_clip: float
         if not value >= 0:
             raise InputError(f"`{name}` must be zero or more, not {value!r}.")
     size = integer("width", width, 1, MAX_SIDE), integer("height", height, 1, MAX_SIDE)
-    return Frustum(*size, float(near), float(far), float(radius_clip), float(eps2d))
+    return Frustum(*size, *(min(float(value), _MAX_FLOAT32) for value in (near, far, radius_clip, eps2d)))
 
 
 def seed(value: Seed | None) -> int:

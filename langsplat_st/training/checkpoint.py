@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Self
 
@@ -51,16 +52,18 @@ class Checkpoint:
 
     def _save(self, state: dict[str, Tensor]) -> None:
         gpu = next((tensor.device for tensor in state.values() if tensor.is_cuda), None)
-        if gpu is None:
+        size = sum(tensor.nbytes for tensor in state.values())
+        if gpu is None or 2 * size > torch.cuda.mem_get_info(gpu)[0]:
             return self._write(state)
-        # The copies are queued ahead of the next step, so they hold this one's values, and nothing waits here.
-        copies = {name: tensor.to("cpu", non_blocking=True) for name, tensor in state.items()}
-        self._writing = self._writer.submit(
-            self._write, copies, torch.cuda.current_stream(gpu).record_event()
-        )
+        # The clones are queued ahead of the next step, so they hold this step's values. They are downloaded on
+        # a stream of their own, beside the training.
+        snapshot = {name: tensor.clone() for name, tensor in state.items()}
+        stream = torch.cuda.Stream(gpu)
+        stream.wait_stream(torch.cuda.current_stream(gpu))
+        self._writing = self._writer.submit(self._write, snapshot, stream)
 
-    def _write(self, state: dict[str, Tensor], copied: torch.Event | None = None) -> None:
-        if copied is not None:
-            copied.synchronize()
-        write_arrays(self.path, {name: tensor.numpy() for name, tensor in state.items()})
+    def _write(self, state: dict[str, Tensor], stream: torch.cuda.Stream | None = None) -> None:
+        with nullcontext() if stream is None else torch.cuda.stream(stream):
+            arrays = {name: tensor.cpu().numpy() for name, tensor in state.items()}
+        write_arrays(self.path, arrays)
         self._saved_at = time.monotonic()

@@ -5,7 +5,7 @@ fails where CUDA would fail, calls that would wait for a GPU are recorded, and t
 emulator. It holds for one thread only.
 """
 
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
 
 import torch
@@ -38,7 +38,7 @@ class PretendGpu(TorchFunctionMode):
 
     def install(self, monkeypatch):
         properties = SimpleNamespace(name="Pretend GPU", major=8, minor=6, total_memory=MEMORY)
-        stream = SimpleNamespace(record_event=lambda: SimpleNamespace(synchronize=lambda: None))
+        stream = SimpleNamespace(wait_stream=lambda other: None)
         answers = {
             "is_available": True,
             "device_count": 1,
@@ -46,6 +46,8 @@ class PretendGpu(TorchFunctionMode):
             "get_device_name": properties.name,
             "mem_get_info": (MEMORY, MEMORY),
             "current_stream": stream,
+            "Stream": stream,
+            "stream": nullcontext(),
             "is_bf16_supported": True,
             "is_current_stream_capturing": False,
             **dict.fromkeys(("synchronize", "get_rng_state", "set_rng_state", "manual_seed_all")),

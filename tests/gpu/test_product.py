@@ -154,9 +154,9 @@ def test_training_adds_gaussians_and_fine_tuning_helps(command, capture, tmp_pat
 
 
 def test_a_checkpoint_holds_its_own_step_and_is_written_while_training_goes_on(gpu, tmp_path, monkeypatch):
-    may_write, write = threading.Event(), checkpoint.write_arrays
+    may_write, write = threading.Event(), checkpoint.Checkpoint._write
     monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
-    monkeypatch.setattr(checkpoint, "write_arrays", lambda *what: may_write.wait(60) and write(*what))
+    monkeypatch.setattr(checkpoint.Checkpoint, "_write", lambda *what: may_write.wait(60) and write(*what))
     weights = torch.zeros(1000, device="cuda")
     with checkpoint.Checkpoint(tmp_path / "out.ply", "run") as saver:
         with gpu():

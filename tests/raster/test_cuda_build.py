@@ -18,7 +18,7 @@ FILES = sorted(path.stem for path in compiler.KERNELS.glob("cuda/*.cu"))
 NVRTC_12_8 = [50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90, 100, 101, 120]
 
 
-@pytest.mark.parametrize("architecture", [75, 80, 86, 87, 89, 90])
+@pytest.mark.parametrize("architecture", [75, 80, 86, 87, 89, 90, 120])
 def test_the_kernels_compile_and_spill_no_register(architecture, emulator):
     with ThreadPoolExecutor() as pool:
         compiled = list(pool.map(lambda file: compiler.compile_file(file, f"sm_{architecture}"), FILES))
@@ -30,7 +30,7 @@ def test_the_kernels_compile_and_spill_no_register(architecture, emulator):
             assert emulator.library.signature(f"{file}.{kernel}".encode()), f"the emulator lacks {kernel}"
             registers[kernel] = int(count)
     # With more, fewer than four blocks fit on a multiprocessor.
-    assert max(registers[kernel] for kernel in ("winners_center_1", "blend_4", "blend_backward_4")) <= 64
+    assert max(registers[kernel] for kernel in ("winners_center_1", "blend_4", "gather_4")) <= 64
 
 
 @pytest.mark.parametrize(

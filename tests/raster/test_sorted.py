@@ -45,6 +45,12 @@ def test_alpha_is_capped_and_ties_go_to_the_lower_id(device):
     torch.testing.assert_close(colors[0, 0, 0], torch.tensor([0.99, 0.0099]))
 
 
+@pytest.mark.parametrize("far", [1e300, float("inf")])
+def test_a_far_plane_past_float32_cuts_nothing_off(device, far):
+    case = on_axis([0.5], depths=[2])
+    assert torch.equal(case.render(device, far_plane=far)[0], case.render(device)[0])
+
+
 @pytest.mark.parametrize("mode", ["D", "ED", "RGB+D", "RGB+ED"])
 def test_depth_modes(device, mode):
     case = on_axis([0.5, 0.5], depths=[2, 6])

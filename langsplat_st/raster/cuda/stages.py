@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from langsplat_st import timing
-from langsplat_st.raster.cuda.launching import THREADS, Argument, Launch, blocks_for
+from langsplat_st.raster.cuda.launching import Argument, Launch, blocks_for
 from langsplat_st.raster.cuda.lists import Frame, listed
 from langsplat_st.raster.stages import (
     DEPTHS,
@@ -23,7 +23,6 @@ from langsplat_st.raster.stages import (
 
 GROUP = 4  # samples that one block draws: kGroup of kernels/random.h
 IDS_AT_ONCE = 2**25  # 128 MB, or 16 samples at 1080p. More samples are drawn in several passes.
-_UNITS_PER_BLOCK = 4 * THREADS  # of a gather
 
 
 class CudaStages:
@@ -147,9 +146,8 @@ class CudaStages:
             won = screen.radii.new_zeros(screen.radii.shape[0], dtype=torch.bool) if lazy else None
             self._draw("sampled.winners", frame, screen, order, sampling.seed, samples, ids, won)
             values = rows if isinstance(rows, Tensor) else rows(won)
-            divisor = (
-                sampling.spp if samples.stop == sampling.spp else 1
-            )  # the last pass makes sums into means
+            # The last pass turns the sums into means.
+            divisor = sampling.spp if samples.stop == sampling.spp else 1
             self._gather(ids, values, image, alphas, samples.start > 0, divisor)
 
     def _estimate_gradient(
@@ -162,7 +160,7 @@ class CudaStages:
         gradient: BlendGradient,
     ) -> None:
         (spp, seed, replay), channels = sampling, rows.shape[1]
-        shift = min(5, ((channels - 1) // 4).bit_length())  # a lane for each four channels, up to a warp
+        shift = _team_shift(channels)
         for samples in _passes(frame, spp):
             ids = screen.radii.new_empty(1 if replay else 2, len(samples), frame.height, frame.width)
             kernel = "sampled.winners" if replay else "sampled_backward.two_winners"
@@ -221,13 +219,9 @@ class CudaStages:
     def _for_units(self, kernel: str, ids: Tensor, units: int, *arguments: Argument) -> None:
         samples, height, width = ids.shape
         if pixels := units and height * width:
-            per_block = max(1, _UNITS_PER_BLOCK // units)
-            self._launch(
-                f"gather.{kernel}",
-                -(-pixels // per_block),
-                1,
-                (pixels, units, per_block, samples, ids, *arguments),
-            )
+            shift = _team_shift(units)
+            sizes = (pixels, units, shift, samples)
+            self._launch(f"gather.{kernel}", blocks_for(pixels << shift), 1, (*sizes, ids, *arguments))
 
     def _for_gaussians(self, kernel: str, means: Tensor, *arguments: Argument) -> None:
         if count := means.shape[0]:
@@ -237,6 +231,11 @@ class CudaStages:
 def _passes(frame: Frame, spp: int) -> Iterator[range]:
     step = GROUP * max(1, IDS_AT_ONCE // (GROUP * frame.width * frame.height))
     return (range(first, min(first + step, spp)) for first in range(0, spp, step))
+
+
+def _team_shift(units: int) -> int:
+    """log2 of the number of lanes that share a pixel: one for each four units of its row, up to a warp."""
+    return min(5, ((units - 1) // 4).bit_length())
 
 
 def _channel_blocks(channels: int) -> tuple[int, int]:

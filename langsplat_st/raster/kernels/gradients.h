@@ -115,7 +115,7 @@ LS_INLINE void shade_backward(int degree, const float* coefficients, const float
   const Sight d = sight_of(mean, viewmat);
   Jet basis[kMaxHarmonics], sum = {0.0f};
   harmonics(degree, Jet{d.x, 1, 0, 0}, Jet{d.y, 0, 1, 0}, Jet{d.z, 0, 0, 1}, basis);
-  for (int k = 0; k < kMaxHarmonics; ++k) {
+  LS_UNROLL for (int k = 0; k < kMaxHarmonics; ++k) {
     if (k >= (degree + 1) * (degree + 1)) break;
     const float* c = coefficients + 3 * k;
     for (int i = 0; i < 3; ++i) v_coefficients[3 * k + i] = basis[k].value * v[i];

@@ -71,7 +71,7 @@ LS_INLINE void shade(int degree, const float* coefficients, const float* mean, c
   float basis[kMaxHarmonics], sum[3] = {0.5f, 0.5f, 0.5f};
   harmonics(degree, sight.x, sight.y, sight.z, basis);
   // A fixed trip count lets compilers unroll this and keep `basis` in registers.
-  for (int k = 0; k < kMaxHarmonics; ++k) {
+  LS_UNROLL for (int k = 0; k < kMaxHarmonics; ++k) {
     if (k >= (degree + 1) * (degree + 1)) break;
     for (int channel = 0; channel < 3; ++channel) sum[channel] += basis[k] * coefficients[3 * k + channel];
   }

@@ -67,15 +67,25 @@ struct Patch {
   }
 };
 
+// The bits of one chunk of the list, for the tile's column and for its row. They are combined only when they
+// are needed, because a thread stalls at the first use of a value that it has loaded.
+struct Chunk {
+  uint4 column, row;
+
+  LS_INLINE static Chunk load(const Frame& frame, int chunk, int chunks) {
+    if (chunk >= chunks) return {};
+    return {frame.lines[frame.column() * frame.stride + chunk],
+            frame.lines[(tiles_across(frame.width) + frame.row()) * frame.stride + chunk]};
+  }
+};
+
 // One thread's share of the tile's bits: those of one chunk that it has not yet handed out.
 struct Bits {
   u64 low, high;
 
-  LS_INLINE static Bits of(const Frame& frame, int chunk, int chunks) {
-    if (chunk >= chunks) return {0, 0};
-    const uint4 a = frame.lines[frame.column() * frame.stride + chunk];
-    const uint4 b = frame.lines[(tiles_across(frame.width) + frame.row()) * frame.stride + chunk];
-    return {(a.x & b.x) | u64(a.y & b.y) << 32, (a.z & b.z) | u64(a.w & b.w) << 32};
+  LS_INLINE explicit Bits(const Chunk& chunk) {
+    const uint4 a = chunk.column, b = chunk.row;
+    low = (a.x & b.x) | u64(a.y & b.y) << 32, high = (a.z & b.z) | u64(a.w & b.w) << 32;
   }
 
   // Writes their places in the list into the queue from `at`, as far as there is room, and returns the end.
@@ -120,10 +130,10 @@ LS_INLINE void walk_tile(const Frame& frame, const Patch& patch, Pixels& pixels)
   const int thread = threadIdx.x, warp = thread / kWarp, chunks = (*frame.length + kChunk - 1) / kChunk;
 
   int waiting = 0;  // Gaussians that have been found and not yet visited
-  Bits next = Bits::of(frame, thread, chunks);
+  Chunk next = Chunk::load(frame, thread, chunks);
   for (int first = 0, turn = 0; first < chunks; first += kThreads, turn ^= 1) {
-    Bits bits = next;
-    next = Bits::of(frame, first + kThreads + thread, chunks);  // on its way while this round runs
+    Bits bits(next);
+    next = Chunk::load(frame, first + kThreads + thread, chunks);  // on its way while this round runs
 
     // This thread's Gaussians queue behind those that wait, and behind those of the threads before it.
     const int own = __popcll(bits.low) + __popcll(bits.high), through_own = warp_running_sum(own);
