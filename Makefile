@@ -9,7 +9,7 @@ BUILD_INPUTS := pyproject.toml constraints.txt CMakeLists.txt \
 ARM_WITH_GPU := $(and $(filter aarch64,$(shell uname -m)),$(shell command -v nvidia-smi))
 PINS := $(if $(ARM_WITH_GPU),,--constraint constraints.txt)
 
-.PHONY: demo test lint install gpu-check
+.PHONY: demo test lint docs install gpu-check
 
 demo: $(INSTALLED)
 	$(BIN)/langsplat-st demo $(ARGS)
@@ -23,10 +23,14 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+docs: $(INSTALLED)
+	$(BIN)/mkdocs build --strict --quiet
+
 install: $(INSTALLED)
 
 $(INSTALLED): $(BUILD_INPUTS)
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
+	@test "$$(uname -sm)" != 'Darwin x86_64' || { echo 'Intel Macs are not supported: torch has no builds for them.'; exit 1; }
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install $(PINS) --editable '.[dev]'
 	touch $@

@@ -16,9 +16,9 @@ import torch
 
 import langsplat_st as ls
 from benchmarks.views import at_1080p, viewed
-from langsplat_st.markdown import method_name
 from langsplat_st.raster import backends
 from langsplat_st.raster.cuda.stages import CudaStages
+from langsplat_st.support.markdown import method_name
 
 
 def main() -> None:

@@ -15,10 +15,10 @@ import torch
 import langsplat_st as ls
 from benchmarks.query import made_scene
 from benchmarks.views import at_1080p, viewed
-from langsplat_st import devices
 from langsplat_st.bench import frames, peer
 from langsplat_st.bench.frames import Method
-from langsplat_st.markdown import markdown_table, method_name
+from langsplat_st.support import devices
+from langsplat_st.support.markdown import markdown_table, method_name
 
 _SECONDS = 1.0
 

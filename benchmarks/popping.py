@@ -14,9 +14,9 @@ import torch
 from benchmarks.views import viewed
 from langsplat_st.bench.frames import timed
 from langsplat_st.geometry import Camera
-from langsplat_st.planning.paths import orbit
 from langsplat_st.raster.stages import DEPTHS
-from langsplat_st.renderer import Renderer
+from langsplat_st.render.renderer import Renderer
+from langsplat_st.views.paths import orbit
 
 RAYS, FRAMES, DEGREES, SPP, POP = 60, 60, 30, 256, 0.02
 

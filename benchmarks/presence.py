@@ -26,10 +26,12 @@ def main() -> None:
     for folder in options.scenes:
         scene = ls.Scene.open(folder)
         things = lists["present"].get(scene.origin.source) or sorted(
-            {text for label in labels_for(folder, options.labels) for text in label.queries}
+            {text for label in labels_for(scene.header, options.labels) for text in label.queries}
         )
         present, absent = (
-            np.array([scene.field.judge(scene.encoder.encode([text]), scene.survey).margin for text in texts])
+            np.array(
+                [scene.field.match(scene.encoder.encode([text]), scene.visibility).margin for text in texts]
+            )
             for texts in (things, lists["absent"])
         )
         if fitted is None:

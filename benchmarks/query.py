@@ -11,14 +11,13 @@ from torch.nn.functional import normalize
 
 import langsplat_st as ls
 from benchmarks.views import viewed
-from langsplat_st import devices
 from langsplat_st.bench import frames
-from langsplat_st.build.settings import load_settings
-from langsplat_st.language.embedder import Embedder
-from langsplat_st.language.fields import SegmentField
-from langsplat_st.language.model_files import ModelId
-from langsplat_st.language.queries import QueryEncoder
-from langsplat_st.scene_folder import Contents, Origin
+from langsplat_st.building.settings import load_settings
+from langsplat_st.fields import SegmentField
+from langsplat_st.models.embedder import Embedder
+from langsplat_st.models.model_files import ModelId
+from langsplat_st.scene.storage import Contents, Origin
+from langsplat_st.support import devices
 
 SEGMENTS, WIDTH = 2000, 768
 
@@ -52,7 +51,7 @@ def made_scene(splats: ls.Splats, camera: ls.Camera, device: str = "cpu") -> ls.
         views=["view"],
     )
     scene = ls.Scene(Contents(splats, {"view": camera}, field, origin), devices.resolve(device))
-    scene.encoder = QueryEncoder(settings.scoring, lambda: cast(Embedder, MadeTexts()), scene.field.device)
+    scene.encoder.model.embedder = cast(Embedder, MadeTexts())
     return scene
 
 

@@ -14,10 +14,10 @@ from torch import Tensor
 
 import langsplat_st as ls
 from langsplat_st.bench.frames import timed
-from langsplat_st.formats.capture import read_capture
-from langsplat_st.formats.labels import labelled_views, read_labels
-from langsplat_st.formats.photos import Picture
-from langsplat_st.renderer import Renderer
+from langsplat_st.capture.capture import read_capture
+from langsplat_st.capture.labels import labelled_views, read_labels
+from langsplat_st.capture.photos import Picture
+from langsplat_st.render.renderer import Renderer
 from langsplat_st.training.run import split_views
 from langsplat_st.training.schedule import default_schedule
 from langsplat_st.training.scoring import quality

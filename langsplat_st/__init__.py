@@ -4,13 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from langsplat_st.answers import Answer
-    from langsplat_st.errors import InputError, LangSplatError, SetupError
+    from langsplat_st.building.api import build
+    from langsplat_st.evaluation.api import evaluate
+    from langsplat_st.evaluation.results import Results
     from langsplat_st.formats.splat_files import load_splats, save_splats
     from langsplat_st.geometry import Camera, Splats
-    from langsplat_st.language.objects.instances import Instance
     from langsplat_st.raster import Accumulator, gather, rasterization, visibility
     from langsplat_st.scene import Scene
+    from langsplat_st.scene.answers import Answer
+    from langsplat_st.scene.instances import Instance
+    from langsplat_st.support.errors import InputError, LangSplatError, SetupError
+    from langsplat_st.training.api import TrainedSplats, train
 
 __all__ = [
     "Accumulator",
@@ -19,25 +23,34 @@ __all__ = [
     "InputError",
     "Instance",
     "LangSplatError",
+    "Results",
     "Scene",
     "SetupError",
     "Splats",
+    "TrainedSplats",
+    "build",
+    "evaluate",
     "gather",
     "load_splats",
     "rasterization",
     "save_splats",
+    "train",
     "visibility",
 ]
 
 # Names load on first use, so that the rasterizer needs nothing but torch and numpy.
 _NAMES_BY_MODULE = {
-    "errors": ("InputError", "LangSplatError", "SetupError"),
+    "building.api": ("build",),
+    "evaluation.api": ("evaluate",),
+    "evaluation.results": ("Results",),
     "formats.splat_files": ("load_splats", "save_splats"),
     "geometry": ("Camera", "Splats"),
     "raster": ("Accumulator", "gather", "rasterization", "visibility"),
     "scene": ("Scene",),
-    "answers": ("Answer",),
-    "language.objects.instances": ("Instance",),
+    "scene.answers": ("Answer",),
+    "scene.instances": ("Instance",),
+    "support.errors": ("InputError", "LangSplatError", "SetupError"),
+    "training.api": ("TrainedSplats", "train"),
 }
 
 

@@ -1,28 +1,26 @@
 """Fixtures that run the command on the toy capture, with fake models."""
 
+import logging
 import sys
 from types import SimpleNamespace
 
 import pytest
 
-from langsplat_st import scene
-from langsplat_st.build import describers, imports
-from langsplat_st.cli.main import main
-from tests import toy
+# The product is imported inside the fixtures, so that the rasterizer's tests need only torch and numpy.
 
 
 @pytest.fixture
 def fake_models(monkeypatch):
-    toy.FakeSegmenter.calls = toy.FakeEmbedder.calls = 0
-    monkeypatch.setattr(describers, "Segmenter", toy.FakeSegmenter)
-    monkeypatch.setattr(describers, "Embedder", toy.FakeEmbedder)
-    monkeypatch.setattr(imports, "Embedder", toy.FakeEmbedder)
-    monkeypatch.setattr(scene, "Embedder", toy.FakeEmbedder)
+    from tests import toy
+
+    toy.use_fake_models(monkeypatch.setattr)
 
 
 @pytest.fixture
 def command(monkeypatch, capsys):
     """Runs `langsplat-st` in this process. `status` is 0, or else an exit code or the error's message."""
+
+    from langsplat_st.cli.main import main
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["langsplat-st", *map(str, arguments)])
@@ -30,11 +28,16 @@ def command(monkeypatch, capsys):
             main()
         return SimpleNamespace(status=stopped.value.code, **capsys.readouterr()._asdict())
 
-    return run
+    yield run
+    logging.getLogger(
+        "langsplat_st"
+    ).handlers.clear()  # the command's handler writes to this test's captured output
 
 
 @pytest.fixture
 def capture(tmp_path):
+    from tests import toy
+
     return toy.write_capture(tmp_path / "capture")
 
 

@@ -1,12 +1,15 @@
-"""Fixtures for the tests of CUDA code, which run on the emulator, and on a GPU if there is one."""
+"""Shared fixtures: those that run the commands, and those that run CUDA code on the emulator or on a GPU."""
 
 from contextlib import contextmanager
 
 import pytest
 import torch
 
+from tests.commands import build, built, capture, command, fake_models
 from tests.emulator import ON_GPU, Emulator
 from tests.emulator.gpu import PretendGpu
+
+__all__ = ["build", "built", "capture", "command", "fake_models"]
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import struct
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -10,10 +11,12 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 import langsplat_st as ls
+from langsplat_st.building import model_jobs
+from langsplat_st.fields import text_model
 from langsplat_st.geometry.camera import intrinsics
 from langsplat_st.geometry.splats import sh_from_rgb
-from langsplat_st.language.masks import Masks
-from langsplat_st.language.model_files import ModelId
+from langsplat_st.models.masks import Masks
+from langsplat_st.models.model_files import ModelId
 
 SQUARES = {"red": (-0.9, -0.3, 3.0), "green": (0.0, 0.4, 3.4), "blue": (0.9, -0.2, 2.8)}
 HALF_SIDE = 0.3
@@ -110,16 +113,19 @@ def write_capture(folder, count=5, binary=True, device="cpu"):
     return folder
 
 
-def write_labels(folder, *views, polygons=False, texts=None):
+def write_labels(folder, *views, polygons=False, texts=None, lens=None):
     """At twice the photos' size. `texts` gives the square that each query is labelled on."""
     folder.mkdir(parents=True)
     for view in views:
         camera, objects = cameras().get(view, cameras()["view_0"]), []
         camera = camera.resized(2 * camera.width, 2 * camera.height)
+        camera = replace(camera, lens=lens or camera.lens)
         for text, square in (texts or {name: name for name in SQUARES}).items():
             x, y, z = SQUARES[square]
             signs = ((1, 1), (1, -1), (-1, -1), (-1, 1))
-            corners = [pixel_of(camera, (x + 0.34 * i, y + 0.34 * j, z)).tolist() for i, j in signs]
+            corners = [
+                camera.in_photo(pixel_of(camera, (x + 0.34 * i, y + 0.34 * j, z))).tolist() for i, j in signs
+            ]
             objects.append({"category": text, "bbox": corners[0] + corners[2], "note": "ignored"})
             objects[-1] |= {"segmentation": corners} if polygons else {}
         info = {"name": f"{view}.jpg", "width": camera.width, "height": camera.height}
@@ -131,8 +137,17 @@ def _identity(name):
     return ModelId(name, "main", hashlib.sha256(name.encode()).hexdigest())
 
 
+def use_fake_models(patch=setattr):
+    """`patch` is `monkeypatch.setattr` in a test, and plain `setattr` in a process of its own."""
+    FakeSegmenter.calls = FakeEmbedder.calls = 0
+    patch(model_jobs, "Segmenter", FakeSegmenter)
+    patch(model_jobs, "Embedder", FakeEmbedder)
+    patch(text_model, "Embedder", FakeEmbedder)
+    patch(text_model, "_loaded", {})
+
+
 class FakeSegmenter:
-    """A mask for each primary colour, at all three levels."""
+    """For each primary colour: all of it as a whole, its left half as a part, and its top left corner as a subpart."""
 
     calls = 0
 
@@ -141,23 +156,44 @@ class FakeSegmenter:
 
     def segment(self, pixels, report):
         FakeSegmenter.calls += 1
-        masks = pixels.permute(2, 0, 1) > 128
-        masks = masks[masks.flatten(1).any(1)]
-        return Masks(masks, torch.ones(len(masks), 3, dtype=torch.bool))
+        y, x = torch.meshgrid(*map(torch.arange, pixels.shape[:2]), indexing="ij")
+        wholes = pixels.permute(2, 0, 1) > 128
+        halves = torch.stack([whole & (x < x[whole].float().mean()) for whole in wholes])
+        corners = torch.stack([half & (y < y[half].float().mean()) for half in halves])
+        masks, levels = (
+            torch.cat([corners, halves, wholes]),
+            torch.eye(3, dtype=torch.bool).repeat_interleave(3, 0),
+        )
+        present = masks.flatten(1).any(1)
+        return Masks(masks[present], levels[present])
 
 
 class FakeEmbedder:
-    """Red, green and blue are the first three axes, and every other word is the fourth."""
+    """Red, green and blue are the first three axes, and every other word is the fourth.
+
+    A half or a corner of a square also leans towards an axis of its own.
+    """
 
     calls, logit_scale, width = 0, 10.0, 12
+    PARTS = ("half", "corner")
 
     def __init__(self, name, device, revision=None):
         self.id = _identity(name)
 
     def embed_texts(self, texts):
-        axes = [next((i for i, name in enumerate(SQUARES) if name in text), 3) for text in texts]
-        return torch.eye(self.width)[axes]
+        rows = torch.zeros(len(texts), self.width)
+        for row, text in zip(rows, texts, strict=True):
+            row[next((i for i, name in enumerate(SQUARES) if name in text), 3)] = 1
+            row[4:6] = torch.tensor([0.5 * (part in text) for part in self.PARTS])
+        return torch.nn.functional.normalize(rows)
 
     def embed_masks(self, pixels, masks, settings):
         FakeEmbedder.calls += 1
-        return torch.eye(self.width)[[int(pixels[mask].float().mean(0).argmax()) for mask in masks]]
+        texts = []
+        for mask in masks:
+            channel = int(pixels[mask].float().mean(0).argmax())
+            share = mask.sum() / (pixels[..., channel] > 128).sum()
+            texts.append(
+                f"{list(SQUARES)[channel]} {'corner' if share < 0.37 else 'half' if share < 0.75 else ''}"
+            )
+        return self.embed_texts(texts)

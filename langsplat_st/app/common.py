@@ -10,8 +10,8 @@ from typing import Any
 import gradio as gr
 
 from langsplat_st.app.library import Library
-from langsplat_st.errors import LangSplatError
-from langsplat_st.language.queries import MAX_QUERY_LENGTH
+from langsplat_st.fields.queries import MAX_QUERY_LENGTH
+from langsplat_st.support.errors import LangSplatError
 
 PRIVATE: dict[str, Any] = {"api_visibility": "private"}
 QUIET: dict[str, Any] = PRIVATE | {"show_progress": "hidden"}

@@ -5,13 +5,13 @@ from typing import Any
 import gradio as gr
 from PIL import Image
 
-from langsplat_st import pictures
 from langsplat_st.app.common import PICTURE, PRIVATE, Bar, shown_on_page
 from langsplat_st.app.library import Library
-from langsplat_st.app.looks import MAX_SPP, Look
-from langsplat_st.comparison import Comparison, Show, Side, compare
-from langsplat_st.markdown import literal, markdown_table
+from langsplat_st.app.view_requests import MAX_SPP, ViewRequest
+from langsplat_st.evaluation.comparison import Comparison, Show, Side, compare
 from langsplat_st.raster import checks
+from langsplat_st.render import pictures
+from langsplat_st.support.markdown import literal, markdown_table
 
 _GAIN = 2  # of the difference, which would be too faint to see
 
@@ -41,11 +41,11 @@ def create(tab: gr.Tab, library: Library, bar: Bar) -> None:
         if data is None:
             return gr.skip()
         with shown_on_page():
-            look, samples = Look.sent(data), checks.integer("spp", samples, 1, MAX_SPP)
-            scene, text = library[look.subject.scene].scene, look.subject.text.strip()
+            request, samples = ViewRequest.sent(data), checks.integer("spp", samples, 1, MAX_SPP)
+            scene, text = library[request.selection.scene].scene, request.selection.text.strip()
             if what == "relevancy" and not text:
                 return None, None, None, "Type a query above, to see its relevancy."
-            camera = look.camera(scene)
+            camera = request.camera(scene)
             result = compare(scene, camera, what, samples, text)
             found = not text or scene.find(text).found
             under = scene.color(camera).cpu() if what == "relevancy" else None

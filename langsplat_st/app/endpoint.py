@@ -6,12 +6,12 @@ from typing import Any
 import gradio as gr
 from PIL import Image
 
-from langsplat_st import pictures
 from langsplat_st.app.common import shown_on_page
 from langsplat_st.app.library import Library
-from langsplat_st.app.looks import MAX_SIDE, MAX_SPP
+from langsplat_st.app.view_requests import MAX_SIDE, MAX_SPP
 from langsplat_st.evaluation import asked
 from langsplat_st.raster import checks
+from langsplat_st.render import pictures
 
 _AT_ONCE = 4
 

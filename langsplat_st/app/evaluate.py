@@ -8,13 +8,12 @@ from PIL import Image
 
 from langsplat_st.app.common import PICTURE, PRIVATE, QUIET, Bar, shown_on_page
 from langsplat_st.app.library import Library
-from langsplat_st.errors import InputError
 from langsplat_st.evaluation import asked
-from langsplat_st.evaluation.logged import evaluate_scenes
-from langsplat_st.evaluation.run import Options
-from langsplat_st.formats.atomic import unused_folder
-from langsplat_st.markdown import literal, method_name
+from langsplat_st.evaluation.api import evaluate
 from langsplat_st.raster import checks
+from langsplat_st.support.errors import InputError
+from langsplat_st.support.markdown import literal, method_name
+from langsplat_st.support.safe_writes import unused_folder
 
 _SPPS, _MOST_SEEDS = (0, 1, 2, 4, 8, 16), 10  # 0 sorts
 _NO_LABELS = "This scene has no labels. To evaluate it, start the app with `--labels DIR`."
@@ -63,27 +62,22 @@ def create(page: gr.Blocks, library: Library, bar: Bar) -> None:
             entry, places = library[scene], library.places
             if not (entry.labels and places.labels and methods):
                 raise InputError("Choose a method." if entry.labels else _NO_LABELS)
-            chosen = Options(
-                [n or None for n in _SPPS if n in methods], checks.integer("seeds", repeats, 1, _MOST_SEEDS)
-            )
-            logged = evaluate_scenes(
-                [entry.folder],
+            folder = unused_folder(places.runs)
+            scores = evaluate(
+                entry.scene,
                 places.labels,
-                chosen,
-                unused_folder(places.runs),
-                library.device,
-                library.embedder,
-                lambda stage, done, detail: progress(done, "Evaluating"),
+                spp=[n or None for n in _SPPS if n in methods],
+                seeds=checks.integer("seeds", repeats, 1, _MOST_SEEDS),
+                output=folder,
+                progress=lambda stage, done, detail: progress(done, "Evaluating"),
             )
-        files = sorted(
-            logged.folder.glob("pictures/*/*.png"), key=lambda path: int(path.name.partition("-")[0])
-        )
+        files = sorted(folder.glob("pictures/*/*.png"), key=lambda path: int(path.name.partition("-")[0]))
         names = [f"{text} ({view})" for view, label in entry.labels.items() for text in label.queries]
         return (
-            f"Logged as {literal(logged.folder.name)} in the server's folder of runs.",
+            f"Results as {literal(folder.name)} in the server's folder of runs.",
             gr.Column(visible=True),
-            logged.table,
-            Image.open(logged.folder / "accuracy_against_time.png"),
+            scores.table,
+            Image.open(folder / "accuracy_against_time.png"),
             gr.Dropdown(choices=list(zip(names, range(len(files)), strict=True)), value=0),
             Image.open(files[0]),
             files,

@@ -8,12 +8,12 @@ import gradio as gr
 
 from langsplat_st.app.common import PRIVATE, Bar, shown_on_page, static, tell_viewport
 from langsplat_st.app.library import Library
-from langsplat_st.app.looks import Look
+from langsplat_st.app.view_requests import ViewRequest
 from langsplat_st.app.viewport import Viewport
-from langsplat_st.errors import InputError
 from langsplat_st.evaluation.figures import file_safe
-from langsplat_st.finding import THRESHOLD
 from langsplat_st.formats.splat_files import save_splats
+from langsplat_st.scene.finding import THRESHOLD
+from langsplat_st.support.errors import InputError
 
 
 def create(page: gr.Blocks, library: Library, bar: Bar) -> None:
@@ -51,11 +51,11 @@ def create(page: gr.Blocks, library: Library, bar: Bar) -> None:
 
     def cut_out(data: Any) -> gr.File:
         with shown_on_page(), tempfile.TemporaryDirectory() as folder:
-            subject = Look.sent(data).subject
-            scene = library[subject.scene].scene
-            if not (chosen := subject.chosen(scene)):
+            selection = ViewRequest.sent(data).selection
+            scene = library[selection.scene].scene
+            if not (chosen := selection.chosen(scene)):
                 raise InputError("Find or click something first.")
-            name = (subject.clicked is None and file_safe(subject.text)) or "selection"
+            name = (selection.clicked is None and file_safe(selection.text)) or "selection"
             paths = [Path(folder, f"{name}.ply"), Path(folder, f"without_{name}.ply")]
             for splats, path in zip(scene.split(chosen), paths, strict=True):
                 save_splats(splats, path)

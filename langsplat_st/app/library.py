@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import platformdirs
+import torch
 
-from langsplat_st.errors import InputError
+from langsplat_st.capture.labels import Label
 from langsplat_st.evaluation.labelling import labels_for
-from langsplat_st.formats.labels import Label
-from langsplat_st.scene import Scene, distinct_names
+from langsplat_st.scene import Scene
+from langsplat_st.scene.names import distinct_names
+from langsplat_st.support.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -33,16 +35,20 @@ class Entry:
 
 class Library:
     def __init__(
-        self, folders: Sequence[Path], device: str, embedder: str | None = None, places: Places | None = None
+        self,
+        folders: Sequence[Path],
+        device: torch.device,
+        embedder: str | None = None,
+        places: Places | None = None,
     ) -> None:
         """Labels that fit none of the scenes are a mistake. Those that fit some are for those."""
         self.device, self.embedder, self.places = device, embedder, places or Places()
         self._entries: dict[str, Entry] = {}
         misfits = []
-        for name, folder in distinct_names(folders).items():
+        for name, folder in zip(distinct_names(f.resolve().name for f in folders), folders, strict=True):
             scene, labels = _warmed(Scene.open(folder, device, embedder)), []
             try:
-                labels = labels_for(folder, self.places.labels) if self.places.labels else []
+                labels = labels_for(scene.header, self.places.labels) if self.places.labels else []
             except InputError as error:
                 misfits.append(error)
             self._entries[name] = Entry(
@@ -76,6 +82,5 @@ class Library:
 
 def _warmed(scene: Scene) -> Scene:
     """Asked once, so that a missing model is reported now, and no visitor waits for it to load."""
-    scene.query("object", scene.first_view, spp=1, size=64)
-    scene.survey()
+    scene.query("object", scene.first_view, spp=1, size=64).finding.instances()
     return scene

@@ -2,10 +2,10 @@
 
 import gradio as gr
 
-from langsplat_st import pictures
 from langsplat_st.app import compare, endpoint, evaluate, explore, scenes
 from langsplat_st.app.common import Bar, static
 from langsplat_st.app.library import Library
+from langsplat_st.render import pictures
 
 _MOST_WAITING = 64
 _FILE_SECONDS = 3600  # for which pictures, cut-outs and uploads stay in Gradio's cache

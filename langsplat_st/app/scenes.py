@@ -6,14 +6,14 @@ from typing import Any
 import gradio as gr
 from PIL import Image
 
-from langsplat_st import pictures
 from langsplat_st.app.common import PICTURE, PRIVATE, QUIET, Bar, shown_on_page, views_of
 from langsplat_st.app.library import Library
 from langsplat_st.app.uploads import MAX_BYTES, PRESETS, Cancelled, Uploads
-from langsplat_st.errors import InputError
 from langsplat_st.formats.splat_files import SUFFIXES
-from langsplat_st.markdown import literal
-from langsplat_st.planning.up import describe
+from langsplat_st.render import pictures
+from langsplat_st.support.errors import InputError
+from langsplat_st.support.markdown import literal
+from langsplat_st.views.up import describe
 
 _SHOWN_VIEWS = 9
 

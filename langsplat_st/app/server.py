@@ -15,7 +15,7 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from langsplat_st.app.uploads import MAX_BYTES
-from langsplat_st.errors import InputError, SetupError
+from langsplat_st.support.errors import InputError, SetupError
 
 _LARGEST_REQUEST = 2**20  # bytes, uploads aside
 
@@ -36,7 +36,7 @@ class Address:
     def __post_init__(self) -> None:
         if not (_is_loopback(self.host) or self.password):
             raise InputError(
-                f"--host {self.host} needs a password: set LANGSPLAT_ST_PASSWORD, or give --password."
+                f"Listening on {self.host} needs a password: set LANGSPLAT_ST_PASSWORD, or give `password`."
             )
 
 
@@ -95,7 +95,7 @@ def start(page: gr.Blocks, address: Address, browser: bool) -> str:
     except OSError as error:
         where = f"{address.host}, {f'port {address.port}' if address.port else 'any port'}"
         raise SetupError(
-            f"The app cannot listen on {where}. Choose another with --host or --port."
+            f"The app cannot listen on {where}. Choose another with `host` or `port`."
         ) from error
     if browser:  # some browsers block until they are closed
         threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()

@@ -6,15 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from langsplat_st import devices
 from langsplat_st.app.library import Library
-from langsplat_st.build.request import Request, build
-from langsplat_st.errors import InputError, LangSplatError
+from langsplat_st.building.api import build
 from langsplat_st.evaluation.figures import file_safe
-from langsplat_st.formats.arrays import digest, file_digest
 from langsplat_st.formats.splat_files import SUFFIXES, load_splats
-from langsplat_st.planning.up import parse_up
-from langsplat_st.progress import Progress
+from langsplat_st.support.arrays import digest, file_digest
+from langsplat_st.support.errors import InputError, LangSplatError
+from langsplat_st.support.progress import Progress
+from langsplat_st.views.up import parse_up
 
 log = logging.getLogger(__name__)
 
@@ -58,11 +57,7 @@ class Uploads:
         try:
             if len(load_splats(file)) > MAX_GAUSSIANS:
                 raise InputError(f"{file}: the app builds scenes of up to {MAX_GAUSSIANS:,} Gaussians.")
-            build(
-                Request(file, folder, preset=preset, up=up or None),
-                devices.resolve(self._library.device),
-                report,
-            )
+            build(file, folder, preset=preset, up=up or None, device=self._library.device, progress=report)
             log.info("Built an uploaded scene. To open it again: langsplat-st app %s", folder)
             return self._library.add(name, folder)
         except (

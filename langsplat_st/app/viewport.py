@@ -13,15 +13,15 @@ from typing import Any
 
 import torch
 
-from langsplat_st import pictures
 from langsplat_st.app.library import Library
-from langsplat_st.app.looks import Look, Pose, Subject
-from langsplat_st.errors import InputError, LangSplatError
-from langsplat_st.finding import THRESHOLD
-from langsplat_st.language.objects.instances import Instance, upright_corners
-from langsplat_st.live import LiveView
-from langsplat_st.planning.paths import distance_to_subject
+from langsplat_st.app.view_requests import Pose, Selection, ViewRequest
+from langsplat_st.render import pictures
+from langsplat_st.render.live import LiveView
 from langsplat_st.scene import Scene
+from langsplat_st.scene.finding import THRESHOLD
+from langsplat_st.scene.instances import Instance, upright_corners
+from langsplat_st.support.errors import InputError, LangSplatError
+from langsplat_st.views.paths import distance_to_subject
 
 SHARP = 96  # samples, at which a resting picture is left alone
 _RESTING_SPP = 3
@@ -34,7 +34,7 @@ Reply = dict[str, Any]
 @dataclass
 class _Visitor:
     lock: threading.Lock = field(default_factory=threading.Lock)
-    subject: Subject | None = None
+    selection: Selection | None = None
     view: LiveView | None = None
 
 
@@ -56,25 +56,25 @@ class Viewport:
         return {"pose": Pose.of(camera, distance).model_dump(), "up": scene.up.tolist()}
 
     def frame(self, data: Any) -> Reply:
-        look = Look.sent(data)
-        scene, subject, visitor = (
-            self._library[look.subject.scene].scene,
-            look.subject,
-            self._visitor(look.visitor),
+        request = ViewRequest.sent(data)
+        scene, selection, visitor = (
+            self._library[request.selection.scene].scene,
+            request.selection,
+            self._visitor(request.visitor),
         )
-        if subject.mode == "highlight":  # then these two change nothing that is accumulated
-            subject = subject.model_copy(update={"threshold": THRESHOLD, "instance": None})
+        if selection.mode == "highlight":  # then these two change nothing that is accumulated
+            selection = selection.model_copy(update={"threshold": THRESHOLD, "instance": None})
         with visitor.lock:
-            if visitor.view is None or visitor.subject != subject:
-                visitor.view, visitor.subject = _live_view(scene, subject), subject
-            color, heat = visitor.view.draw(look.camera(scene), 1 if look.moving else _RESTING_SPP)
+            if visitor.view is None or visitor.selection != selection:
+                visitor.view, visitor.selection = _live_view(scene, selection), selection
+            color, heat = visitor.view.draw(request.camera(scene), 1 if request.moving else _RESTING_SPP)
             samples = visitor.view.samples
         image = (
             pictures.as_image(color)
             if heat is None
-            else pictures.heat_over(color, heat, None, look.subject.threshold)
+            else pictures.heat_over(color, heat, None, request.selection.threshold)
         )
-        image.save(jpeg := BytesIO(), "JPEG", quality=75 if look.moving else 92)
+        image.save(jpeg := BytesIO(), "JPEG", quality=75 if request.moving else 92)
         return {
             "jpeg": base64.b64encode(jpeg.getvalue()).decode(),
             "samples": samples,
@@ -82,11 +82,11 @@ class Viewport:
         }
 
     def answer(self, data: Any) -> Reply:
-        look = Look.sent(data)
-        scene, subject = self._library[look.subject.scene].scene, look.subject
-        if (finding := subject.finding(scene)) is None:
+        request = ViewRequest.sent(data)
+        scene, selection = self._library[request.selection.scene].scene, request.selection
+        if (finding := selection.finding(scene)) is None:
             return {"instances": []}
-        camera, heat = look.camera(scene).reduced(96), finding.heat_at(subject.level or None)
+        camera, heat = request.camera(scene).reduced(96), finding.heat_at(selection.level or None)
         ids = scene.renderer.ids(camera, 1, seed=0).cpu()
 
         def in_view(instance: Instance) -> bool:
@@ -96,17 +96,17 @@ class Viewport:
         return {
             "found": finding.found,
             "score": finding.score,
-            "level": subject.level or finding.level,
+            "level": selection.level or finding.level,
             "instances": [
-                _described(scene, i, heat) | {"in_view": in_view(i)} for i in subject.instances(scene)
+                _described(scene, i, heat) | {"in_view": in_view(i)} for i in selection.instances(scene)
             ],
         }
 
     def pick(self, data: Any) -> Reply:
-        look = Look.sent(data)
-        scene = self._library[look.subject.scene].scene
-        x, y = look.point
-        return {"clicked": scene.gaussian_at(look.camera(scene), x * look.width, y * look.height)}
+        request = ViewRequest.sent(data)
+        scene = self._library[request.selection.scene].scene
+        x, y = request.point
+        return {"clicked": scene.gaussian_at(request.camera(scene), x * request.width, y * request.height)}
 
     def _visitor(self, name: str) -> _Visitor:
         with self._lock:
@@ -127,19 +127,19 @@ class Viewport:
         return call
 
 
-def _live_view(scene: Scene, subject: Subject) -> LiveView:
-    renderer = scene.renderer.but(depth=subject.depth)
+def _live_view(scene: Scene, selection: Selection) -> LiveView:
+    renderer = scene.renderer.with_depth(selection.depth)
     try:
-        finding = subject.finding(scene)
+        finding = selection.finding(scene)
     except InputError:  # `answer` says what is wrong with the query, and the scene can still be looked at
         finding = None
-    if finding is None or subject.mode == "highlight":
+    if finding is None or selection.mode == "highlight":
         return LiveView(
-            renderer, finding.heat_at(subject.level or None) if finding and finding.found else None
+            renderer, finding.heat_at(selection.level or None) if finding and finding.found else None
         )
-    chosen = subject.chosen(scene)
+    chosen = selection.chosen(scene)
     members = scene.members(chosen)
-    return LiveView(renderer, shown=members if subject.mode == "isolate" and chosen else ~members)
+    return LiveView(renderer, shown=members if selection.mode == "isolate" and chosen else ~members)
 
 
 def _described(scene: Scene, instance: Instance, heat: torch.Tensor) -> Reply:

@@ -12,7 +12,7 @@ from torch import Tensor
 from langsplat_st.bench.frames import timed
 from langsplat_st.geometry import Camera, Splats
 from langsplat_st.raster import rasterization, visibility
-from langsplat_st.raster.twin import MAX_ALPHA, MIN_ALPHA
+from langsplat_st.raster.stages import MAX_ALPHA, MIN_ALPHA
 
 _GEOMETRY_BYTES = 44  # of a Gaussian
 _PROJECTION, _ALPHA = 200, 20  # operations: for a Gaussian in view, and for one fragment's opacity

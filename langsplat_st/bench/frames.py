@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from langsplat_st import timing
 from langsplat_st.bench import peer
 from langsplat_st.geometry import Camera, Splats
 from langsplat_st.geometry.splats import SH_DC
 from langsplat_st.raster import rasterization
+from langsplat_st.support import timing
 
-STAGES = ("projection", "binning", "blending", "gathering")
+STAGES = ("projection", "binning", "blending", "gathering", "other")
 _MOST_ROUNDS = 9
 
 
@@ -91,7 +91,7 @@ def timed(run: Callable[[], object], device: torch.device, seconds: float) -> Ti
         if device.type == "cuda":
             torch.cuda.synchronize(device)
         whole = time.perf_counter() - start
-        return {"whole": whole, "blending": whole - sum(stages.values()), **stages}
+        return {"whole": whole, "other": whole - sum(stages.values()), **stages}
 
     on_gpu = device.type == "cuda"
     rounds = [once(split=True)]

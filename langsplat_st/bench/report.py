@@ -10,11 +10,11 @@ import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from langsplat_st import hardware
 from langsplat_st.bench import tables
 from langsplat_st.bench.frames import STAGES
 from langsplat_st.bench.sweeps import Row
-from langsplat_st.formats.atomic import write_file
+from langsplat_st.support import hardware
+from langsplat_st.support.safe_writes import write_file
 
 
 def write(rows: Sequence[Row], source: str, device: torch.device, folder: Path) -> dict[str, Any]:

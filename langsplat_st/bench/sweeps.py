@@ -8,10 +8,10 @@ from typing import NamedTuple
 import torch
 
 from langsplat_st.bench import floor, frames, peer
-from langsplat_st.errors import InputError
 from langsplat_st.geometry import Camera, Splats
-from langsplat_st.progress import Progress, silent
 from langsplat_st.raster import checks
+from langsplat_st.support.errors import InputError
+from langsplat_st.support.progress import Progress, silent
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ SWEEPS = ("channels", "backward", "resolution", "gaussians", "threads")
 
 
 @dataclass(frozen=True)
-class Plan:
+class BenchSettings:
     spps: Sequence[int | None] = (None, 1, 2, 4, 8, 16)  # None sorts
     channels: Sequence[int] = (3, 32, 768)  # the sweeps of resolution, Gaussians and threads use the first
     sweeps: Sequence[str] = SWEEPS
@@ -51,11 +51,11 @@ class _Case(NamedTuple):
 
 
 def run(
-    splats: Splats, camera: Camera, device: torch.device, plan: Plan, progress: Progress = silent
+    splats: Splats, camera: Camera, device: torch.device, settings: BenchSettings, progress: Progress = silent
 ) -> list[Row]:
-    methods, threads = _methods(plan, device), torch.get_num_threads()
-    cases = [case for case in _cases(plan, camera, len(splats), device) if _fits(case, device)]
-    rates, work = floor.measure_rates(device, plan.seconds), floor.Work(splats.to(device), camera)
+    methods, threads = _methods(settings, device), torch.get_num_threads()
+    cases = [case for case in _cases(settings, camera, len(splats), device) if _fits(case, device)]
+    rates, work = floor.measure_rates(device, settings.seconds), floor.Work(splats.to(device), camera)
     rows: list[Row] = []
     psnrs: dict[tuple, float] = {}
     try:
@@ -71,7 +71,7 @@ def run(
                 picture = (case.camera.width, case.gaussians, spp)
                 if spp and picture not in psnrs:
                     psnrs[picture] = frames.psnr(drawn, case.camera, spp)
-                time = measure(drawn, values, case.camera, method, plan.seconds)
+                time = measure(drawn, values, case.camera, method, settings.seconds)
                 rows.append(
                     Row(
                         sweep=case.sweep,
@@ -94,10 +94,10 @@ def run(
     return rows
 
 
-def _methods(plan: Plan, device: torch.device) -> list[frames.Method]:
+def _methods(settings: BenchSettings, device: torch.device) -> list[frames.Method]:
     """On a GPU, gsplat is timed beside our sorted rendering if it can be."""
-    methods = [frames.Method(spp) for spp in plan.spps]
-    if device.type != "cuda" or None not in plan.spps:
+    methods = [frames.Method(spp) for spp in settings.spps]
+    if device.type != "cuda" or None not in settings.spps:
         return methods
     if reason := peer.why_unavailable():
         log.warning("gsplat is left out: %s.", reason)
@@ -105,12 +105,12 @@ def _methods(plan: Plan, device: torch.device) -> list[frames.Method]:
     return [frames.Method(None, "gsplat"), *methods]
 
 
-def _cases(plan: Plan, camera: Camera, count: int, device: torch.device) -> Iterator[_Case]:
+def _cases(settings: BenchSettings, camera: Camera, count: int, device: torch.device) -> Iterator[_Case]:
     most = torch.get_num_threads()
-    for sweep in plan.sweeps:
-        usual = _Case(sweep, plan.channels[0], camera, count, most)
+    for sweep in settings.sweeps:
+        usual = _Case(sweep, settings.channels[0], camera, count, most)
         if sweep in ("channels", "backward"):
-            yield from (usual._replace(channels=channels) for channels in plan.channels)
+            yield from (usual._replace(channels=channels) for channels in settings.channels)
         elif sweep == "resolution":
             for factor in (0.5, 1, 2):
                 size = (max(1, round(factor * side)) for side in (camera.width, camera.height))

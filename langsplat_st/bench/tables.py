@@ -5,7 +5,7 @@ from itertools import groupby
 
 from langsplat_st.bench.frames import STAGES
 from langsplat_st.bench.sweeps import Row
-from langsplat_st.markdown import markdown_table, method_name
+from langsplat_st.support.markdown import markdown_table, method_name
 
 TITLES = {
     "channels": "Forward, by channels",

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from langsplat_st.cli import console, options
+from langsplat_st.render.spp import parse_spp
 
 
 def query(
@@ -24,11 +25,11 @@ def query(
     as_json: options.Json = False,
 ) -> None:
     """Find something in a scene."""
-    from langsplat_st import pictures
-    from langsplat_st.formats.atomic import replacing
+    from langsplat_st.render import pictures
     from langsplat_st.scene import Scene
+    from langsplat_st.support.safe_writes import replacing
 
-    samples = options.parse_spp(spp)
+    samples = parse_spp(spp)
     if output:
         options.require_suffix(output, ".png")
     scene = Scene.open(folder, device, embedder)

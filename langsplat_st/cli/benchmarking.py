@@ -6,7 +6,9 @@ from typing import Annotated
 import typer
 
 from langsplat_st.cli import console, options
-from langsplat_st.errors import InputError
+from langsplat_st.render.spp import parse_spps
+from langsplat_st.support.errors import InputError
+from langsplat_st.support.progress_bars import progress_bars
 
 _MOST_CHANNELS = 65_536
 
@@ -31,11 +33,11 @@ def bench(
     as_json: options.Json = False,
 ) -> None:
     """Time sorted beside stochastic rendering. On a GPU that has nvcc, gsplat is timed too."""
-    from langsplat_st import devices
-    from langsplat_st.bench import made, report, tables
+    from langsplat_st.bench import report, synthetic, tables
     from langsplat_st.bench import sweeps as timing
-    from langsplat_st.formats.atomic import require_writable
-    from langsplat_st.subjects import Subject
+    from langsplat_st.cli.drawable import Drawable
+    from langsplat_st.support import devices
+    from langsplat_st.support.safe_writes import require_writable, run_folder
 
     widths, chosen = (list(dict.fromkeys(options.words(text.lower()))) for text in (channels, sweeps))
     if not all(word.isdecimal() and 1 <= int(word) <= _MOST_CHANNELS for word in widths):
@@ -44,17 +46,17 @@ def bench(
         raise InputError(f"--sweeps must be some of {', '.join(timing.SWEEPS)}, not {sweeps!r}.")
     if view and not source:
         raise InputError("--view names a camera of a scene or a splat file, so give one.")
-    plan = timing.Plan(options.parse_spps(spp), [int(word) for word in widths], chosen, seconds)
-    where, folder = devices.resolve(device), options.run_folder(output)
+    settings = timing.BenchSettings(parse_spps(spp), [int(word) for word in widths], chosen, seconds)
+    where, folder = devices.resolve(device), run_folder(output) if output else options.default_run_folder()
     require_writable(folder / "results.json")
 
     if source:
-        subject = Subject.open(source, device)
-        splats, camera = subject.renderer.splats, subject.cameras[subject.view(view)]
+        drawable = Drawable.open(source, where)
+        splats, camera = drawable.renderer.splats, drawable.cameras[drawable.view(view)]
     else:
-        splats, camera = made.boulders(), made.CAMERA
-    with console.progress_bars() as progress:
-        rows = timing.run(splats, camera.scaled_to(size), where, plan, progress)
+        splats, camera = synthetic.boulders(), synthetic.CAMERA
+    with progress_bars() as progress:
+        rows = timing.run(splats, camera.scaled_to(size), where, settings, progress)
     log = report.write(rows, source.name if source else "made", where, folder)
     console.show(
         log | {"folder": str(folder)}, f"{tables.markdown(rows)}\nThe plots are in {folder}", as_json

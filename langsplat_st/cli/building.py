@@ -1,7 +1,6 @@
 """`build`."""
 
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -25,7 +24,7 @@ def build(
         Path | None, typer.Option(metavar="FILE", help="Its splats. Without them, they are trained.")
     ] = None,
     preset: options.Preset = "default",
-    changes: options.Changes = None,
+    set: options.Changes = None,
     hold_out: options.HoldOut = None,
     steps: options.Steps = None,
     views: Annotated[
@@ -53,32 +52,27 @@ def build(
     as_json: options.Json = False,
 ) -> None:
     """Make a scene that can be asked questions. Run it again to resume."""
-    from langsplat_st import cluster, devices
-    from langsplat_st.build import request
+    from langsplat_st.building import api
 
     start = time.perf_counter()
-    shorthands = {"views.count": views, "views.coverage": views and 1, "segmenter.model": segmenter}
-    changes = [
-        *(changes or ()),
-        *(f"{name}={value}" for name, value in shorthands.items() if value is not None),
-    ]
-    asked = request.Request(
+    built = api.build(
         source,
         output,
-        splats,
-        preset,
-        changes,
-        hold_out,
-        steps,
-        model,
-        features,
-        autoencoder,
-        reuse_features,
-        up,
+        splats=splats,
+        preset=preset,
+        set=set or (),
+        hold_out=hold_out,
+        steps=steps,
+        views=views,
+        up=up,
+        segmenter=segmenter,
+        model=model,
+        features=features,
+        autoencoder=autoencoder,
+        reuse_features=reuse_features,
+        ray=ray,
+        device=device,
     )
-    with cluster.connected(ray, device) as workers, console.progress_bars() as progress:
-        built = request.build(replace(asked, cluster=workers), devices.resolve(device), progress)
-
     seconds, field, count = time.perf_counter() - start, built.field, len(built.splats)
     console.show(
         {

@@ -1,49 +1,42 @@
-"""What the commands print: results on standard output, progress on standard error."""
+"""What the commands print: results on standard output, and messages in the command line's own terms."""
 
 import json
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import logging
+import re
+from collections.abc import Mapping
 from typing import Any
 
-from tqdm import tqdm
-
-from langsplat_st.progress import Progress
-
-_BAR = "{desc} {percentage:3.0f}% |{bar}| {elapsed} so far, {remaining} left{postfix}"
+_ARGUMENT = re.compile(r'`(\w+)(?:="?([^`"]*)"?)?`')
 
 
 def show(result: dict[str, Any], sentence: str, as_json: bool) -> None:
     print(json.dumps(result, allow_nan=False) if as_json else sentence, flush=True)
 
 
-@contextmanager
-def progress_bars() -> Iterator[Progress]:
-    """A bar with the time left for each stage in turn."""
-    bars: list[tqdm] = []
+def with_flags(message: str, flags: Mapping[str, str]) -> str:
+    """Rewrites the Python arguments that a library message names as the running command's flags.
 
-    def report(stage: str, done: float, detail: str) -> None:
-        if not bars or bars[-1].desc != stage:
-            if bars:
-                bars[-1].close()
-            # A log file gets a line now and then, not ten a second.
-            interval = 0.2 if sys.stderr.isatty() else 10
-            bars.append(
-                tqdm(
-                    desc=stage,
-                    total=1,
-                    initial=done,
-                    bar_format=_BAR,
-                    mininterval=interval,
-                    miniters=0,
-                    smoothing=0.02,
-                )
-            )
-        bars[-1].set_postfix_str(detail, refresh=False)
-        bars[-1].update(done - bars[-1].n)
+    For example, `hold_out` becomes --hold-out, `depth="plane"` becomes --depth plane, and
+    `reuse_features=False` becomes --no-reuse-features. `flags` gives each argument's flag.
+    """
 
-    try:
-        yield report
-    finally:
-        for bar in bars:
-            bar.close()
+    def rewritten(match: re.Match[str]) -> str:
+        name, value = match.groups()
+        if name not in flags:
+            return match[0]
+        if value == "False":
+            return flags[name].replace("--", "--no-", 1)
+        return flags[name] if value in (None, "True") else f"{flags[name]} {value}"
+
+    return _ARGUMENT.sub(rewritten, message)
+
+
+class NoteFormatter(logging.Formatter):
+    """Formats the library's log messages through `with_flags`."""
+
+    def __init__(self, flags: Mapping[str, str]) -> None:
+        super().__init__()
+        self._flags = flags
+
+    def format(self, record: logging.LogRecord) -> str:
+        return with_flags(super().format(record), self._flags)

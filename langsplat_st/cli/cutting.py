@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from langsplat_st.cli import console, options
-from langsplat_st.errors import InputError
+from langsplat_st.support.errors import InputError
 
 
 def extract(

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from langsplat_st.cli import console, options
+from langsplat_st.render.spp import parse_spps
+from langsplat_st.support.progress_bars import progress_bars
 
 if TYPE_CHECKING:
-    from langsplat_st.evaluation.logged import Logged
-    from langsplat_st.evaluation.run import Options
+    from langsplat_st.evaluation.results import Results
 
 Spps = Annotated[str, typer.Option("--spp", metavar="LIST", help="The rows of the table.")]
 Seeds = Annotated[int, typer.Option(min=1, max=1000, help="How often each SPP is run.")]
@@ -37,13 +38,21 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Score localisation and segmentation by LangSplat's protocol, sorted and at each SPP."""
-    from langsplat_st import cluster
-    from langsplat_st.evaluation.logged import evaluate_scenes
+    from langsplat_st.evaluation import api
 
-    chosen, folder = _options(spp, seeds, blend_first), options.run_folder(output)
-    with cluster.connected(ray, device) as workers, console.progress_bars() as progress:
-        logged = evaluate_scenes(folders, labels, chosen, folder, device, embedder, progress, workers)
-    _show(logged, as_json)
+    folder = output or options.default_run_folder()
+    results = api.evaluate(
+        folders,
+        labels,
+        spp=spp,
+        seeds=seeds,
+        blend_first=blend_first,
+        output=folder,
+        embedder=embedder,
+        ray=ray,
+        device=device,
+    )
+    _show(results, results.table, as_json)
 
 
 def fetch(
@@ -75,7 +84,7 @@ def reproduce(
         Path | None, typer.Option("-o", "--output", metavar="DIR", help="By default, runs/NAME.")
     ] = None,
     preset: options.Preset = "default",
-    changes: options.Changes = None,
+    set: options.Changes = None,
     steps: options.Steps = None,
     hold_out: Annotated[
         bool, typer.Option("--hold-out", help="Build without labelled views, unlike the papers.")
@@ -87,28 +96,39 @@ def reproduce(
     as_json: options.Json = False,
 ) -> None:
     """Fetch a data set, build all its scenes, and print its table. Run it again to resume."""
-    from langsplat_st import cluster
-    from langsplat_st.build.settings import load_settings
+    from langsplat_st.building.settings import load_settings
     from langsplat_st.evaluation import fetching, reproduction
     from langsplat_st.evaluation.manifests import load_manifest
+    from langsplat_st.evaluation.run import EvaluationSettings
+    from langsplat_st.support import devices
+    from langsplat_st.support.ray_cluster import job_runner
 
     manifest = load_manifest(name)
-    load_settings(preset, changes or ())  # a mistake in them should not wait for the download
-    plan = reproduction.Plan(preset, changes or (), steps, hold_out, _options(spp, seeds, False))
+    load_settings(preset, set or ())  # a mistake in them should not wait for the download
+    settings, resolved = EvaluationSettings(parse_spps(spp), seeds), devices.resolve(device)
     data, output = data or Path("data", manifest.name), output or Path("runs", manifest.name)
     fetching.fetch(manifest, data, source)
-    with cluster.connected(ray, device) as workers, console.progress_bars() as progress:
-        logged = reproduction.reproduce(manifest, data, output, plan, device, progress, workers)
-    _show(logged, as_json)
+    with (
+        job_runner(ray, resolved, cluster_gpus=device.lower() != "cpu") as runner,
+        progress_bars() as progress,
+    ):
+        results, table = reproduction.reproduce(
+            manifest,
+            data,
+            output,
+            preset=preset,
+            changes=set or (),
+            steps=steps,
+            hold_out=hold_out,
+            settings=settings,
+            device=resolved,
+            runner=runner,
+            progress=progress,
+        )
+    _show(results, table, as_json)
 
 
-def _options(spp: str, seeds: int, blend_first: bool) -> "Options":
-    from langsplat_st.evaluation.run import Options
-
-    return Options(options.parse_spps(spp), seeds, blend_first)
-
-
-def _show(logged: "Logged", as_json: bool) -> None:
+def _show(results: "Results", table: str, as_json: bool) -> None:
     console.show(
-        logged.log | {"folder": str(logged.folder)}, f"{logged.table}\nLogged in {logged.folder}", as_json
+        results.as_json() | {"folder": str(results.folder)}, f"{table}\nLogged in {results.folder}", as_json
     )

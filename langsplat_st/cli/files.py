@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from langsplat_st.cli import console, options
-from langsplat_st.errors import InputError
+from langsplat_st.support.errors import InputError
 
 
 def info(
@@ -14,7 +14,7 @@ def info(
     as_json: options.Json = False,
 ) -> None:
     """Describe a splat file, a capture or a scene."""
-    from langsplat_st.descriptions import as_text, describe
+    from langsplat_st.cli.descriptions import as_text, describe
 
     facts = describe(path)
     console.show(facts, as_text(facts), as_json)
@@ -26,13 +26,13 @@ def convert(
     as_json: options.Json = False,
 ) -> None:
     """Write splats in another format."""
-    from langsplat_st import scene_folder
     from langsplat_st.formats.splat_files import load_splats, require_savable, save_splats
+    from langsplat_st.scene import storage
 
     require_savable(output)
     if output.exists() and source.exists() and output.samefile(source):
         raise InputError(f"{output}: this is the input. Choose another name for the output.")
-    splats = scene_folder.read(source).splats if scene_folder.is_scene(source) else load_splats(source)
+    splats = storage.read(source).splats if storage.is_scene(source) else load_splats(source)
     save_splats(splats, output)
     console.show(
         {"file": str(output), "gaussians": len(splats)},

@@ -9,6 +9,7 @@ from langsplat_st.cli import (
     asking,
     benchmarking,
     building,
+    console,
     cutting,
     evaluating,
     files,
@@ -16,7 +17,7 @@ from langsplat_st.cli import (
     serving,
     training,
 )
-from langsplat_st.errors import LangSplatError
+from langsplat_st.support.errors import LangSplatError
 
 app = typer.Typer(
     name="langsplat-st",
@@ -43,12 +44,21 @@ app.command()(files.convert)
 
 
 def main() -> None:
+    flags, handler = _flags_of(sys.argv[1:2]), logging.StreamHandler()
+    handler.setFormatter(console.NoteFormatter(flags))
     notes = logging.getLogger("langsplat_st")
-    notes.handlers, notes.propagate = [logging.StreamHandler()], False
+    notes.handlers, notes.propagate = [handler], False
     notes.setLevel(logging.INFO)
     try:
         app(prog_name="langsplat-st")
     except LangSplatError as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(f"Error: {console.with_flags(str(error), flags)}")
     except OSError as error:
         sys.exit(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
+
+
+def _flags_of(names: list[str]) -> dict[str, str]:
+    """The options of the commands with these names, by Python argument."""
+    commands = vars(typer.main.get_command(app))["commands"]
+    parameters = [parameter for name in names if name in commands for parameter in commands[name].params]
+    return {p.name: p.opts[-1] for p in parameters if p.opts[-1].startswith("--")}

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from langsplat_st.errors import InputError
-from langsplat_st.formats.atomic import unused_folder
+from langsplat_st.support.errors import InputError
+from langsplat_st.support.safe_writes import unused_folder
 
 
 class DepthMode(Enum):
@@ -56,29 +56,13 @@ TextModel = Annotated[
 ]
 
 
-def parse_spp(text: str) -> int | None:
-    """None stands for sorted."""
-    word = text.strip().lower()
-    if word == "sorted":
-        return None
-    if not word.isdecimal() or int(word) < 1:
-        raise InputError(f"--spp must be `sorted` or a whole number from 1, not {text!r}.")
-    return int(word)
-
-
-def parse_spps(text: str) -> tuple[int | None, ...]:
-    return tuple(dict.fromkeys(map(parse_spp, words(text))))
-
-
 def words(text: str) -> list[str]:
     """Of a list with commas or spaces."""
     return text.replace(",", " ").split() or [text]
 
 
-def run_folder(output: Path | None) -> Path:
-    """The folder asked for if it is new or empty, and otherwise a new one inside it."""
-    folder = output or Path("runs")
-    return unused_folder(folder) if output is None or (folder.is_dir() and any(folder.iterdir())) else folder
+def default_run_folder() -> Path:
+    return unused_folder(Path("runs"))
 
 
 def spare_photos(path: Path, views: Collection[str]) -> None:

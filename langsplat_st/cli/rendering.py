@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from langsplat_st.cli import console, options
-from langsplat_st.errors import InputError
+from langsplat_st.render.spp import parse_spp
+from langsplat_st.support.errors import InputError
+from langsplat_st.support.progress_bars import progress_bars
 
 if TYPE_CHECKING:
+    from langsplat_st.cli.drawable import Drawable
     from langsplat_st.geometry import Camera
-    from langsplat_st.subjects import Subject
 
 _VOLUME_SPP = "64"
 
@@ -63,13 +65,13 @@ def render(
     from PIL import Image
     from torch import Tensor
 
-    from langsplat_st import pictures
-    from langsplat_st.formats import videos
-    from langsplat_st.formats.atomic import replacing, require_writable
-    from langsplat_st.formats.npy import write_npy
-    from langsplat_st.subjects import Subject
+    from langsplat_st.cli.drawable import Drawable
+    from langsplat_st.render import pictures, videos
+    from langsplat_st.support import devices
+    from langsplat_st.support.npy import write_npy
+    from langsplat_st.support.safe_writes import replacing, require_writable
 
-    samples = options.parse_spp(spp or (_VOLUME_SPP if depth is options.DepthMode.volume else "sorted"))
+    samples = parse_spp(spp or (_VOLUME_SPP if depth is options.DepthMode.volume else "sorted"))
     options.require_suffix(output, ".png", ".npy", *videos.SUFFIXES)
     require_writable(output)
     suffix = output.suffix.lower()
@@ -77,20 +79,20 @@ def render(
         raise InputError(
             f"{output}: --path makes a video, so the output must end in {' or '.join(videos.SUFFIXES)}."
         )
-    subject = Subject.open(source, device, depth.value, up)
-    if show is Show.features and subject.scene is None:
+    drawable = Drawable.open(source, devices.resolve(device), depth.value, up)
+    if show is Show.features and drawable.scene is None:
         raise InputError(
             f"{source}: a splat file has no features. `langsplat-st build` makes a scene that has."
         )
-    options.spare_photos(output, subject.cameras)
-    stops = [subject.view(name.strip()) for name in path.split(",")] if path else [subject.view(view)]
-    cameras = [subject.cameras[name].scaled_to(size) if size else subject.cameras[name] for name in stops]
+    options.spare_photos(output, drawable.cameras)
+    stops = [drawable.view(name.strip()) for name in path.split(",")] if path else [drawable.view(view)]
+    cameras = [drawable.cameras[name].scaled_to(size) if size else drawable.cameras[name] for name in stops]
 
     def values(camera: "Camera") -> Tensor:
-        if subject.scene and show is Show.features:
-            draw = subject.scene.features if suffix == ".npy" else subject.scene.feature_colors
+        if drawable.scene and show is Show.features:
+            draw = drawable.scene.features if suffix == ".npy" else drawable.scene.feature_colors
             return draw(camera, level, samples, seed).cpu()
-        return (subject.renderer.color if show is Show.color else subject.renderer.depth)(
+        return (drawable.renderer.color if show is Show.color else drawable.renderer.depth)(
             camera, samples, seed
         ).cpu()
 
@@ -100,7 +102,7 @@ def render(
     start = time.perf_counter()
     if suffix in videos.SUFFIXES:
         videos.write_video(
-            (picture(values(c)) for c in _along(subject, cameras, degrees, frames)), output, rate=30
+            (picture(values(c)) for c in _along(drawable, cameras, degrees, frames)), output, rate=30
         )
         shape, seconds = [frames, cameras[0].height, cameras[0].width, 3], time.perf_counter() - start
     else:
@@ -111,7 +113,7 @@ def render(
         else:
             with replacing(output) as partial:
                 picture(drawn).save(partial, "PNG")
-    method = subject.renderer.describe(samples)
+    method = drawable.renderer.describe(samples)
     console.show(
         {"file": str(output), "view": stops[0], "shape": shape, "seconds": seconds, "method": method},
         f"Wrote {output}: view {stops[0]}, drawn in {1000 * seconds:,.0f} ms ({method}).",
@@ -119,16 +121,16 @@ def render(
     )
 
 
-def _along(subject: "Subject", stops: "list[Camera]", degrees: float, frames: int) -> "Iterator[Camera]":
-    from langsplat_st.planning import paths
+def _along(drawable: "Drawable", stops: "list[Camera]", degrees: float, frames: int) -> "Iterator[Camera]":
+    from langsplat_st.views import paths
 
     if len(stops) > 1:
         cameras = paths.through(stops, frames)
     else:
         cameras = paths.orbit(
-            stops[0], paths.distance_to_subject(subject.renderer, stops[0]), subject.up, degrees, frames
+            stops[0], paths.distance_to_subject(drawable.renderer, stops[0]), drawable.up, degrees, frames
         )
-    with console.progress_bars() as progress:
+    with progress_bars() as progress:
         for i, camera in enumerate(cameras):
             progress("Rendering", i / frames, "")
             yield camera

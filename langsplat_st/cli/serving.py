@@ -2,11 +2,15 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from langsplat_st.cli import console, options
+from langsplat_st.support.progress_bars import progress_bars
+
+if TYPE_CHECKING:
+    import torch
 
 Browser = Annotated[bool, typer.Option(help="Open the page in your browser.")]
 
@@ -23,11 +27,14 @@ def demo(
 ) -> None:
     """Build a real scene of a garage, the first time, and open the app on it."""
     _share_the_cores()
-    folder = _garage(output, device)
+    from langsplat_st.support import devices
+
+    resolved = devices.resolve(device)
+    folder = _garage(output, resolved)
     if no_app:
         console.show({"scene": str(folder)}, f"The garage scene is in {folder}", as_json)
     else:
-        app([folder], port, browser=browser, device=device, as_json=as_json)
+        app([folder], port, browser=browser, device=str(resolved), as_json=as_json)
 
 
 def app(
@@ -62,9 +69,11 @@ def app(
     from langsplat_st.app.library import Library, Places
     from langsplat_st.app.page import create_page
     from langsplat_st.app.server import Address, start
+    from langsplat_st.support import devices
 
     address, places = Address(host, port, password), Places(labels, runs, uploads or Places().uploads)
-    page = create_page(Library(folders or [_garage(None, device)], device, embedder, places))
+    resolved = devices.resolve(device)
+    page = create_page(Library(folders or [_garage(None, resolved)], resolved, embedder, places))
     url = start(page, address, browser)
     console.show({"url": url}, f"The app is at {url} (Ctrl+C stops it).", as_json)
     page.block_thread()
@@ -75,11 +84,10 @@ def _share_the_cores() -> None:
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
-def _garage(folder: Path | None, device: str) -> Path:
-    from langsplat_st import devices
-    from langsplat_st.build import garage
+def _garage(folder: Path | None, device: "torch.device") -> Path:
+    from langsplat_st.building import garage
 
     folder = folder or garage.default_folder()
-    with console.progress_bars() as progress:
-        garage.ensure_built(folder, devices.resolve(device), progress)
+    with progress_bars() as progress:
+        garage.ensure_built(folder, device, progress)
     return folder

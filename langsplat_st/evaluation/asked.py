@@ -9,9 +9,9 @@ from pathlib import Path
 
 from PIL import Image
 
+from langsplat_st.capture.labels import Label
 from langsplat_st.evaluation import figures, tables
-from langsplat_st.evaluation.run import Options, Trial, evaluate
-from langsplat_st.formats.labels import Label
+from langsplat_st.evaluation.run import EvaluationSettings, Trial, run_protocol
 from langsplat_st.scene import Scene
 
 LOG = "asked.csv"
@@ -31,7 +31,9 @@ def score_if_labelled(
         return None
     pictures = figures.QueryPictures(scene, 1)
     only = replace(label, queries={same[0]: label.queries[same[0]]})
-    (trial,) = evaluate(scene, [only], Options((spp,), 1), pictures.add, lambda done: None).trials
+    (trial,) = run_protocol(
+        scene, [only], EvaluationSettings((spp,), 1), pictures.add, lambda done: None
+    ).trials
     folder.mkdir(parents=True, exist_ok=True)
     with _lock, (folder / LOG).open("a", newline="", encoding="utf-8") as file:
         rows = [["time", *tables.COLUMNS]] if file.tell() == 0 else []

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from huggingface_hub import snapshot_download
 
-from langsplat_st.errors import InputError, SetupError
 from langsplat_st.evaluation.manifests import Manifest
-from langsplat_st.formats.atomic import PARTIAL_PREFIX
+from langsplat_st.support.errors import InputError, SetupError
+from langsplat_st.support.safe_writes import PARTIAL_PREFIX
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +89,7 @@ def _unpack(archive: Path, folder: Path) -> None:
 def _download(manifest: Manifest) -> Path:
     sources = manifest.sources
     where = f"from {sources.by_hand}" if sources.by_hand else "yourself"
-    by_hand = f"Get it {where}, and give the zip or folder with --from."
+    by_hand = f"Get it {where}, and give the zip or folder with `source`."
     if sources.hugging_face is None:
         raise SetupError(f"{manifest.name} is not on Hugging Face. {by_hand}")
     try:

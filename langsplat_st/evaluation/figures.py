@@ -9,13 +9,13 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageDraw
 from torch import Tensor
 
-from langsplat_st import pictures
+from langsplat_st.capture.labels import Truth
 from langsplat_st.evaluation.run import Trial
 from langsplat_st.evaluation.summary import Overall
-from langsplat_st.formats.labels import Truth
 from langsplat_st.geometry import Camera
-from langsplat_st.markdown import method_name
+from langsplat_st.render import pictures
 from langsplat_st.scene import Scene
+from langsplat_st.support.markdown import method_name
 
 _PANEL_SIDE = 480
 

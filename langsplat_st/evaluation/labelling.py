@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-from langsplat_st.errors import InputError
-from langsplat_st.formats.capture import find_poses
-from langsplat_st.formats.labels import Label, label_files, read_labels
-from langsplat_st.language.queries import cleaned
-from langsplat_st.scene_folder import is_scene, read_cameras, read_origin
+from langsplat_st.capture.capture import find_poses
+from langsplat_st.capture.labels import Label, label_files, read_labels
+from langsplat_st.fields.queries import cleaned
+from langsplat_st.scene.storage import Header, is_scene
+from langsplat_st.support.errors import InputError
 
 
-def labels_for(scene: Path, folder: Path) -> list[Label]:
+def labels_for(scene: Header, folder: Path) -> list[Label]:
     """A scene's labels, checked against it. `folder` is its own folder of labels, or the parent of that."""
-    name, source, cameras = scene.resolve().name, read_origin(scene).source, read_cameras(scene)
+    name, source, cameras = scene.name, scene.origin.source, scene.cameras
     if not label_files(folder):
         own = [folder / candidate for candidate in (source, name) if (folder / candidate).is_dir()]
         if not own:

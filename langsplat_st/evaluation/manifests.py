@@ -6,11 +6,11 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from langsplat_st.errors import InputError
-from langsplat_st.formats.capture import read_capture
-from langsplat_st.formats.json_files import validated
-from langsplat_st.formats.labels import labelled_views, read_labels
-from langsplat_st.formats.toml_files import read_named
+from langsplat_st.capture.capture import read_capture
+from langsplat_st.capture.labels import labelled_views, read_labels
+from langsplat_st.support.errors import InputError
+from langsplat_st.support.json_files import validated
+from langsplat_st.support.toml_files import read_named
 
 log = logging.getLogger(__name__)
 

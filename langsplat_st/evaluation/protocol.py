@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from langsplat_st.formats.labels import Box, Polygon
+from langsplat_st.capture.labels import Box, Polygon
 
 WINDOW = 30  # of the mean filter: offsets -15 to +14, whatever the picture's size
 THRESHOLD = 0.4  # on the top half of a map's range, stretched to [0, 1]

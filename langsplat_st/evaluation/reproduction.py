@@ -2,62 +2,66 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
-from langsplat_st import devices
-from langsplat_st.build.request import Request, build
-from langsplat_st.cluster import Cluster
-from langsplat_st.evaluation.logged import Logged, evaluate_scenes
+import torch
+
+from langsplat_st.building.request import BuildRequest, carry_out
 from langsplat_st.evaluation.manifests import Manifest
-from langsplat_st.evaluation.run import Options
-from langsplat_st.formats.atomic import unused_folder, write_file
-from langsplat_st.markdown import literal, markdown_table
-from langsplat_st.progress import Progress
+from langsplat_st.evaluation.results import Results
+from langsplat_st.evaluation.run import EvaluationSettings
+from langsplat_st.evaluation.scenes import evaluate_scenes
+from langsplat_st.support.jobs import JobRunner
+from langsplat_st.support.markdown import literal, markdown_table
+from langsplat_st.support.progress import Progress
+from langsplat_st.support.safe_writes import unused_folder, write_file
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Plan:
-    preset: str
-    changes: Sequence[str]
-    steps: int | None
-    hold_out: bool
-    options: Options
 
 
 def reproduce(
     manifest: Manifest,
     data: Path,
     output: Path,
-    plan: Plan,
-    device: str,
+    *,
+    preset: str,
+    changes: Sequence[str],
+    steps: int | None,
+    hold_out: bool,
+    settings: EvaluationSettings,
+    device: torch.device,
+    runner: JobRunner,
     progress: Progress,
-    cluster: Cluster | None = None,
-) -> Logged:
-    """Every step resumes. Splats are kept apart from the scenes, so that all presets share them."""
-    where, folders = devices.resolve(device), []
-    variant = Path(plan.preset).stem + ("-held-out" if plan.hold_out else "")
+) -> tuple[Results, str]:
+    """The results, and their table with the published figures under it.
+
+    Every step resumes. Trained splats are kept outside the scenes, so that all presets share them.
+    """
+    folders, variant = [], Path(preset).stem + ("-held-out" if hold_out else "")
     for scene in manifest.scenes:
-        capture, folder = manifest.capture(data, scene), output / variant / scene
-        held_out = manifest.labels(data, scene) if plan.hold_out else None
-        asked = Request(
-            capture, folder, None, plan.preset, plan.changes, held_out, plan.steps, reuse_features=False
+        capture = manifest.capture(data, scene)
+        request = BuildRequest(
+            source=capture,
+            output=output / variant / scene,
+            preset=preset,
+            changes=changes,
+            hold_out=manifest.labels(data, scene) if hold_out else None,
+            steps=steps,
+            reuse_features=False,
+            training_folder=output / "splats" / scene,
         )
         if (capture / "splats.ply").is_file():
-            asked = replace(asked, splats=capture / "splats.ply", steps=None)
-            log.info("Using %s as it is, whichever views it was trained on.", asked.splats)
+            request = replace(request, splats=capture / "splats.ply", steps=None)
+            log.info("Using %s as it is, whichever views it was trained on.", request.splats)
         log.info("Building %s.", scene)
-        build(replace(asked, training_folder=output / "splats" / scene, cluster=cluster), where, progress)
-        folders.append(folder)
+        carry_out(request, device, runner, progress)
+        folders.append(request.output)
 
-    labels = manifest.labels(data, next(iter(manifest.scenes))).parent
-    logged = evaluate_scenes(
-        folders, labels, plan.options, unused_folder(output), device, None, progress, cluster
-    )
+    labels, folder = manifest.labels(data, next(iter(manifest.scenes))).parent, unused_folder(output)
+    results = evaluate_scenes(folders, labels, settings, folder, None, device, runner, progress)
     if not manifest.published:
-        return logged
+        return results, results.table
     columns = [*manifest.scenes, "mean"]
     rows = (
         [
@@ -69,6 +73,6 @@ def reproduce(
         for p in manifest.published
     )
     header = ["Published, not measured here", *map(literal, columns), "mIoU", "Source"]
-    table = f"{logged.table}\n{markdown_table(header, rows)}"
-    write_file(logged.folder / "table.md", table)
-    return replace(logged, table=table)
+    table = f"{results.table}\n{markdown_table(header, rows)}"
+    write_file(folder / "table.md", table)
+    return results, table

@@ -7,17 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from langsplat_st import timing
+from langsplat_st.capture.labels import Label, Truth
 from langsplat_st.evaluation import protocol
-from langsplat_st.formats.labels import Label, Truth
 from langsplat_st.geometry import Camera
-from langsplat_st.language.masks import LEVELS
-from langsplat_st.renderer import Shot
+from langsplat_st.models.masks import LEVELS
+from langsplat_st.render.render_pass import RenderPass
 from langsplat_st.scene import Scene
+from langsplat_st.support import timing
 
 
 @dataclass(frozen=True)
-class Options:
+class EvaluationSettings:
     spps: Sequence[int | None] = (None, 1, 4, 16)  # None sorts
     seeds: int = 5
     blend_first: bool = False  # score rendered features, even where the field has a better way
@@ -49,14 +49,18 @@ class Record:
 
 
 # Hears of each trial of the first seed, with its camera, its label and the map that it chose.
-Witness = Callable[[Trial, Camera, Truth, Tensor], None]
+TrialListener = Callable[[Trial, Camera, Truth, Tensor], None]
 
 
-def evaluate(
-    scene: Scene, labels: Sequence[Label], options: Options, witness: Witness, report: Callable[[float], None]
+def run_protocol(
+    scene: Scene,
+    labels: Sequence[Label],
+    settings: EvaluationSettings,
+    on_trial: TrialListener | None,
+    report: Callable[[float], None],
 ) -> Record:
     record = Record()
-    relevancy = scene.field.blended_relevancy if options.blend_first else scene.field.relevancy
+    relevancy = scene.field.blended_relevancy if settings.blend_first else scene.field.relevancy
     for i, label in enumerate(labels):
         view = label.view_among(scene.cameras)
         camera = scene.cameras[view].resized(label.width, label.height)
@@ -67,14 +71,14 @@ def evaluate(
             if len(truth.polygons) == len(truth.boxes)
         }
         record.coverage[view] = _coverage(scene, camera)
-        for spp in options.spps if i == 0 else ():  # so that no time includes compiling or loading
-            relevancy(queries, Shot(scene.renderer, camera.reduced(32), spp, 0, keep=False))
+        for spp in settings.spps if i == 0 else ():  # so that no time includes compiling or loading
+            relevancy(queries, RenderPass(scene.renderer, camera.reduced(32), spp, 0, keep=False))
 
-        for j, (spp, seed) in enumerate(options.passes):
-            report((i + j / len(options.passes)) / len(labels))
+        for j, (spp, seed) in enumerate(settings.passes):
+            report((i + j / len(settings.passes)) / len(labels))
             with timing.recording(scene.renderer.device) as seconds:
                 with timing.stage("decoding"):
-                    maps = relevancy(queries, Shot(scene.renderer, camera, spp, seed, keep=False)).cpu()
+                    maps = relevancy(queries, RenderPass(scene.renderer, camera, spp, seed, keep=False)).cpu()
                 with timing.stage("scoring"):
                     photographed = camera.as_photographed(maps.nan_to_num()).contiguous()
                     trials = [
@@ -83,8 +87,9 @@ def evaluate(
                     ]
             record.trials += trials
             record.seconds.setdefault(spp, []).append(dict(seconds))
-            for trial, levels in zip(trials, photographed, strict=True) if seed == 0 else ():
-                witness(trial, camera, label.queries[trial.query], levels[trial.found.level - 1])
+            if on_trial and seed == 0:
+                for trial, levels in zip(trials, photographed, strict=True):
+                    on_trial(trial, camera, label.queries[trial.query], levels[trial.found.level - 1])
     report(1)
     return record
 
@@ -101,5 +106,5 @@ def _coverage(scene: Scene, camera: Camera) -> float:
     """Of the pixels that the splats cover, the share whose weight is mostly on Gaussians that have a feature."""
     known = torch.stack([scene.field.covered(level) for level in LEVELS]).any(0)
     rows = torch.stack([known, torch.ones_like(known)], dim=1).float()
-    with_feature, alpha = Shot(scene.renderer, camera, None, None).blend(rows).unbind(-1)
+    with_feature, alpha = RenderPass(scene.renderer, camera, None, None).blend(rows).unbind(-1)
     return float(((with_feature > alpha / 2) & (alpha > 0.5)).sum() / (alpha > 0.5).sum().clamp(min=1))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from langsplat_st.evaluation.run import Record, Trial
 from langsplat_st.evaluation.summary import STAGES, Overall, Row
-from langsplat_st.markdown import literal, markdown_table, method_name
+from langsplat_st.support.markdown import literal, markdown_table, method_name
 
 COLUMNS = ("scene", "view", "query", "spp", "seed", "hit", "strict_hit", "level", "x", "y", "ties", "iou")
 

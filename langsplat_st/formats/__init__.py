@@ -1,1 +1,1 @@
-"""Files on disk, one module to a format."""
+"""Splat file formats, one module for each. `splat_files` chooses among them by the file's extension."""

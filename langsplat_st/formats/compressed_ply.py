@@ -7,10 +7,10 @@ import torch
 from plyfile import PlyData
 from torch import Tensor
 
-from langsplat_st.errors import InputError
 from langsplat_st.formats.ply_columns import columns, higher_harmonics
 from langsplat_st.formats.quaternions import from_smallest_three
 from langsplat_st.geometry.splats import Splats, sh_from_rgb
+from langsplat_st.support.errors import InputError
 
 CHUNK = 256  # Gaussians that share their ranges
 

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from langsplat_st.geometry import Splats
 from langsplat_st.geometry.directions import spread_over_sphere
-from langsplat_st.raster import twin
+from langsplat_st.geometry.harmonics import harmonics
+from langsplat_st.geometry.rotations import rotations
 
 # Splats in memory are in PLY's frame: x right, y down and z forward. Each of these is its own inverse.
 FROM_SPZ = torch.tensor([1.0, -1, -1, 1]).diag()  # right, up, back
@@ -34,7 +35,7 @@ def transformed(splats: Splats, matrix: Tensor) -> Splats:
 
 
 def _stretched(splats: Splats, linear: Tensor) -> tuple[Tensor, Tensor]:
-    axes = linear @ (twin.rotations(splats.quats) * splats.scales[:, None]).double()
+    axes = linear @ (rotations(splats.quats) * splats.scales[:, None]).double()
     frames, scales, _ = torch.linalg.svd(axes.nan_to_num(0, 0, 0))
     quats = Rotation.from_matrix((frames * frames.det().sign()[:, None, None]).numpy()).as_quat()
     return torch.from_numpy(quats).roll(1, 1).float(), scales.float()
@@ -46,6 +47,6 @@ def _turned(sh: Tensor, degree: int, turn: Tensor) -> Tensor:
         return sh
     directions = spread_over_sphere(100).double()
     mixing = torch.linalg.lstsq(
-        twin.harmonics(degree, directions @ turn.T), twin.harmonics(degree, directions)
+        harmonics(degree, directions @ turn.T), harmonics(degree, directions)
     ).solution
     return mixing.round(decimals=7).float() @ sh

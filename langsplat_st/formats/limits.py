@@ -1,6 +1,6 @@
 """What no splat file may exceed. Each is checked before the memory for it is taken."""
 
-from langsplat_st.errors import InputError
+from langsplat_st.support.errors import InputError
 
 MAX_GAUSSIANS = 100_000_000
 MAX_UNPACKED_BYTES = 4 * 2**30  # of a compressed file

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from langsplat_st.errors import InputError
+from langsplat_st.support.errors import InputError
 
 
 def beside(naming: Path, name: str) -> Path:

@@ -11,10 +11,10 @@ import torch
 from plyfile import PlyData, PlyElement, PlyElementParseError, PlyParseError
 from torch import Tensor
 
-from langsplat_st.errors import InputError, about
 from langsplat_st.formats import compressed_ply, limits
 from langsplat_st.formats.ply_columns import columns, higher_harmonics, numbered
 from langsplat_st.geometry import Splats
+from langsplat_st.support.errors import InputError, about
 
 _STANDARD = re.compile(r"[xyz]|opacity|scale_[0-2]|rot_[0-3]|f_dc_[0-2]|f_rest_\d+")
 _OF_SPLATS = re.compile(rb"property\s+\S+\s+(opacity|scale_0|packed_position)\b")

@@ -5,7 +5,7 @@ import torch
 from plyfile import PlyElement
 from torch import Tensor
 
-from langsplat_st.errors import InputError
+from langsplat_st.support.errors import InputError
 
 _HIGHER_HARMONICS = (0, 9, 24, 45, 72)  # f_rest properties at degrees 0 to 4
 

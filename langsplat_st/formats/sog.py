@@ -15,12 +15,12 @@ from PIL import Image, WebPImagePlugin
 from pydantic import BaseModel, Field, FiniteFloat
 from torch import Tensor
 
-from langsplat_st.errors import InputError
 from langsplat_st.formats import limits
-from langsplat_st.formats.json_files import parsed, shaped
 from langsplat_st.formats.neighbours import beside
 from langsplat_st.formats.quaternions import from_smallest_three
 from langsplat_st.geometry import Splats
+from langsplat_st.support.errors import InputError
+from langsplat_st.support.json_files import parsed, shaped
 
 MANIFEST = "meta.json"
 _LARGEST_MANIFEST = 2**24

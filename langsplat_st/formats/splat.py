@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from langsplat_st.errors import InputError
 from langsplat_st.formats import limits
 from langsplat_st.geometry.splats import Splats, sh_from_rgb
+from langsplat_st.support.errors import InputError
 
 _ROW = np.dtype([("mean", "<f4", 3), ("scale", "<f4", 3), ("rgba", "u1", 4), ("wxyz", "u1", 4)])
 

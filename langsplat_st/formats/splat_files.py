@@ -7,11 +7,11 @@ from pathlib import Path
 
 import torch
 
-from langsplat_st.errors import InputError, about
 from langsplat_st.formats import ply, sog, splat, spz
-from langsplat_st.formats.atomic import replacing, require_writable
 from langsplat_st.formats.gltf import reading, writing
 from langsplat_st.geometry import Splats
+from langsplat_st.support.errors import InputError, about
+from langsplat_st.support.safe_writes import replacing, require_writable
 
 log = logging.getLogger(__name__)
 

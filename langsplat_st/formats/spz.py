@@ -12,10 +12,10 @@ import torch
 import zstandard
 from torch import Tensor
 
-from langsplat_st.errors import InputError
 from langsplat_st.formats import frames, limits
 from langsplat_st.formats.quaternions import from_smallest_three
 from langsplat_st.geometry import Splats
+from langsplat_st.support.errors import InputError
 
 _MAGIC, _GZIP = b"NGSP", b"\x1f\x8b"
 _HEADER = struct.Struct("<4sIIBBBB")

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from langsplat_st.errors import InputError
 from langsplat_st.raster import checks
+from langsplat_st.support.errors import InputError
 
 _RELATIVE_DEPTH, _PIXEL_WIDTHS = 0.05, 4.0  # by how much old and new depths may differ and be one surface
 

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from langsplat_st.errors import InputError
 from langsplat_st.raster.stages import DEPTHS, Frustum, Gaussians, Order, Sampling, Seed
+from langsplat_st.support.errors import InputError
 
 MAX_SIDE = 32_768  # a pixel's random key packs x and y into 16 bits each
 MAX_SPP = 65_536  # float32 sums of more samples would round by as much as their noise

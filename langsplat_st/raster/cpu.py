@@ -7,8 +7,6 @@ from types import ModuleType
 import torch
 from torch import Tensor
 
-from langsplat_st import timing
-from langsplat_st.errors import SetupError
 from langsplat_st.raster.stages import (
     Blended,
     BlendGradient,
@@ -20,6 +18,8 @@ from langsplat_st.raster.stages import (
     Screen,
     Seed,
 )
+from langsplat_st.support import timing
+from langsplat_st.support.errors import SetupError
 
 
 @cache

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 from torch.autograd.function import Function, once_differentiable
 
-from langsplat_st import timing
 from langsplat_st.raster import checks
 from langsplat_st.raster.memory import empty
 from langsplat_st.raster.stages import (
@@ -30,6 +29,7 @@ from langsplat_st.raster.stages import (
     Screen,
     Stages,
 )
+from langsplat_st.support import timing
 
 _OTHER_SEED = 0x9E3779B97F4A7C15
 
@@ -96,10 +96,11 @@ def blend_forward(
     """`blend`, outside autograd. It also returns each camera's lists."""
     device = screens.radii.device
     image, alphas = empty(shape, device), empty((*shape[:3], 1), device)
-    lists = [
-        stages.blend(_screen(screens, c), orders[c], rows[c], sampling, image[c], alphas[c])
-        for c in range(shape[0])
-    ]
+    with timing.stage("blending", fine=True):
+        lists = [
+            stages.blend(_screen(screens, c), orders[c], rows[c], sampling, image[c], alphas[c])
+            for c in range(shape[0])
+        ]
     return image, alphas, lists
 
 
@@ -212,7 +213,10 @@ class _Blend(Function):
             )
             picture, opacity = (None, None) if image is None else (image[c], alphas[c])
             forward = Blended(rows[c], picture, opacity, ctx.lists[c])
-            ctx.stages.blend_backward(screen, ctx.orders[c], _independent(ctx.sampling), forward, gradient)
+            with timing.stage("blending", fine=True):
+                ctx.stages.blend_backward(
+                    screen, ctx.orders[c], _independent(ctx.sampling), forward, gradient
+                )
         v_means2d = v_footprints[..., MEAN2D].clone()
         v_footprints[..., MEAN2D] = 0
         return None, None, None, None, None, v_footprints, v_means2d, *v_rows

@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
-from langsplat_st.errors import InputError
 from langsplat_st.raster import backends, checks, differentiable
+from langsplat_st.support.errors import InputError
 
 
 def gather(ids: Tensor, rows: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ FOOTPRINT_WIDTH = 8
 MEAN2D, CONIC, DEPTH = slice(0, 2), slice(2, 5), 5
 LOG2_OPACITY = 7
 
+MIN_ALPHA, MAX_ALPHA = 1 / 255, 0.99  # a fainter fragment is dropped, and a more opaque one is capped
 DEPTHS, SHAPE_WIDTH = ("center", "plane", "volume"), 10  # as in kernels/depths.h
 
 

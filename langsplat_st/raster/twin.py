@@ -3,13 +3,15 @@
 It is the tests' reference, for one camera and small scenes. Give it float64 for exact answers.
 """
 
-import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-MIN_ALPHA, MAX_ALPHA = 1 / 255, 0.99
+from langsplat_st.geometry.harmonics import harmonics
+from langsplat_st.geometry.rotations import rotations
+from langsplat_st.raster.stages import MAX_ALPHA, MIN_ALPHA
+
 _WORD = 0xFFFFFFFF
 
 
@@ -17,14 +19,6 @@ class Projection(NamedTuple):
     means2d: Tensor  # [N,2], pixels
     covariances: Tensor  # [N,2,2]
     depths: Tensor  # [N]
-
-
-def rotations(quats: Tensor) -> Tensor:
-    """[N,3,3] from wxyz quaternions, by R = I + 2 w [v]x + 2 [v]x^2."""
-    w, x, y, z = (quats / quats.norm(dim=1, keepdim=True)).T
-    zero = torch.zeros_like(w)
-    skew = torch.stack([zero, -z, y, z, zero, -x, -y, x, zero], dim=1).view(-1, 3, 3)
-    return torch.eye(3).to(quats) + 2 * w[:, None, None] * skew + 2 * skew @ skew
 
 
 def project(
@@ -47,25 +41,6 @@ def project(
     jacobians = jacobians * (focal / depths[:, None])[:, :, None]
     axes = jacobians @ viewmat[:3, :3] @ (rotations(quats) * scales[:, None])
     return Projection(tangents * focal + principal, axes @ axes.mT + eps2d * torch.eye(2).to(means), depths)
-
-
-def harmonics(degree: int, directions: Tensor) -> Tensor:
-    """[N,(degree+1)^2], from the recurrence for associated Legendre functions."""
-    x, y, z = torch.nn.functional.normalize(directions).T
-    basis: dict[int, Tensor] = {}
-    cosine, sine = torch.ones_like(x), torch.zeros_like(x)  # (x + iy)^m
-    for m in range(degree + 1):
-        previous, legendre = (
-            torch.zeros_like(z),
-            torch.full_like(z, (-1) ** m * math.prod(range(1, 2 * m, 2))),
-        )
-        for n in range(m, degree + 1):
-            norm = math.sqrt((2 * n + 1) / (4 * math.pi) * math.factorial(n - m) / math.factorial(n + m))
-            waves = {m: math.sqrt(2) * cosine, -m: math.sqrt(2) * sine} if m else {0: cosine}
-            basis |= {n * (n + 1) + order: norm * legendre * wave for order, wave in waves.items()}
-            previous, legendre = legendre, ((2 * n + 1) * z * legendre - (n + m) * previous) / (n - m + 1)
-        cosine, sine = x * cosine - y * sine, x * sine + y * cosine
-    return torch.stack([basis[k] for k in range(len(basis))], dim=1)
 
 
 def shade(sh: Tensor, degree: int, means: Tensor, viewmat: Tensor) -> Tensor:

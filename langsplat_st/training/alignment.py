@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, interpolate, max_pool2d, pad
 
-from langsplat_st.errors import InputError
-from langsplat_st.formats.photos import Photo
+from langsplat_st.capture.photos import Photo
 from langsplat_st.geometry import Splats
 from langsplat_st.raster import rasterization
+from langsplat_st.support.errors import InputError
 
 _VIEWS = 7
 _RENDER_SIDE = 640  # drawn any smaller, the rasterizer's blur would swell fine Gaussians out of shape

@@ -10,7 +10,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from langsplat_st.formats.arrays import read_arrays, write_arrays
+from langsplat_st.support.arrays import read_arrays, write_arrays
 
 SECONDS_BETWEEN_SAVES = 30.0
 

@@ -6,7 +6,7 @@ import torch
 from gsplat.strategy import DefaultStrategy, ops
 from torch import Tensor
 
-from langsplat_st.training.model import Model
+from langsplat_st.training.model import TrainableSplats
 from langsplat_st.training.schedule import Schedule
 
 _STATISTICS = ("grad2d", "count")
@@ -26,11 +26,11 @@ class DensityControl:
     def state(self) -> dict[str, Tensor]:
         return {name: self._state[name] for name in _STATISTICS if self._state[name] is not None}
 
-    def watch(self, model: Model, step: int, meta: dict[str, Any]) -> None:
+    def watch(self, model: TrainableSplats, step: int, meta: dict[str, Any]) -> None:
         """Call it before the backward pass."""
         self._strategy.step_pre_backward(model.parameters, model.optimizers, self._state, step, meta)
 
-    def refine(self, model: Model, step: int, meta: dict[str, Any]) -> None:
+    def refine(self, model: TrainableSplats, step: int, meta: dict[str, Any]) -> None:
         """Call it after the optimisers have stepped."""
         strategy, arguments = self._strategy, (model.parameters, model.optimizers, self._state)
         if step not in self._schedule.refine_steps:

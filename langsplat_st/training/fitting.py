@@ -10,15 +10,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from langsplat_st.errors import InputError
-from langsplat_st.formats.photos import Picture
+from langsplat_st.capture.photos import Picture
 from langsplat_st.geometry import Camera, Splats
-from langsplat_st.progress import Progress
 from langsplat_st.raster.api import rasterization, view_colors
+from langsplat_st.support.errors import InputError
+from langsplat_st.support.progress import Progress
 from langsplat_st.training.checkpoint import Checkpoint
 from langsplat_st.training.density import DensityControl
 from langsplat_st.training.losses import noise_loss, photometric_loss, psnr
-from langsplat_st.training.model import Model, unactivated
+from langsplat_st.training.model import TrainableSplats, unactivated
 from langsplat_st.training.schedule import Schedule
 from langsplat_st.training.start import scene_extent
 
@@ -40,7 +40,7 @@ def fit(
     first, saved = checkpoint.load()
     if saved:
         log.info("Resuming from step %d of %d.", first, schedule.steps)
-    model = Model(saved or unactivated(start), device)
+    model = TrainableSplats(saved or unactivated(start), device)
     extent = scene_extent([picture.camera for picture in pictures], start.means)
     density = DensityControl(schedule, extent, saved, device)
     quality = None

@@ -10,7 +10,7 @@ _RATES = {"means": 0.0, "quats": 1e-3, "scales": 5e-3, "opacities": 0.05, "sh0":
 _ADAM = ("step", "exp_avg", "exp_avg_sq")
 
 
-class Model:
+class TrainableSplats:
     def __init__(self, values: dict[str, Tensor], device: torch.device) -> None:
         """`values` is from `unactivated` or `state`."""
         self.parameters = {

@@ -8,14 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from langsplat_st.errors import InputError
-from langsplat_st.formats.arrays import digest
-from langsplat_st.formats.capture import Capture
+from langsplat_st.capture.capture import Capture
 from langsplat_st.formats.splat_files import save_splats
 from langsplat_st.geometry import Splats
-from langsplat_st.progress import Progress, silent
-from langsplat_st.raster import checks
-from langsplat_st.renderer import Renderer
+from langsplat_st.render.renderer import Renderer
+from langsplat_st.support.arrays import digest
+from langsplat_st.support.errors import InputError
+from langsplat_st.support.progress import Progress, silent
 from langsplat_st.training.checkpoint import Checkpoint
 from langsplat_st.training.fitting import fit
 from langsplat_st.training.model import unactivated
@@ -43,21 +42,14 @@ def split_views(capture: Capture, test_every: int | None = None, held_out: Colle
     return split
 
 
-def require_gradients(schedule: Schedule) -> None:
-    if schedule.depth != "center" and (schedule.depth != "plane" or schedule.spp is None):
-        raise InputError("Training has gradients for --depth center, and for --depth plane with --spp N.")
-    if schedule.spp is not None:
-        checks.integer("spp", schedule.spp, 1, checks.MAX_SPP)
-
-
 @dataclass(frozen=True)
-class Outcome:
+class TrainingResult:
     splats: Splats
     quality: Quality  # at the schedule's size and SPP
     scored_on: str  # "test" or, if there are no test views, "training"
 
 
-class Run:
+class TrainingRun:
     """Reads the photos and makes the first Gaussians, which fixes all that the result depends on."""
 
     def __init__(
@@ -89,7 +81,7 @@ class Run:
             }
         self.fingerprint = digest(inputs | {repr(schedule): np.zeros(1)})
 
-    def train(self, output: Path, device: torch.device) -> Outcome:
+    def train(self, output: Path, device: torch.device) -> TrainingResult:
         """Fits, or resumes fitting, and writes `output`."""
         with Checkpoint(output, self.fingerprint) as checkpoint:
             splats = fit(self._start, self._training, self._schedule, device, checkpoint, self._progress)
@@ -97,4 +89,4 @@ class Run:
         checkpoint.path.unlink(missing_ok=True)
         scored = self._test or self._training[:: -(-len(self._training) // _SCORED_TRAINING_VIEWS)]
         score = quality(Renderer(splats, device, depth=self._schedule.depth), scored, self._schedule.spp)
-        return Outcome(splats, score, "test" if self._test else "training")
+        return TrainingResult(splats, score, "test" if self._test else "training")

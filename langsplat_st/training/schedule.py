@@ -5,6 +5,9 @@ from typing import Any
 
 import torch
 
+from langsplat_st.raster import checks
+from langsplat_st.support.errors import InputError
+
 
 @dataclass(frozen=True)
 class Schedule:
@@ -47,4 +50,11 @@ def default_schedule(device: torch.device, fine_tuning: bool = False, **changes:
     schedule = _ON_GPU if device.type == "cuda" else _ON_CPU
     if fine_tuning:
         schedule = replace(schedule, steps=_FINE_TUNING_STEPS, fine_tuning=True, coarse_share=0.0)
-    return replace(schedule, **{name: value for name, value in changes.items() if value is not None})
+    schedule = replace(schedule, **{name: value for name, value in changes.items() if value is not None})
+    for name, least in (("steps", 1), ("size", 16), ("max_gaussians", 100), ("seed", 0)):
+        checks.integer(name, getattr(schedule, name), least, 2**31)
+    if schedule.spp is not None:
+        checks.integer("spp", schedule.spp, 1, checks.MAX_SPP)
+    if schedule.depth != "center" and (schedule.depth != "plane" or schedule.spp is None):
+        raise InputError('Training has gradients for `depth="center"`, and for `depth="plane"` with `spp`.')
+    return schedule

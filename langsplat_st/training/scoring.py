@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import torch
 
-from langsplat_st.formats.photos import Picture
-from langsplat_st.renderer import Renderer
+from langsplat_st.capture.photos import Picture
+from langsplat_st.render.renderer import Renderer
 from langsplat_st.training.losses import psnr, ssim
 
 

@@ -6,7 +6,7 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from langsplat_st.formats.photos import Picture
+from langsplat_st.capture.photos import Picture
 from langsplat_st.geometry import Camera
 from langsplat_st.geometry.splats import Splats, sh_from_rgb
 

@@ -5,19 +5,19 @@ from types import SimpleNamespace
 from urllib.parse import urlparse
 
 import pytest
+import torch
 from playwright.sync_api import expect, sync_playwright
 
 from langsplat_st.app.library import Library, Places
 from langsplat_st.app.page import create_page
 from langsplat_st.app.server import Address, start
 from tests import toy
-from tests.commands import build, built, capture, command, fake_models  # noqa: F401
 
 expect.set_options(timeout=30_000)
 
 
 @pytest.fixture
-def served(built, tmp_path, monkeypatch):  # noqa: F811
+def served(built, tmp_path, monkeypatch):
     for name, value in {
         "SERVER_NAME": "127.0.0.2",
         "ANALYTICS_ENABLED": "True",
@@ -25,7 +25,7 @@ def served(built, tmp_path, monkeypatch):  # noqa: F811
     }.items():
         monkeypatch.setenv(f"GRADIO_{name}", value)
     places = Places(toy.write_labels(tmp_path / "labels", "view_1"), tmp_path / "runs", tmp_path / "uploads")
-    library = Library([built, built], "cpu", places=places)
+    library = Library([built, built], torch.device("cpu"), places=places)
     page = create_page(library)
     yield SimpleNamespace(
         page=page, url=start(page, Address(), browser=False), library=library, places=places

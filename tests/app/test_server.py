@@ -17,11 +17,11 @@ from langsplat_st.app.page import create_page
 from langsplat_st.app.server import Address, start
 from langsplat_st.app.uploads import Uploads
 from langsplat_st.app.viewport import Viewport
-from langsplat_st.progress import silent
+from langsplat_st.support.progress import silent
 from tests import toy
 
 LOOK = {
-    "subject": {"scene": "scene"},
+    "selection": {"scene": "scene"},
     "pose": {"eye": [0, 0, 0], "target": [0, 0, 3], "degrees": 60},
     "width": 160,
     "height": 120,
@@ -97,8 +97,8 @@ def test_visitors_have_their_own_pictures(served):
     frame = Viewport(served.library).frame
 
     def isolated(i):
-        subject = {"scene": "scene", "text": list(toy.SQUARES)[i % 3], "mode": "isolate"}
-        replies = [frame(LOOK | {"subject": subject, "visitor": str(i)}) for _ in range(3)]
+        selection = {"scene": "scene", "text": list(toy.SQUARES)[i % 3], "mode": "isolate"}
+        replies = [frame(LOOK | {"selection": selection, "visitor": str(i)}) for _ in range(3)]
         assert [reply["samples"] for reply in replies] == [3, 6, 9]
         return np.array(Image.open(BytesIO(base64.b64decode(replies[-1]["jpeg"])))).sum((0, 1)).argmax()
 
@@ -110,20 +110,22 @@ def test_visitors_have_their_own_pictures(served):
     ("change", "message"),
     [
         ({"width": 100_000}, "width"),
-        ({"subject": {"scene": "../scene"}}, "no scene"),
-        ({"subject": {"scene": "scene", "text": "a" * 501}}, "limit is 500"),
-        ({"subject": {"scene": "scene", "clicked": 10**9}}, "gaussian"),
+        ({"selection": {"scene": "../scene"}}, "no scene"),
+        ({"selection": {"scene": "scene", "text": "a" * 501}}, "limit is 500"),
+        ({"selection": {"scene": "scene", "clicked": 10**9}}, "gaussian"),
         ({"pose": LOOK["pose"] | {"eye": [0, 0, 3]}}, "looks at"),
         ({"pose": LOOK["pose"] | {"eye": [0, 0, float("nan")]}}, "eye"),
     ],
 )
 def test_the_viewport_checks_what_the_browser_sends(served, change, message):
     answer = Viewport(served.library).server_functions()[2]
-    assert message in answer(LOOK | {"subject": {"scene": "scene", "text": "red"}} | change)["error"]
+    assert message in answer(LOOK | {"selection": {"scene": "scene", "text": "red"}} | change)["error"]
 
 
 def test_a_query_with_no_words_leaves_the_scene_in_view(served):
-    assert Viewport(served.library).frame(LOOK | {"subject": {"scene": "scene", "text": "?"}})["samples"] == 3
+    assert (
+        Viewport(served.library).frame(LOOK | {"selection": {"scene": "scene", "text": "?"}})["samples"] == 3
+    )
 
 
 def test_an_upload_is_listed_once_for_each_up_and_an_expired_one_blocks_nothing(served, capture):

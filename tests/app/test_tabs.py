@@ -136,4 +136,4 @@ def test_scenes(tab, served, capture, monkeypatch):
     tab.get_by_role("tab", name="Explore").click()
     ask(tab, "red")
     expect(tab.locator(".vp-verdict")).to_contain_text("Found")
-    assert tab.evaluate("window.viewport.settled()")["subject"]["scene"] == served.library.names[-1]
+    assert tab.evaluate("window.viewport.settled()")["selection"]["scene"] == served.library.names[-1]

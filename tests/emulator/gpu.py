@@ -12,8 +12,8 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-from langsplat_st import devices
 from langsplat_st.raster.cuda import driver
+from langsplat_st.support import devices
 
 CUDA = torch.device("cuda", 0)
 MEMORY = 16 * 2**30

@@ -3,12 +3,17 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
+import torch
 
+import langsplat_st as ls
 from langsplat_st.evaluation import summary
 from langsplat_st.evaluation.protocol import Localisation
 from langsplat_st.evaluation.run import Record, Trial
+from langsplat_st.geometry import Lens
+from langsplat_st.scene import storage
 from tests import toy
 
 
@@ -40,6 +45,23 @@ def test_a_row_for_sorted_and_each_spp(evaluate, tmp_path, more):
     assert len(list(csv.DictReader((folder / "queries.csv").open()))) == 6 * (1 + 2 + 2)
     assert "| 1 SPP | 4/6 (66.7%) |" in (folder / "table.md").read_text()
     assert len(list(folder.rglob("*.png"))) == 6 + 1
+
+
+def test_maps_are_bent_by_the_lens_that_the_labels_were_drawn_through(built, tmp_path):
+    contents, straight = storage.read(built), toy.cameras()["view_2"]
+    bent = replace(
+        straight, lens=Lens(radial=(-1.5,))
+    )  # it draws the outer squares a third of their width inwards
+    labels = toy.write_labels(tmp_path / "labels", "view_2", polygons=True, lens=bent.lens)
+
+    def miou(camera):
+        scene = ls.Scene(
+            replace(contents, cameras=contents.cameras | {"view_2": camera}), torch.device("cpu")
+        )
+        return ls.evaluate(scene, labels, spp="sorted", progress=False).rows[0].miou
+
+    assert miou(bent) > 0.6
+    assert miou(straight) < miou(bent) - 0.1
 
 
 def test_several_scenes_find_their_own_labels_and_boxes_have_no_miou(evaluate, built, tmp_path):

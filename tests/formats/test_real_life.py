@@ -17,11 +17,11 @@ import pytest
 import torch
 
 import langsplat_st as ls
-from langsplat_st.build.settings import load_settings
-from langsplat_st.formats.capture import read_capture
-from langsplat_st.formats.labels import read_labels
+from langsplat_st.building.settings import load_settings
+from langsplat_st.capture.capture import read_capture
+from langsplat_st.capture.labels import read_labels
 from langsplat_st.formats.splat_files import SUFFIXES
-from langsplat_st.renderer import Renderer
+from langsplat_st.render.renderer import Renderer
 from tests import toy
 from tests.formats.test_other_formats import forged, made
 from tests.formats.test_ply import assert_same, raw_splats, rewritten

@@ -9,19 +9,16 @@ import pytest
 import torch
 
 import langsplat_st as ls
-from langsplat_st import scene_folder
 from langsplat_st.app.library import Library
 from langsplat_st.app.viewport import Viewport
 from langsplat_st.bench import floor, peer
-from langsplat_st.comparison import compare
-from langsplat_st.language.fields import DenseField, LatentField
-from langsplat_st.language.peaks import best_map
+from langsplat_st.evaluation.comparison import compare
+from langsplat_st.fields import DenseField, LatentField
 from langsplat_st.raster import cpu
+from langsplat_st.scene import storage
+from langsplat_st.scene.peaks import best_map
 from langsplat_st.training import checkpoint
 from tests import toy
-from tests.commands import build, built, command, fake_models
-
-__all__ = ["build", "built", "command", "fake_models"]
 
 
 @pytest.fixture
@@ -33,7 +30,7 @@ def capture(gpu, tmp_path, monkeypatch):
 
 def with_field(folder, kind):
     one_hot = torch.eye(3).repeat_interleave(144, dim=0)
-    contents = scene_folder.read(folder)
+    contents = storage.read(folder)
     fields = {
         "segments": contents.field,
         "dense": DenseField((one_hot @ torch.eye(3, 12)).half()),
@@ -59,7 +56,7 @@ def test_each_kind_of_field_answers(built, kind, fits, monkeypatch):
     green = list(range(144, 288))
     assert [instance.gaussians.tolist() for instance in scene.query("green").instances] == [green]
     assert scene.select(scene.gaussian_at(camera, x, y)).instances()[0].gaussians.tolist() == green
-    assert scene.gaussian_features(ids=[200, -1])[:, :3].numpy().tolist() == [[0, 1, 0], [0, 0, 0]]
+    assert scene.gaussian_features(3, [200, -1])[:, :3].numpy().round(2).tolist() == [[0, 1, 0], [0, 0, 0]]
     assert not scene.query("giraffe").found
 
 
@@ -99,7 +96,7 @@ def test_the_commands_that_read_a_scene(built, command, tmp_path):
 @pytest.mark.parametrize("more", [(), ("--blend-first",)])
 def test_eval(built, command, tmp_path, monkeypatch, more):
     monkeypatch.setattr(
-        "langsplat_st.evaluation.logged.version", lambda name: "0"
+        "langsplat_st.evaluation.results.version", lambda name: "0"
     )  # they may not be installed
     labels = toy.write_labels(tmp_path / "labels", "view_1", polygons=True)
     asked = ("--labels", labels, "--spp", "sorted,2", "--seeds", 1, "-o", tmp_path / "run", "--json")
@@ -171,19 +168,19 @@ def test_a_checkpoint_holds_its_own_step_and_is_written_while_training_goes_on(g
 
 @pytest.mark.parametrize("mode", ["highlight", "isolate"])
 def test_the_viewport_draws_answers_and_picks(built, mode):
-    viewport = Viewport(Library([built], "auto"))
+    viewport = Viewport(Library([built], torch.device("cuda", 0)))
     pose = viewport.stand({"scene": "scene", "view": "view_2"})["pose"]
-    look = {
-        "subject": {"scene": "scene", "text": "green", "mode": mode},
+    request = {
+        "selection": {"scene": "scene", "text": "green", "mode": mode},
         "pose": pose,
         "width": 96,
         "height": 72,
     }
-    assert [viewport.frame(look)["samples"] for _ in range(2)] == [3, 6]
-    moved = look | {"pose": pose | {"eye": [0.05, 0, 0]}, "moving": True}
+    assert [viewport.frame(request)["samples"] for _ in range(2)] == [3, 6]
+    moved = request | {"pose": pose | {"eye": [0.05, 0, 0]}, "moving": True}
     assert viewport.frame(moved)["samples"] >= 1
-    assert [found["gaussians"] for found in viewport.answer(look)["instances"]] == [144]
-    assert 144 <= viewport.pick(look | {"point": (0.5, 0.63)})["clicked"] < 288
+    assert [found["gaussians"] for found in viewport.answer(request)["instances"]] == [144]
+    assert 144 <= viewport.pick(request | {"point": (0.5, 0.63)})["clicked"] < 288
 
 
 @pytest.mark.parametrize("show", ["color", "features", "relevancy"])

@@ -7,11 +7,11 @@ import torch
 
 import langsplat_st as ls
 from langsplat_st.bench import peer
-from langsplat_st.build.garage import garage
-from langsplat_st.build.settings import load_settings
+from langsplat_st.building.garage import garage
+from langsplat_st.building.settings import load_settings
 from langsplat_st.geometry.camera import looking
-from langsplat_st.language.embedder import Embedder
-from langsplat_st.language.segmenter import Segmenter
+from langsplat_st.models.embedder import Embedder
+from langsplat_st.models.segmenter import Segmenter
 from langsplat_st.training.losses import psnr
 from tests.commands import command
 from tests.data import real

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from langsplat_st.errors import SetupError
 from langsplat_st.raster.cuda import compiler
+from langsplat_st.support.errors import SetupError
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="NVRTC is for Linux")
 

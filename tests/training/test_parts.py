@@ -5,10 +5,10 @@ import torch
 from torch.nn.functional import conv2d
 
 import langsplat_st as ls
-from langsplat_st.formats.photos import Picture
+from langsplat_st.capture.photos import Picture
 from langsplat_st.training.density import DensityControl
 from langsplat_st.training.losses import ssim
-from langsplat_st.training.model import Model, unactivated
+from langsplat_st.training.model import TrainableSplats, unactivated
 from langsplat_st.training.schedule import Schedule, default_schedule
 from langsplat_st.training.start import initial_splats
 from tests import toy
@@ -47,7 +47,7 @@ def test_a_gpu_gets_the_published_schedule():
 
 def refined(step, most):
     """The toy after one round of density control in which every Gaussian wants to grow."""
-    model = Model(unactivated(toy.splats()), CPU)
+    model = TrainableSplats(unactivated(toy.splats()), CPU)
     control = DensityControl(Schedule(30_000, 128, most), 10.0, {}, CPU)
     for at in (step - 1, step):
         splats = model.splats()

@@ -10,12 +10,12 @@ const part = (name) => element.querySelector(name);
 const canvas = part("canvas"), paper = canvas.getContext("2d", { alpha: false });
 const visitor = crypto.getRandomValues(new Uint32Array(4)).join("-");
 
-let subject = null, pose = null, up = null, home = 1, view = "";
+let selection = null, pose = null, up = null, home = 1, view = "";
 let instances = [], shown = null; // the picture on the canvas, and its pose
 let standing = null, showing = Promise.resolve(), movedAt = 0, flight = null, sharp = false, drawing = false, frameTimes = [];
 let changes = 0, questions = 0, stands = 0; // counters, by which a reply knows that it is stale
 
-const look = (more) => ({ subject, pose, visitor, ...more });
+const request = (more) => ({ selection, pose, visitor, ...more });
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 async function call(name, data) {
@@ -58,7 +58,7 @@ async function drawUntilSharp() {
     // The first frame after any change is a small one, so that it shows at once.
     const widest = drawn === changes ? RESTING_WIDTH : MOVING_WIDTH;
     const width = 4 * Math.round(Math.min(widest, Math.max(MOVING_WIDTH, canvas.clientWidth * devicePixelRatio)) / 4);
-    const asked = look({ width, height: (3 * width) / 4, moving });
+    const asked = request({ width, height: (3 * width) / 4, moving });
     rested = drawn === changes ? rested + 1 : 0;
     drawn = changes;
     const reply = await call("frame", asked);
@@ -87,7 +87,7 @@ function showRate(moving, samples, asked) {
   const rate = (1000 * (frameTimes.length - 1)) / (frameTimes.at(-1) - frameTimes[0]);
   part(".vp-rate").textContent = moving ? `1 SPP${rate ? ` · ${rate.toFixed(0)} frames/s` : ""}` : `${samples} samples`;
   canvas.dataset.frames = Number(canvas.dataset.frames ?? 0) + 1;
-  canvas.dataset.text = asked.subject.text;
+  canvas.dataset.text = asked.selection.text;
 }
 
 function paint() {
@@ -95,10 +95,10 @@ function paint() {
   const { width, height } = shown.image;
   if (canvas.width !== width) Object.assign(canvas, { width, height });
   paper.drawImage(shown.image, 0, 0);
-  if (subject.mode !== "highlight") return;
+  if (selection.mode !== "highlight") return;
   const place = (point) => projected(shown.pose, up, point)?.map((x, i) => x * width + [width, height][i] / 2);
   instances.forEach((instance, rank) => {
-    if (rank !== (subject.instance ?? 0)) return;
+    if (rank !== (selection.instance ?? 0)) return;
     paper.beginPath();
     const corners = instance.corners.map(place);
     corners.forEach((from, n) => {
@@ -123,19 +123,19 @@ function flyTo(to) {
 function listInstances() {
   const button = (words, rank, title) => {
     const made = Object.assign(document.createElement("button"), { textContent: words, title });
-    made.setAttribute("aria-pressed", subject.instance === rank);
+    made.setAttribute("aria-pressed", selection.instance === rank);
     made.onclick = () => choose(rank);
     return made;
   };
   const each = instances.map((instance, rank) => {
     const words = instance.guess ? "Show the best guess" : `#${rank + 1} · ${instance.score.toFixed(2)}`;
-    return button(subject.clicked === null ? words : "Fly to it", rank, `${instance.gaussians.toLocaleString()} Gaussians`);
+    return button(selection.clicked === null ? words : "Fly to it", rank, `${instance.gaussians.toLocaleString()} Gaussians`);
   });
   part(".vp-instances").replaceChildren(...(each.length > 1 ? [button("All", null, "Every instance")] : []), ...each);
 }
 
 function choose(rank) {
-  subject = { ...subject, instance: rank };
+  selection = { ...selection, instance: rank };
   listInstances();
   if (rank === null) redraw();
   else flyTo(instances[rank].pose);
@@ -143,18 +143,18 @@ function choose(rank) {
 
 // `isNew` lets the camera go to an answer that is out of sight.
 async function ask(isNew) {
-  const question = ++questions, name = subject.clicked === null ? `“${subject.text.trim()}”` : "";
+  const question = ++questions, name = selection.clicked === null ? `“${selection.text.trim()}”` : "";
   if (isNew) instances = [];
   listInstances();
   redraw();
-  if (subject.clicked === null && !subject.text.trim()) {
+  if (selection.clicked === null && !selection.text.trim()) {
     part(".vp-legend").hidden = true;
     return say("Type what you are looking for, or click something.");
   }
   say("Looking…");
   const frames = canvas.dataset.frames;
   for (let waited = 0; canvas.clientWidth && canvas.dataset.frames === frames && drawing && waited < 100; waited++) await pause(10);
-  const reply = question === questions && (await call("answer", look()));
+  const reply = question === questions && (await call("answer", request()));
   if (question !== questions) return;
   if (!reply) return void (part(".vp-legend").hidden = true);
   instances = reply.instances.map((instance) => ({ ...instance, guess: !reply.found }));
@@ -162,14 +162,14 @@ async function ask(isNew) {
   if (!name) say(`Selected, at the ${level}.`);
   else if (reply.found) say(`Found ${name}: ${score}, ${level}.`);
   else say(`Not found: ${name} (${score}).`, true);
-  part(".vp-legend").hidden = !reply.found || subject.mode !== "highlight";
+  part(".vp-legend").hidden = !reply.found || selection.mode !== "highlight";
   listInstances();
   paint();
   if (isNew && reply.found && instances.length && !instances[0].in_view) flyTo(instances[0].pose);
 }
 
 async function stand() {
-  const turn = ++stands, reply = await call("stand", { scene: subject.scene, view });
+  const turn = ++stands, reply = await call("stand", { scene: selection.scene, view });
   if (!reply || turn !== stands) return false;
   ({ pose, up } = reply);
   flight = null;
@@ -183,16 +183,16 @@ window.viewport = {
   // What it looks at, once a new scene or view has arrived.
   async settled() {
     await standing;
-    return pose ? look({ pose: flight?.to ?? pose }) : null;
+    return pose ? request({ pose: flight?.to ?? pose }) : null;
   },
   async set(next) {
-    const { view: nextView = view, ...rest } = next, before = subject;
+    const { view: nextView = view, ...rest } = next, before = selection;
     if (!before && !rest.scene) return;
-    subject = { text: "", clicked: null, mode: "highlight", ...before, ...rest };
-    const isNew = "text" in rest || subject.scene !== before?.scene;
-    if (isNew) subject.clicked = null;
-    if (isNew || "level" in rest || "threshold" in rest) subject.instance = null;
-    if (subject.scene !== before?.scene) (pose = shown = null), (view = rest.view ?? "");
+    selection = { text: "", clicked: null, mode: "highlight", ...before, ...rest };
+    const isNew = "text" in rest || selection.scene !== before?.scene;
+    if (isNew) selection.clicked = null;
+    if (isNew || "level" in rest || "threshold" in rest) selection.instance = null;
+    if (selection.scene !== before?.scene) (pose = shown = null), (view = rest.view ?? "");
     else view = nextView;
     if ((!pose || "view" in next) && !(await (standing = stand()))) return;
     if (isNew || !("view" in next)) ask(isNew);
@@ -233,10 +233,10 @@ canvas.onpointerup = async (event) => {
   if (!pointers.delete(event.pointerId) || travelled >= CLICK_PIXELS || !pose) return;
   const share = (offset, size) => Math.max(0, Math.min(1, offset / size));
   const point = [share(event.offsetX, canvas.clientWidth), share(event.offsetY, canvas.clientHeight)];
-  if (subject.mode !== "highlight") return; // what is under the pointer may be hidden
-  const reply = await call("pick", look({ point }));
+  if (selection.mode !== "highlight") return; // what is under the pointer may be hidden
+  const reply = await call("pick", request({ point }));
   if (!reply) return;
-  subject = { ...subject, clicked: reply.clicked, instance: null };
+  selection = { ...selection, clicked: reply.clicked, instance: null };
   instances = [];
   ask(false);
 };

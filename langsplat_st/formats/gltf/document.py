@@ -11,10 +11,10 @@ from urllib.parse import unquote
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
-from langsplat_st.errors import InputError
 from langsplat_st.formats import limits
-from langsplat_st.formats.json_files import parsed, shaped
 from langsplat_st.formats.neighbours import beside
+from langsplat_st.support.errors import InputError
+from langsplat_st.support.json_files import parsed, shaped
 
 EXTENSION = "KHR_gaussian_splatting"
 MAGIC, JSON_CHUNK, BINARY_CHUNK = b"glTF", b"JSON", b"BIN\0"

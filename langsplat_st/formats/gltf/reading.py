@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from langsplat_st.errors import InputError
 from langsplat_st.formats import frames, limits
 from langsplat_st.formats.gltf.document import EXTENSION, Document, Node, Primitive, harmonic_names
+from langsplat_st.geometry.rotations import rotations
 from langsplat_st.geometry.splats import SH_DC, Splats, sh_from_rgb
-from langsplat_st.raster.twin import rotations
+from langsplat_st.support.errors import InputError
 
 _UNDERSTOOD = (EXTENSION, "KHR_mesh_quantization", "KHR_materials_unlit")
 

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from langsplat_st.errors import InputError
 from langsplat_st.formats import frames
 from langsplat_st.formats.gltf.document import (
     BINARY_CHUNK,
@@ -24,6 +23,7 @@ from langsplat_st.formats.gltf.document import (
     harmonic_names,
 )
 from langsplat_st.geometry.splats import SH_DC, Splats
+from langsplat_st.support.errors import InputError
 
 _POINTS, _VERTEX_DATA = 0, 34962
 _LARGEST_GLB = 2**32 - 2**20

@@ -4,7 +4,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from langsplat_st.errors import SetupError
+from langsplat_st.support.errors import SetupError
 
 KERNELS = Path(__file__).parents[1] / "kernels"
 

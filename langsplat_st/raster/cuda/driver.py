@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 
-from langsplat_st import devices
 from langsplat_st.raster.cuda import compiler
 from langsplat_st.raster.cuda.compiler import checked
 from langsplat_st.raster.cuda.launching import THREADS, Argument, ArgumentBuffer, Launch
+from langsplat_st.support import devices
 
 
 def launcher(index: int) -> Launch:

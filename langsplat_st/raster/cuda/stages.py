@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from langsplat_st import timing
 from langsplat_st.raster.cuda.launching import Argument, Launch, blocks_for
 from langsplat_st.raster.cuda.lists import Frame, listed
 from langsplat_st.raster.stages import (
@@ -20,6 +19,7 @@ from langsplat_st.raster.stages import (
     Screen,
     Seed,
 )
+from langsplat_st.support import timing
 
 GROUP = 4  # samples that one block draws: kGroup of kernels/random.h
 IDS_AT_ONCE = 2**25  # 128 MB, or 16 samples at 1080p. More samples are drawn in several passes.

@@ -49,7 +49,7 @@ class Contest {
 
   // A Gaussian on its way through the three steps of `run`.
   struct Runner {
-    Stamp stamp;
+    TileFootprint footprint;
     Blocks blocks;
     float depth;
     unsigned key;
@@ -84,8 +84,8 @@ class Contest {
         Runner batch[kBatch], *last = batch;
         for (int k = 0; k < count; ++k) {
           const Candidate& candidate = slabs.candidates[near[k]];
-          const Stamp stamp(screen.footprints[candidate.id], tile);
-          *last = {stamp,           stamp.coverage() & candidate.box & open,
+          const TileFootprint footprint(screen.footprints[candidate.id], tile);
+          *last = {footprint,       footprint.coverage() & candidate.box & open,
                    candidate.depth, gaussian_key(salt, candidate.id),
                    candidate.id,    entry_ == Entry::kId ? int(candidate.id) : int(near[k])};
           last += last->blocks != 0;
@@ -119,8 +119,8 @@ class Contest {
 
   template <int kSamples>
   LS_INLINE void sift(Runner& runner, float least_depth) const {
-    if (!Sieve<kSamples>::suits(runner.stamp)) return;
-    const Sieve<kSamples> sieve(runner.stamp, runner.key);
+    if (!Sieve<kSamples>::suits(runner.footprint)) return;
+    const Sieve<kSamples> sieve(runner.footprint, runner.key);
     const Floats depth = broadcast(least_depth);
     Blocks passed = 0;
     for_blocks(runner.blocks, [&](int block) {
@@ -137,12 +137,12 @@ class Contest {
     const Ints entry = Ints{} + runner.entry;
     Blocks full = 0;
     for_blocks(runner.blocks, [&](int block) {
-      const PerPixel<Floats> alphas = runner.stamp.alphas(block);
+      const PerPixel<Floats> alphas = runner.footprint.alphas(block);
       Floats farthest = {};
       LS_UNROLL for (int v = 0; v < kBlockVectors; ++v) {
         const Ints threshold = threshold_of(alphas.vectors[v]);
         const Uints drawn = draw(keys_[block].vectors[v], runner.key);
-        const Floats dx = runner.stamp.dx(block), dy = runner.stamp.dy(block, v);
+        const Floats dx = runner.footprint.dx(block), dy = runner.footprint.dy(block, v);
         const Passage passage = passage_at(shape, runner.depth, dx, dy);
         Floats depth = kOrder == kPlane ? plane.depth_at(dx, dy) : broadcast(runner.depth), beaten = {};
         LS_UNROLL for (int s = 0; s < kSamples; ++s) {

@@ -1,6 +1,6 @@
 // The walk that sorted blending and its backward pass share.
 #pragma once
-#include "stamp.h"
+#include "tile_footprint.h"
 #include "tiles.h"
 
 namespace ls {
@@ -16,7 +16,7 @@ class FrontToBack {
     }
   }
 
-  // Calls visit(id, stamp, blocks) for each Gaussian that can still be seen. It must absorb those blocks.
+  // Calls visit(id, footprint, blocks) for each Gaussian that can still be seen. It must absorb those blocks.
   template <class Visit>
   LS_INLINE void run(const Screen& screen, Slabs& slabs, const Visit& visit) {
     Candidate* const candidates = slabs.candidates.data();
@@ -35,9 +35,9 @@ class FrontToBack {
       for (long i = begin; i < kept; ++i) {
         const Candidate& candidate = candidates[i];
         if (!(candidate.box & open_)) continue;
-        const Stamp stamp(screen.footprints[candidate.id], tile_);
-        const Blocks blocks = stamp.coverage() & candidate.box & open_;
-        if (blocks) visit(candidate.id, stamp, blocks);
+        const TileFootprint footprint(screen.footprints[candidate.id], tile_);
+        const Blocks blocks = footprint.coverage() & candidate.box & open_;
+        if (blocks) visit(candidate.id, footprint, blocks);
       }
       begin = end;
     }

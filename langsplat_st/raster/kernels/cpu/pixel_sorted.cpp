@@ -1,5 +1,5 @@
 // Exact blending in plane mode: every fragment of a pixel is collected and sorted. A reference, and slow.
-#include "stamp.h"
+#include "tile_footprint.h"
 #include "tiles.h"
 
 namespace ls {
@@ -11,7 +11,7 @@ struct Fragment {
 };
 
 struct Sheet {
-  Stamp stamp;
+  TileFootprint footprint;
   Plane plane;
   Blocks blocks;
   unsigned id;
@@ -39,18 +39,18 @@ void blend_tile(const Screen& screen, const Canvas& canvas, const Tile& tile, co
   std::vector<Sheet> sheets;
   for (long i = 0; !slabs.ends.empty() && i < slabs.ends.back(); ++i) {
     const Candidate& c = slabs.candidates[i];
-    const Stamp stamp(screen.footprints[c.id], tile);
-    sheets.push_back({stamp, Plane(screen.shapes[c.id], c.depth), stamp.coverage() & c.box, c.id});
+    const TileFootprint footprint(screen.footprints[c.id], tile);
+    sheets.push_back({footprint, Plane(screen.shapes[c.id], c.depth), footprint.coverage() & c.box, c.id});
   }
   std::vector<Fragment> fragments[kBlockPixels];
   for_blocks(tile.blocks_in_image(), [&](int block) {
     for (auto& list : fragments) list.clear();
     for (const Sheet& sheet : sheets) {
       if (!(sheet.blocks >> block & 1)) continue;
-      const PerPixel<Floats> alphas = sheet.stamp.alphas(block);
+      const PerPixel<Floats> alphas = sheet.footprint.alphas(block);
       PerPixel<Floats> depths;
       for (int v = 0; v < kBlockVectors; ++v)
-        depths.vectors[v] = sheet.plane.depth_at(sheet.stamp.dx(block), sheet.stamp.dy(block, v));
+        depths.vectors[v] = sheet.plane.depth_at(sheet.footprint.dx(block), sheet.footprint.dy(block, v));
       for (int p = 0; p < kBlockPixels; ++p) {
         if (alphas.at(p) > 0.0f) fragments[p].push_back({depths.at(p), alphas.at(p), sheet.id});
       }

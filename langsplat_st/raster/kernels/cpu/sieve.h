@@ -5,7 +5,7 @@
 // that is a quadratic in whole numbers, which a few additions carry from row to row. Far from the Gaussian
 // they wrap around, which can only let a hopeless block through.
 #pragma once
-#include "stamp.h"
+#include "tile_footprint.h"
 
 #include "../random.h"
 
@@ -15,13 +15,13 @@ namespace ls {
 template <int kSamples>
 class Sieve {
  public:
-  // Whether float32 rounds this stamp's quadratic by less than the slack. Only needles fail.
-  static LS_INLINE bool suits(const Stamp& t) {
+  // Whether float32 rounds this footprint's quadratic by less than the slack. Only needles fail.
+  static LS_INLINE bool suits(const TileFootprint& t) {
     return (t.s_x * t.s_x + t.s_y * t.s_y + t.r_y * t.r_y < 8.0f) & (t.s * t.s + t.r * t.r < 2e4f) &
            (t.peak < 32.0f);
   }
 
-  LS_INLINE Sieve(const Stamp& t, unsigned key)
+  LS_INLINE Sieve(const TileFootprint& t, unsigned key)
       : key_(key * kSamples),
         one_(fixed(t.peak + kSlack - t.s * t.s - t.r * t.r) + ((127u + 31u + kSamples / 2) << 23)),
         x_(fixed(-2.0f * t.s * t.s_x)),

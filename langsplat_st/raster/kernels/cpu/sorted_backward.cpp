@@ -4,7 +4,7 @@
 // the forward picture gives. So what lies behind a fragment is that sum less the part walked so far, and
 // v_log_alpha = w d - behind * alpha / (1 - alpha).
 #include "front_to_back.h"
-#include "ledger.h"
+#include "gradient_sums.h"
 
 namespace ls {
 namespace {
@@ -13,11 +13,11 @@ namespace {
 template <int kChannels>
 class Worker {
  public:
-  Worker(const Screen& screen, const Canvas& canvas, const CanvasGradient& gradient, Ledger& ledger)
+  Worker(const Screen& screen, const Canvas& canvas, const CanvasGradient& gradient, GradientSums& sums)
       : screen_(screen),
         canvas_(canvas),
         gradient_(gradient),
-        ledger_(ledger),
+        sums_(sums),
         v_image_(kBlocks * canvas.channels),
         wide_sums_(canvas.channels) {}
 
@@ -38,16 +38,16 @@ class Worker {
       });
     });
 
-    Page page;
+    TileGradients gradients;
     FrontToBack walk(tile);
-    walk.run(screen_, slabs, [&](unsigned id, const Stamp& stamp, Blocks blocks) {
+    walk.run(screen_, slabs, [&](unsigned id, const TileFootprint& footprint, Blocks blocks) {
       const float* const row = canvas_.rows + id * channels;
       Floats narrow_sums[kChannels + 1];
       Floats* const v_row = kChannels ? narrow_sums : wide_sums_.data();
       for (long c = 0; c < channels; ++c) v_row[c] = Floats{};
       Moments<Floats> moments = {};
       for_blocks(blocks, [&](int block) {
-        const PerPixel<Floats> alphas = stamp.alphas(block), weights = walk.absorb(block, alphas);
+        const PerPixel<Floats> alphas = footprint.alphas(block), weights = walk.absorb(block, alphas);
         PerPixel<Floats> worth = v_alphas[block];
         const PerPixel<Floats>* const v_image = &v_image_[block * channels];
         for (long c = 0; c < channels; ++c) {
@@ -62,22 +62,22 @@ class Worker {
           const Floats alpha = alphas.vectors[v], own = weights.vectors[v] * worth.vectors[v];
           const Floats rest = behind[block].vectors[v] -= own;
           const Mask counts = (weights.vectors[v] > 0.0f) & (alpha < kNearlyMaxAlpha);
-          moments.add(select(counts, own - rest * (alpha / (1.0f - alpha)), Floats{}), stamp.dx(block),
-                      stamp.dy(block, v));
+          moments.add(select(counts, own - rest * (alpha / (1.0f - alpha)), Floats{}), footprint.dx(block),
+                      footprint.dy(block, v));
         }
       });
-      const int line = page.add_line(id, channels);
-      page.add(line, moments);
-      for (long c = 0; c < channels; ++c) page.rows[line * channels + c] = total(v_row[c]);
+      const int line = gradients.add_line(id, channels);
+      gradients.add(line, moments);
+      for (long c = 0; c < channels; ++c) gradients.rows[line * channels + c] = total(v_row[c]);
     });
-    ledger_.hand_in(tile, std::move(page));
+    sums_.submit(tile, std::move(gradients));
   }
 
  private:
   const Screen screen_;
   const Canvas canvas_;
   const CanvasGradient gradient_;
-  Ledger& ledger_;
+  GradientSums& sums_;
   std::vector<PerPixel<Floats>> v_image_;  // [block,channel]
   std::vector<Floats> wide_sums_;
 };
@@ -86,10 +86,10 @@ class Worker {
 
 void blend_sorted_backward(const Screen& screen, const Canvas& canvas, const CanvasGradient& gradient,
                            int threads) {
-  Ledger ledger(screen, canvas.channels, gradient);
+  GradientSums sums(screen, canvas.channels, gradient);
   for_tiles(screen, threads, [&]() -> TileWorker {
-    if (canvas.channels == 3) return Worker<3>(screen, canvas, gradient, ledger);
-    return Worker<0>(screen, canvas, gradient, ledger);
+    if (canvas.channels == 3) return Worker<3>(screen, canvas, gradient, sums);
+    return Worker<0>(screen, canvas, gradient, sums);
   });
 }
 

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "contest.h"
-#include "ledger.h"
+#include "gradient_sums.h"
 
 namespace ls {
 namespace {
@@ -21,7 +21,7 @@ class Worker {
          unsigned long long seed)
       : screen_(screen), canvas_(canvas), gradient_(gradient), spp_(spp), seed_(seed) {}
 
-  Page work(const Tile& tile, const Slabs& slabs) {
+  TileGradients work(const Tile& tile, const Slabs& slabs) {
     lines_.assign(slabs.ends.empty() ? 0 : slabs.ends.back(), -1);
     for (int first = 0; first < spp_; first += kGroup) {
       const int samples = std::min(kGroup, spp_ - first);
@@ -29,14 +29,14 @@ class Worker {
       credit_winners(tile, slabs, samples);
       if constexpr (kPlaces == 1) replay(tile, slabs, samples);
     }
-    return std::exchange(page_, {});
+    return std::exchange(gradients_, {});
   }
 
  private:
   LS_INLINE long channels() const { return kChannels ? kChannels : canvas_.channels; }
 
   LS_INLINE int line_of(const Slabs& slabs, long index) {
-    if (lines_[index] < 0) lines_[index] = page_.add_line(slabs.candidates[index].id, channels());
+    if (lines_[index] < 0) lines_[index] = gradients_.add_line(slabs.candidates[index].id, channels());
     return lines_[index];
   }
 
@@ -75,9 +75,9 @@ class Worker {
           }
           const long line = line_of(slabs, index);
           for (long c = 0; c < channels(); ++c)
-            page_.rows[line * channels() + c] += weight * gradient_.image[pixel * channels() + c];
+            gradients_.rows[line * channels() + c] += weight * gradient_.image[pixel * channels() + c];
           const Footprint& g = screen_.footprints[slabs.candidates[index].id];
-          if (!is_capped(g, x - g.x, y - g.y)) page_.moments[line].add(worth, x - g.x, y - g.y);
+          if (!is_capped(g, x - g.x, y - g.y)) gradients_.moments[line].add(worth, x - g.x, y - g.y);
         }
       });
     });
@@ -94,8 +94,8 @@ class Worker {
       for (; i < end; ++i) {
         const Candidate candidate = slabs.candidates[i];
         if (!(candidate.box & open)) continue;
-        const Stamp stamp(screen_.footprints[candidate.id], tile);
-        const Blocks blocks = stamp.coverage() & candidate.box & open;
+        const TileFootprint footprint(screen_.footprints[candidate.id], tile);
+        const Blocks blocks = footprint.coverage() & candidate.box & open;
         if (!blocks) continue;
         const bool tilted = screen_.order == kPlane;
         const Plane plane(tilted ? screen_.shapes[candidate.id] : Shape{}, candidate.depth);
@@ -106,21 +106,22 @@ class Worker {
             const auto& winners = contest_.place(s, block);
             LS_UNROLL for (int v = 0; v < kBlockVectors; ++v) {
               const Floats depth = winners.depths.vectors[v];
-              const Floats own =
-                  tilted ? plane.depth_at(stamp.dx(block), stamp.dy(block, v)) : broadcast(candidate.depth);
+              const Floats own = tilted ? plane.depth_at(footprint.dx(block), footprint.dy(block, v))
+                                        : broadcast(candidate.depth);
               const Ints winner = winners.entries.vectors[v];
               const Mask in_front =
                   ((depth > own) & (winner != int(i))) | ((depth == own) & (winner > int(i)));
               behind.vectors[v] += select(in_front, worth_[block][s].vectors[v], Floats{});
             }
           }
-          const PerPixel<Floats> alphas = stamp.alphas(block);
+          const PerPixel<Floats> alphas = footprint.alphas(block);
           LS_UNROLL for (int v = 0; v < kBlockVectors; ++v) {
             const Floats alpha = select(alphas.vectors[v] < kNearlyMaxAlpha, alphas.vectors[v], Floats{});
-            moments.add(behind.vectors[v] * alpha / (alpha - 1.0f), stamp.dx(block), stamp.dy(block, v));
+            moments.add(behind.vectors[v] * alpha / (alpha - 1.0f), footprint.dx(block),
+                        footprint.dy(block, v));
           }
         });
-        page_.add(line_of(slabs, i), moments);
+        gradients_.add(line_of(slabs, i), moments);
       }
     }
   }
@@ -131,8 +132,8 @@ class Worker {
   const int spp_;
   const unsigned long long seed_;
   Contest<kPlaces> contest_{Entry::kIndex};
-  Page page_;
-  std::vector<int> lines_;  // each candidate's line of the page, or -1
+  TileGradients gradients_;
+  std::vector<int> lines_;  // each candidate's line in `gradients_`, or -1
   PerPixel<Floats> worth_[kBlocks][kGroup];
   int last_winner_[kBlocks];
 };
@@ -140,12 +141,10 @@ class Worker {
 template <int kPlaces, int kChannels>
 void estimate(const Screen& screen, const Canvas& canvas, const CanvasGradient& gradient, int spp,
               unsigned long long seed, int threads) {
-  Ledger ledger(screen, canvas.channels, gradient);
+  GradientSums sums(screen, canvas.channels, gradient);
   for_tiles(screen, threads, [&]() -> TileWorker {
     const auto worker = std::make_shared<Worker<kPlaces, kChannels>>(screen, canvas, gradient, spp, seed);
-    return [&ledger, worker](const Tile& tile, Slabs& slabs) {
-      ledger.hand_in(tile, worker->work(tile, slabs));
-    };
+    return [&sums, worker](const Tile& tile, Slabs& slabs) { sums.submit(tile, worker->work(tile, slabs)); };
   });
 }
 

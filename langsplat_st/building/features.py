@@ -1,0 +1,133 @@
+"""Where a build gets the masks and the embeddings of its views. The usual source is the two models."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from langsplat_st.building import model_jobs
+from langsplat_st.building.settings import Settings
+from langsplat_st.capture.photos import Picture
+from langsplat_st.geometry import Camera
+from langsplat_st.models.masks import Masks, unpacked
+from langsplat_st.models.model_files import ModelId
+from langsplat_st.support.arrays import digest, read_arrays, write_arrays
+from langsplat_st.support.errors import InputError
+from langsplat_st.support.jobs import JobRunner
+from langsplat_st.support.progress import Progress, Tally
+
+_CACHE_VERSION = 3  # raise it when the same picture, model and settings would give other masks or embeddings
+_MASKS_PER_JOB = 16  # a few seconds on two cores, which is also how long a cancelled build goes on
+
+Views = Mapping[str, Callable[[], Picture]]
+"""A function that loads or renders each view's picture, by name. They are too large to keep all at once."""
+
+
+class FeatureSource(Protocol):
+    segmenter: ModelId | None
+    embedder: ModelId
+
+    def masks(self, views: Views, progress: Progress) -> Iterator[tuple[Camera, Masks]]:
+        """The camera and the masks of each view, in order."""
+
+    def embeddings(self, views: Views, wanted: Sequence[Tensor], progress: Progress) -> Tensor:
+        """[K,D]. `wanted` has the indices of some masks for each view, and the rows follow that order."""
+
+    def words(self, texts: list[str]) -> Tensor | None:
+        """The embeddings [T,D] of some texts, or None if this source has no text model."""
+
+
+class ModelFeatures:
+    """Runs SAM and the image-text model, and caches each result in the scene, so that a killed build resumes.
+
+    A cache file's name is a hash of all its inputs, so a changed photo or setting never gets an old result.
+    """
+
+    segmenter: ModelId | None
+
+    def __init__(self, scene: Path, settings: Settings, runner: JobRunner) -> None:
+        self._folder, self._settings, self._runner = scene / "views", settings, runner
+        self.segmenter = self._sam = model_jobs.find_segmenter(settings.segmenter)
+        self.embedder, self._width = model_jobs.find_embedder(settings.embedder.model)
+
+    def masks(self, views: Views, progress: Progress) -> Iterator[tuple[Camera, Masks]]:
+        tally, files = Tally(progress, "Segmenting", len(views), "views"), []
+
+        def jobs() -> Iterator[tuple[Path, tuple]]:
+            for load in views.values():
+                picture = load()
+                path = self._masks_path(picture)
+                files.append((picture.camera, path))
+                if _cached(path):
+                    tally.add(1)
+                else:
+                    yield path, (self._sam, self._settings.segmenter, picture.pixels)
+
+        for path, found in self._runner.run(model_jobs.segment, jobs(), lambda _, done: tally.show(done)):
+            write_arrays(path, found)
+            tally.add(1)
+        for camera, path in files:
+            stored = read_arrays(path)
+            yield camera, Masks(unpacked(stored["pixels"], camera.width), torch.from_numpy(stored["levels"]))
+
+    def embeddings(self, views: Views, wanted: Sequence[Tensor], progress: Progress) -> Tensor:
+        tally = Tally(progress, "Embedding", sum(map(len, wanted)), "masks")
+        tables: dict[Path, Tensor] = {}  # a row for each mask of a view; it is zero until some build wants it
+        results: list[tuple[Path, Tensor]] = []
+
+        def jobs() -> Iterator[tuple[tuple[Path, Tensor], tuple]]:
+            for load, indices in zip(views.values(), wanted, strict=True):
+                if not len(indices):
+                    continue
+                picture = load()
+                masks = read_arrays(self._masks_path(picture))["pixels"]
+                inputs = digest({"pixels": picture.pixels.numpy(), "masks": masks})
+                recipe = self._settings.embedder.model_dump(exclude={"model"})
+                path = self._path("embeddings", inputs, self.embedder, recipe)
+                stored = _cached(path)
+                empty = torch.zeros(len(masks), self._width)
+                rows = tables.setdefault(path, torch.from_numpy(stored["rows"]) if stored else empty)
+                results.append((path, indices))
+                missing = indices[~rows[indices].any(1)]
+                tally.add(len(indices) - len(missing))
+                for some in missing.split(_MASKS_PER_JOB) if len(missing) else ():
+                    yield (
+                        (path, some),
+                        (self.embedder, self._settings.embedder, picture.pixels, masks[some.numpy()]),
+                    )
+
+        for (path, some), found in self._runner.run(model_jobs.embed_masks, jobs()):
+            tables[path][some] = found
+            write_arrays(path, {"rows": tables[path].numpy()})
+            tally.add(len(some))
+        return torch.cat([tables[path][indices] for path, indices in results])
+
+    def words(self, texts: list[str]) -> Tensor:
+        path = self._path("words", "\n".join(texts), self.embedder, {})
+        if not _cached(path):
+            for _, rows in self._runner.run(model_jobs.embed_texts, [(path, (self.embedder, texts))]):
+                write_arrays(path, {"rows": rows.numpy()})
+        return torch.from_numpy(read_arrays(path)["rows"])
+
+    def _masks_path(self, picture: Picture) -> Path:
+        recipe = self._settings.segmenter.model_dump(exclude={"model"})
+        return self._path("masks", digest({"pixels": picture.pixels.numpy()}), self._sam, recipe)
+
+    def _path(self, kind: str, inputs: str, model: ModelId, recipe: dict) -> Path:
+        key = hashlib.sha256(
+            json.dumps([_CACHE_VERSION, inputs, model.sha256, recipe], sort_keys=True).encode()
+        )
+        return self._folder / f"{kind}-{key.hexdigest()[:24]}.safetensors"
+
+
+def _cached(path: Path) -> dict[str, np.ndarray]:
+    """Empty if the file has not been made yet, or has been damaged since."""
+    try:
+        return read_arrays(path)
+    except InputError:
+        return {}

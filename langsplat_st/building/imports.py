@@ -1,0 +1,75 @@
+"""Scenes whose field some other tool made: a LangSplat model, or a feature for each Gaussian."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.nn.functional import normalize
+
+from langsplat_st.building.langsplat import model_folder
+from langsplat_st.building.langsplat.latents import unit
+from langsplat_st.building.model_jobs import find_embedder
+from langsplat_st.building.pipeline import Source
+from langsplat_st.building.settings import Settings, load_settings
+from langsplat_st.fields import DenseField, LatentField
+from langsplat_st.models.model_files import ModelId
+from langsplat_st.scene.storage import Contents, Origin
+from langsplat_st.support.errors import InputError
+from langsplat_st.support.npy import read_npy
+
+_LANGSPLAT_WIDTH = 512
+_ROWS_AT_ONCE = 65_536
+
+
+def text_model(name: str | None, width: int, features: Path) -> ModelId:
+    """The model that ready features belong to. No file records it, so by default it is LangSplat's.
+
+    That one is only named here, and is downloaded at the first query.
+    """
+    if name is None and width == _LANGSPLAT_WIDTH:
+        return ModelId(load_settings("langsplat").embedder.model, "main", None)
+    if name is None:
+        raise InputError(
+            f"{features}: these features are {width} wide, so they are not from LangSplat's CLIP. "
+            "Name their model with `model`."
+        )
+    embedder, its_width = find_embedder(name)
+    if its_width != width:
+        raise InputError(f"{features}: these features are {width} wide, but those of {name} are {its_width}.")
+    return embedder
+
+
+def from_langsplat(folder: Path, autoencoder: Path | None, model: str | None, settings: Settings) -> Contents:
+    loaded = model_folder.read_model(folder, autoencoder)
+    field = LatentField(unit(loaded.latents).nan_to_num(), loaded.decoder)
+    origin = Origin(
+        source=loaded.name,
+        embedder=text_model(model, field.width, folder),
+        settings=settings.model_dump(mode="json", include={"scoring"}),
+        views=[name for name in loaded.cameras if name not in loaded.held_out],
+        held_out=loaded.held_out,
+        near_plane=model_folder.NEAR_PLANE,
+    )
+    return Contents(loaded.splats, loaded.cameras, field, origin)
+
+
+def from_features(source: Source, file: Path, model: str | None, settings: Settings) -> Contents:
+    """Rows are scaled to unit length. One with a NaN means "no feature", as a zero one does."""
+    if model is None:
+        raise InputError(f"{file}: name the open_clip model that these features belong to, with `model`.")
+    stored = read_npy(file, (len(source.splats), "D"))
+    embedder = text_model(model, stored.shape[1], file)
+    rows = torch.empty(stored.shape, dtype=torch.float16 if stored.itemsize <= 2 else torch.float32)
+    for first in range(0, len(rows), _ROWS_AT_ONCE):
+        part = torch.from_numpy(np.array(stored[first : first + _ROWS_AT_ONCE], np.float32))
+        rows[first : first + _ROWS_AT_ONCE] = normalize(
+            torch.where(part.isfinite().all(1, keepdim=True), part, 0)
+        )
+    if not rows.any():
+        raise InputError(f"{file}: every row is zero or NaN.")
+    origin = Origin(
+        embedder=embedder,
+        settings=settings.model_dump(mode="json", include={"scoring"}),
+        **source.record(),
+    )
+    return Contents(source.splats, source.cameras, DenseField(rows), origin)

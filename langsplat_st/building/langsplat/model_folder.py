@@ -1,0 +1,133 @@
+"""A trained LangSplat model: a folder for each of three levels, and an autoencoder somewhere near."""
+
+import ast
+import glob
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from langsplat_st.building.langsplat.checkpoints import read_decoder, read_gaussians
+from langsplat_st.capture.inria_cameras import read_cameras
+from langsplat_st.geometry import Camera, Splats
+from langsplat_st.support.errors import InputError
+
+NEAR_PLANE = 0.2  # of LangSplat's rasterizer. Its latents were never fitted on what is nearer.
+_AUTOENCODER = "best_ckpt.pth"
+_TEST_EVERY = 8
+
+
+@dataclass(frozen=True)
+class LangSplatModel:
+    name: str
+    splats: Splats
+    latents: Tensor  # [3,N,d], before normalising
+    decoder: list[tuple[Tensor, Tensor]]
+    cameras: dict[str, Camera]
+    held_out: list[str]
+
+
+def looks_like_a_model(folder: Path) -> bool:
+    return bool(folder.is_dir() and _trained_folders(folder))
+
+
+def read_model(folder: Path, autoencoder: Path | None = None) -> LangSplatModel:
+    """`folder` is one level's, or up to two folders above them."""
+    name, levels = _level_folders(folder.resolve())
+    checkpoints = [_latest_checkpoint(level) for level in levels]
+    splats, first = read_gaussians(checkpoints[0])
+    latents = [first]
+    for path in checkpoints[1:]:
+        other, more = read_gaussians(path)
+        pairs = zip((*splats.geometry, first), (*other.geometry, more), strict=True)
+        if any(a.shape != b.shape for a, b in pairs) or not torch.allclose(
+            splats.means, other.means, equal_nan=True
+        ):
+            raise InputError(
+                f"{path}: its {len(other):,} Gaussians are not the {len(splats):,} of {checkpoints[0]}. "
+                "All three levels must be trained from one colour checkpoint."
+            )
+        latents.append(more)
+    if autoencoder and not autoencoder.is_file():
+        raise InputError(f"{autoencoder}: no such file.")
+    decoder = read_decoder(
+        autoencoder or _find_autoencoder(folder.resolve(), levels[0].parent, name), first.shape[1]
+    )
+    places = [place / "cameras.json" for place in (*levels, levels[0].parent)]
+    cameras = read_cameras(next((place for place in places if place.is_file()), places[0]))
+    held_out = list(cameras)[::_TEST_EVERY] if _held_out_a_split(levels[0] / "cfg_args") else []
+    return LangSplatModel(name, splats, torch.stack(latents), decoder, cameras, held_out)
+
+
+def _trained_folders(folder: Path) -> list[Path]:
+    patterns = [f"{'*/' * depth}{mark}" for depth in range(3) for mark in ("chkpnt*.pth", "cfg_args")]
+    return sorted({path.parent for pattern in patterns for path in folder.glob(pattern)})
+
+
+def _level_folders(folder: Path) -> tuple[str, list[Path]]:
+    trained = _trained_folders(folder)
+    models = {
+        (path.parent, match[1]) for path in trained if (match := re.fullmatch(r"(.+)_[123]", path.name))
+    }
+    if not models:
+        read_gaussians(_latest_checkpoint(trained[0]))  # to name what it is, if it is something else
+        raise InputError(
+            f"{folder}: a LangSplat model has folders NAME_1, NAME_2 and NAME_3, and this has none."
+        )
+    if len(models) > 1:
+        names = ", ".join(sorted(f"{name}_1" for _, name in models))
+        raise InputError(f"{folder}: it holds several models. Give the folder of one of these: {names}.")
+    ((parent, name),) = models
+    return name, [parent / f"{name}_{level}" for level in (1, 2, 3)]
+
+
+def _latest_checkpoint(folder: Path) -> Path:
+    if not folder.is_dir():
+        raise InputError(f"{folder}: this level of the model is missing.")
+    numbered = {
+        int(m[1]): path
+        for path in sorted(folder.iterdir())
+        if (m := re.fullmatch(r"chkpnt(\d+).*\.pth", path.name))
+    }
+    if not numbered:
+        raise InputError(
+            f"{folder}: it has no chkpnt*.pth. Only that file holds language latents; point_cloud.ply has none."
+        )
+    return numbered[max(numbered)]
+
+
+def _find_autoencoder(given: Path, parent: Path, name: str) -> Path:
+    """One scene's decoder gives nonsense for another's latents, so it must be filed under this scene's name."""
+    tails = [f"{name}/{_AUTOENCODER}", f"{name}/ae_ckpt/{_AUTOENCODER}"]
+    for root in (given, parent, parent.parent):
+        found = {
+            path
+            for tail in tails
+            for depth in range(3)
+            for path in root.glob("*/" * depth + glob.escape(tail))
+        }
+        if root != parent.parent:  # or else lie right beside the levels
+            found |= {
+                path for path in (root / _AUTOENCODER, root / "ae_ckpt" / _AUTOENCODER) if path.is_file()
+            }
+        if len({path.read_bytes() for path in found}) > 1:
+            raise InputError(
+                f"{root}: there are several autoencoders for {name}. Choose one with `autoencoder`."
+            )
+        if found:
+            return min(found)
+    raise InputError(f"{given}: found no autoencoder ({tails[0]} or {tails[1]}). Give it with `autoencoder`.")
+
+
+def _held_out_a_split(cfg_args: Path) -> bool:
+    """LangSplat runs this file as code. Here it is only parsed."""
+    if not cfg_args.is_file():
+        return False
+    try:
+        tree = ast.parse(cfg_args.read_bytes().strip())
+    except (SyntaxError, ValueError) as error:
+        raise InputError(f"{cfg_args}: this is not a line of the form Namespace(key=value, ...).") from error
+    options = (node for node in ast.walk(tree) if isinstance(node, ast.keyword) and node.arg == "eval")
+    return any(isinstance(option.value, ast.Constant) and option.value.value is True for option in options)

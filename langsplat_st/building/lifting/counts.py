@@ -1,0 +1,53 @@
+"""Which Gaussians each mask falls on, counted through id buffers. Nothing is trained."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from torch import Tensor
+
+from langsplat_st.models.masks import Masks, boxes_of
+
+_CUT_PENALTY = 0.7  # for each edge of the picture that cuts a mask off
+
+
+@dataclass(frozen=True, eq=False)
+class MaskCounts:
+    """M masks, from V views, on N Gaussians."""
+
+    in_masks: sparse.csr_array  # [M,N]: the pixels that a Gaussian wins within a mask
+    in_views: sparse.csr_array  # [V,N]: and within the whole view
+    view: np.ndarray  # [M]
+    place: np.ndarray  # [M]: a mask's index among those of its view
+    levels: np.ndarray  # [M,3] bool
+    clarity: np.ndarray  # [M]: how well a mask shows its thing, by its width and whether it is cut off
+
+    @classmethod
+    def count(cls, gaussians: int, views: Iterable[tuple[Tensor, Masks]]) -> "MaskCounts":
+        """Each view is its ids [S,H,W] and its masks."""
+        in_masks, in_views, view, place, levels, clarity = [_pixels_won([], gaussians)], [], [], [], [], []
+        for index, (ids, masks) in enumerate(views):
+            in_views.append(_pixels_won([ids.flatten(1)], gaussians))
+            in_masks.append(_pixels_won((ids[:, mask] for mask in masks.pixels), gaussians))
+            view.append(np.full(len(masks.pixels), index))
+            place.append(np.arange(len(masks.pixels)))
+            levels.append(masks.levels.numpy())
+            boxes, (height, width) = boxes_of(masks.pixels).numpy(), ids.shape[1:]
+            cuts = (boxes[:, :2] <= 1).sum(1) + (boxes[:, 2:] >= (width - 2, height - 2)).sum(1)
+            clarity.append(np.sqrt(masks.pixels.numpy().sum((1, 2))) * _CUT_PENALTY**cuts)
+        stacked = (sparse.vstack(rows, format="csr") for rows in (in_masks, in_views))
+        return cls(*stacked, *map(np.concatenate, (view, place, levels, clarity)))
+
+
+def _pixels_won(regions: Iterable[Tensor], gaussians: int) -> sparse.csr_array:
+    """A row for each region's ids [S,pixels]."""
+    columns, values, ends = [np.empty(0, np.int32)], [np.empty(0, np.float32)], [0]
+    for ids in regions:
+        winners, wins = np.unique(ids[ids >= 0].numpy(), return_counts=True)
+        columns.append(winners)
+        values.append((wins / len(ids)).astype(np.float32))
+        ends.append(ends[-1] + len(winners))
+    return sparse.csr_array(
+        (np.concatenate(values), np.concatenate(columns), ends), (len(ends) - 1, gaussians)
+    )

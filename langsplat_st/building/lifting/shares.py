@@ -1,0 +1,105 @@
+"""From segments' masks to a field: how far each Gaussian belongs to each segment."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from pydantic import BaseModel, ConfigDict, Field
+from scipy import sparse
+from torch import Tensor
+
+from langsplat_st.building.lifting.counts import MaskCounts
+from langsplat_st.building.lifting.filling import stand_ins
+from langsplat_st.fields import SegmentField
+from langsplat_st.geometry import Splats
+
+# Pixels outside the segment that every Gaussian starts with, so that one stray sample cannot make it a member.
+_PRIOR_PIXELS = 0.5
+_FULL_MEMBER = 2 / 3  # of its pixels; Gaussians are soft, so even true members spill over a mask's edge
+_RARE, _ALIKE_IOU = 0.1, 0.2  # the first is an agreement
+
+
+class LiftingSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    spp: int = Field(ge=1, le=256)
+    segments_per_gaussian: int = Field(ge=1, le=64)
+
+
+class Segment(NamedTuple):
+    masks: np.ndarray  # from `join`
+    gaussians: np.ndarray
+    shares: np.ndarray  # of each of those Gaussians
+    agreement: float
+
+
+def measure(mask_counts: MaskCounts, groups: Sequence[np.ndarray]) -> list[Segment]:
+    """A segment for each of `join`'s groups that is worth embedding."""
+    visible = mask_counts.in_views.sum(axis=0)
+    segments = []
+    for masks in groups:
+        inside = (
+            sparse.csr_array(np.ones((1, len(masks)), np.float32)) @ mask_counts.in_masks[masks]
+        ).tocoo()
+        # Only the views that found the segment say what belongs to it; the others say how real it is.
+        in_its_views = mask_counts.in_views[mask_counts.view[masks]][:, inside.col].sum(axis=0)
+        share = inside.data / (in_its_views + _PRIOR_PIXELS)
+        agreement = share @ in_its_views / (share @ visible[inside.col])
+        segments.append(Segment(masks, inside.col, np.minimum(share / _FULL_MEMBER, 1), float(agreement)))
+    return _without_flukes(segments, visible) if segments else []
+
+
+def _without_flukes(segments: list[Segment], visible: np.ndarray) -> list[Segment]:
+    """Drops a rarely found segment that is much like a common one. One that is like no other may be a small thing."""
+    ends = np.cumsum([0, *(len(s.gaussians) for s in segments)])
+    values = np.concatenate([s.shares * np.sqrt(visible[s.gaussians]) for s in segments])
+    members = sparse.csr_array((values, np.concatenate([s.gaussians for s in segments]), ends))
+    rare, sizes = np.array([s.agreement < _RARE for s in segments]), members.power(2).sum(axis=1)
+    both = (members[rare] @ members[~rare].T).tocoo()
+    alike = both.data > _ALIKE_IOU * (sizes[rare][both.row] + sizes[~rare][both.col] - both.data)
+    flukes = set(np.flatnonzero(rare)[both.row[alike]].tolist())
+    return [segment for i, segment in enumerate(segments) if i not in flukes]
+
+
+def lift(
+    splats: Splats,
+    mask_counts: MaskCounts,
+    segments: Sequence[Segment],
+    table: Tensor,
+    baselines: Tensor,
+    settings: LiftingSettings,
+) -> SegmentField:
+    """`table` and `baselines` have a row for each segment."""
+    rows, shares = _strongest(segments, len(splats), settings.segments_per_gaussian)
+    unseen, donors, trust = stand_ins(splats, mask_counts.in_views.sum(axis=0))
+    rows[unseen], shares[unseen] = rows[donors], shares[donors] * trust[:, None]
+    votes = np.stack([mask_counts.levels[s.masks].sum(0) for s in segments])
+    return SegmentField(
+        segments=torch.from_numpy(rows).to(torch.int16 if len(segments) <= 2**15 else torch.int32),
+        shares=torch.from_numpy(shares).half(),
+        table=table,
+        baselines=baselines,
+        agreement=torch.tensor([s.agreement for s in segments], dtype=torch.float32),
+        levels=torch.from_numpy(2 * votes >= votes.max(1, keepdims=True)),
+        views=torch.tensor([mask_counts.view[s.masks[0]] for s in segments], dtype=torch.int32),
+    )
+
+
+def _strongest(members: Sequence[Segment], count: int, keep: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each Gaussian's segments [N,K] and its shares in them."""
+    gaussians, shares = (
+        np.concatenate([s.gaussians for s in members]),
+        np.concatenate([s.shares for s in members]),
+    )
+    segments = np.repeat(np.arange(len(members)), [len(s.gaussians) for s in members])
+    agreement = np.array([s.agreement for s in members])
+    order = np.lexsort((-shares * agreement[segments], gaussians))
+    rank = np.arange(len(order)) - np.searchsorted(gaussians[order], gaussians[order])
+    order, rank = order[rank < keep], rank[rank < keep]
+    kept_segments, kept_shares = np.zeros((count, keep), np.int32), np.zeros((count, keep), np.float32)
+    kept_segments[gaussians[order], rank], kept_shares[gaussians[order], rank] = (
+        segments[order],
+        shares[order],
+    )
+    return kept_segments, kept_shares

@@ -1,0 +1,79 @@
+"""Builds a scene's language field from its splats and its photos."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from langsplat_st.building.features import FeatureSource
+from langsplat_st.building.field_builder import FieldBuilder
+from langsplat_st.building.settings import Settings
+from langsplat_st.capture.photos import Picture
+from langsplat_st.geometry import Camera, Splats
+from langsplat_st.render.renderer import Renderer
+from langsplat_st.scene import storage
+from langsplat_st.support.arrays import file_digest
+from langsplat_st.support.errors import InputError
+from langsplat_st.support.progress import Progress
+from langsplat_st.views.choice import choose_views
+from langsplat_st.views.plan import ViewPlan
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a field is built from."""
+
+    name: str
+    splats: Splats
+    cameras: dict[str, Camera]  # all of these stay in the scene
+    pictures: Mapping[str, Callable[[int], Picture]]  # the views that may be used; each takes a longest side
+    held_out: Collection[str] = ()
+    plan: ViewPlan | None = None  # if the cameras are our own
+    file: Path | None = None  # of the splats, if they are the user's
+
+    def record(self) -> dict[str, Any]:
+        """What a scene's origin keeps of it."""
+        known: dict[str, Any] = {"source": self.name, "file_sha256": self.file and file_digest(self.file)}
+        return known | (
+            {"up": self.plan.up.direction.tolist(), "coverage": self.plan.coverage} if self.plan else {}
+        )
+
+
+def build_scene(
+    prepare: Callable[[], Source],
+    folder: Path,
+    settings: Settings,
+    features: FeatureSource,
+    device: torch.device,
+    progress: Progress,
+) -> storage.Contents:
+    """Writes the scene to `folder`, reusing whatever an earlier build left there.
+
+    `prepare` may be slow, and may write in the folder, so it runs only once the folder is locked.
+    """
+    with storage.locked(folder):
+        source = prepare()
+        renderer = Renderer(source.splats, device)
+        usable = {name: source.cameras[name] for name in source.pictures if name not in source.held_out}
+        limits = settings.views.count, settings.views.coverage
+        views = list(usable) if source.plan else choose_views(renderer, usable, *limits, progress)
+        if not views:
+            raise InputError(
+                f"{source.name}: no usable view sees any of the {len(source.splats):,} Gaussians."
+            )
+        pictures = {name: partial(source.pictures[name], settings.views.size) for name in views}
+        field = FieldBuilder(pictures, features, renderer, settings, folder, progress).build()
+        origin = storage.Origin(
+            segmenter=features.segmenter,
+            embedder=features.embedder,
+            settings=settings.model_dump(mode="json"),
+            views=views,
+            held_out=sorted(source.held_out),
+            **source.record(),
+        )
+        contents = storage.Contents(source.splats, source.cameras, field, origin)
+        storage.write(folder, contents)
+    return contents

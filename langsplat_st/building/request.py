@@ -1,0 +1,165 @@
+"""What `build` was asked for, and which of the ways to make a scene that means."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+
+from langsplat_st.building import bare, imports, sources
+from langsplat_st.building.features import ModelFeatures
+from langsplat_st.building.langsplat.file_features import FileFeatures
+from langsplat_st.building.langsplat.language_features import LanguageFeatures
+from langsplat_st.building.langsplat.model_folder import looks_like_a_model
+from langsplat_st.building.pipeline import Source, build_scene
+from langsplat_st.building.settings import Settings, load_settings
+from langsplat_st.capture.capture import Capture, find_poses
+from langsplat_st.capture.footage import open_source
+from langsplat_st.capture.video import VIDEO_SUFFIXES
+from langsplat_st.formats.splat_files import SUFFIXES, is_splat_file, load_splats
+from langsplat_st.render.renderer import Renderer
+from langsplat_st.scene import storage
+from langsplat_st.support.errors import InputError
+from langsplat_st.support.jobs import JobRunner
+from langsplat_st.support.progress import Progress
+from langsplat_st.training.schedule import default_schedule
+from langsplat_st.views.plan import plan_views
+from langsplat_st.views.up import Up, parse_up
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class BuildRequest:
+    """The names are those of the arguments of `ls.build`."""
+
+    source: Path
+    output: Path
+    splats: Path | None = None
+    preset: str = "default"
+    changes: Sequence[str] = ()
+    hold_out: Path | None = None
+    steps: int | None = None
+    model: str | None = None
+    features: Path | None = None
+    autoencoder: Path | None = None
+    reuse_features: bool = True
+    up: str | None = None
+    training_folder: Path | None = None  # by default, the scene
+
+
+def carry_out(
+    request: BuildRequest, device: torch.device, runner: JobRunner, progress: Progress
+) -> storage.Contents:
+    storage.check_writable(request.output)
+    is_bare = is_splat_file(request.source) and not request.splats
+    if not is_bare:
+        _refuse(request, "a source that has cameras", "up")
+    up = None if request.up is None else parse_up(request.up)
+    if request.features:
+        _refuse(request, "`features`", "hold_out", "steps", "autoencoder")
+        contents = _from_features(request, up, device, progress)
+    elif is_bare:
+        _refuse(request, "a splat file", "hold_out", "steps", "autoencoder")
+        settings = _settings(request)
+        prepare = bare.from_splats(request.source, up, settings.views, request.output, device, progress)
+        models = ModelFeatures(request.output, settings, runner)
+        return build_scene(prepare, request.output, settings, models, device, progress)
+    elif looks_like_a_model(request.source) and not find_poses(request.source):
+        if request.splats:
+            raise InputError(
+                f"{request.source}: this is a trainer's output. With `splats`, give the folder of photos and poses."
+            )
+        _refuse(request, "a LangSplat model", "hold_out", "steps")
+        scoring = _settings(request, "langsplat")
+        contents = imports.from_langsplat(request.source, request.autoencoder, request.model, scoring)
+    else:
+        _refuse(request, "a capture", "autoencoder")
+        if (
+            request.source.is_file()
+            and not request.splats
+            and request.source.suffix.lower() not in VIDEO_SUFFIXES
+        ):
+            raise InputError(
+                f"{request.source}: expected splats ({', '.join(SUFFIXES)}), a video or a capture folder."
+            )
+        return _from_capture(request, device, runner, progress)
+    with storage.locked(request.output):
+        storage.write(request.output, contents)
+    return contents
+
+
+def _refuse(request: BuildRequest, case: str, *options: str) -> None:
+    for option in options:
+        if getattr(request, option) is not None:
+            raise InputError(f"`{option}` has no meaning with {case}.")
+
+
+def _settings(request: BuildRequest, usual: str = "default") -> Settings:
+    model = [f"embedder.model={request.model}"] if request.model else []
+    return load_settings(usual if request.preset == "default" else request.preset, [*request.changes, *model])
+
+
+def _from_features(
+    request: BuildRequest, up: Up | None, device: torch.device, progress: Progress
+) -> storage.Contents:
+    assert request.features is not None
+    settings = _settings(request)
+    if request.splats:
+        source = sources.with_splats(open_source(request.source), request.splats, None, device)()
+    elif request.source.is_dir() and not is_splat_file(request.source):
+        raise InputError(f"{request.features}: give the splats that these features belong to, with `splats`.")
+    else:
+        splats, limits = load_splats(request.source), (settings.views.count, settings.views.coverage)
+        plan = plan_views(Renderer(splats, device), str(request.source), *limits, up, progress)
+        source = Source(request.source.stem, splats, plan.cameras, {}, plan=plan, file=request.source)
+    return imports.from_features(source, request.features, request.model, settings)
+
+
+def _from_capture(
+    request: BuildRequest, device: torch.device, runner: JobRunner, progress: Progress
+) -> storage.Contents:
+    settings, found = _settings(request), open_source(request.source)
+    if request.splats:
+        _refuse(request, "`splats`", "steps")
+        prepare = sources.with_splats(found, request.splats, request.hold_out, device)
+    else:
+        schedule, folder = (
+            default_schedule(device, steps=request.steps),
+            request.training_folder or request.output,
+        )
+        prepare = sources.from_photos(found, request.hold_out, folder, schedule, device, progress)
+
+    changed = {change.partition("=")[0].strip() for change in request.changes}
+    reuse = request.reuse_features and "segmenter.model" not in changed
+    ready = LanguageFeatures(found) if isinstance(found, Capture) and reuse else None
+    if ready is None or not ready.views:
+        models = ModelFeatures(request.output, settings, runner)
+        return build_scene(prepare, request.output, settings, models, device, progress)
+    # A model that only the default preset names is no reason to think that it made these files.
+    chosen = (
+        settings.embedder.model != load_settings().embedder.model
+        or request.model
+        or "embedder.model" in changed
+    )
+    features = FileFeatures(
+        ready, imports.text_model(settings.embedder.model if chosen else None, ready.width, ready.folder)
+    )
+    log.info(
+        "Using %s, as features of %s. `reuse_features=False` makes new ones.",
+        ready.folder,
+        features.embedder.name,
+    )
+
+    def with_features_only() -> Source:
+        source = prepare()
+        if len(ready.views) < len(source.pictures):
+            log.warning(
+                "Only %d of the %d photos have features there.", len(ready.views), len(source.pictures)
+            )
+        if set(ready.views) <= set(source.held_out):
+            raise InputError(f"{ready.folder}: every view that has features is held out.")
+        return replace(source, pictures={view: source.pictures[view] for view in ready.views})
+
+    return build_scene(with_features_only, request.output, settings, features, device, progress)

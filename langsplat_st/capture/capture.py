@@ -1,0 +1,110 @@
+"""A capture folder: finds its poses, and pairs them with its photos."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import takewhile
+from pathlib import Path, PurePosixPath
+
+from torch import Tensor
+
+from langsplat_st.capture import colmap
+from langsplat_st.capture.orientation import posed_photo
+from langsplat_st.capture.photo_folders import PhotoFinder, view_name
+from langsplat_st.capture.photos import Photo, read_header
+from langsplat_st.capture.transforms import Transforms
+from langsplat_st.geometry import Camera
+from langsplat_st.support.errors import InputError
+
+log = logging.getLogger(__name__)
+
+# nerfstudio keeps its COLMAP model under colmap/, in another frame than its transforms.json, which comes first.
+_POSES = ("sparse/0", "sparse", ".", "transforms.json", "transforms_train.json", "colmap/sparse/0")
+
+Points = Callable[[], tuple[Tensor, Tensor]]
+
+
+@dataclass(frozen=True)
+class Capture:
+    folder: Path
+    cameras: dict[str, Camera]  # every posed view, by its photo's name without the extension, in order
+    photos: dict[str, Photo]  # those whose photo is present
+    read_points: Points  # positions [P,3] and colours [P,3]; P may be 0
+
+
+def find_poses(folder: Path) -> Path | None:
+    """A COLMAP model's folder, or a transforms.json."""
+    places = (folder / place for place in _POSES)
+    return next((place for place in places if place.is_file() or colmap.is_model(place)), None)
+
+
+def read_capture(folder: Path) -> Capture:
+    if not folder.is_dir():
+        cause = "this is a file, not a capture folder" if folder.exists() else "no such folder"
+        raise InputError(f"{folder}: {cause}.")
+    poses = find_poses(folder)
+    if poses is None:
+        raise InputError(f"{folder}: no poses here; expected a COLMAP model in sparse/0, or transforms.json.")
+    return (
+        _from_transforms(folder, poses) if poses.is_file() else from_colmap(folder, poses, folder / "images")
+    )
+
+
+def from_colmap(folder: Path, model: Path, images: Path) -> Capture:
+    posed, finder = colmap.read_cameras(model), PhotoFinder(images.absolute())
+    views = [
+        (path, camera, finder.find(path)) for listed, camera in posed.items() for path in [_posix(listed)]
+    ]
+    return _paired(folder, model, views, partial(colmap.read_points, model))
+
+
+def _from_transforms(folder: Path, path: Path) -> Capture:
+    transforms = Transforms(path)
+    paths = [_posix(listed) for listed in transforms.listed]
+    depths = zip(*(p.parts[:-1] for p in paths), strict=False)
+    shared = len(
+        list(takewhile(lambda names: len(set(names)) == 1, depths))
+    )  # folders that all paths start with
+    base = Path(*paths[0].parts[:shared]) if paths else Path()
+    # Files often hold paths of the machine that made them, so images/ is tried too.
+    finders = [PhotoFinder((folder / place).absolute()) for place in (base, "images")]
+    views = []
+    for listed, full in zip(transforms.listed, paths, strict=True):
+        relative = PurePosixPath(*full.parts[shared:])
+        found = finders[0].find(relative) or finders[1].find(relative)
+        if camera := transforms.camera(listed, read_header(found[0])[:2] if found else None):
+            views.append((relative, camera, found))
+    return _paired(folder, path, views, transforms.read_points)
+
+
+def _posix(listed: str) -> PurePosixPath:
+    return PurePosixPath(listed.replace("\\", "/"))
+
+
+def _paired(
+    folder: Path,
+    poses: Path,
+    views: list[tuple[PurePosixPath, Camera, tuple[Path, bool] | None]],
+    points: Points,
+) -> Capture:
+    cameras, photos, points = {}, {}, cache(points)
+    for listed, camera, found in sorted(views, key=lambda view: str(view[0])):
+        name = view_name(str(listed))
+        if name in cameras:
+            raise InputError(f"{poses}: two photos would both be the view {name!r}. Rename one of them.")
+        if found:
+            photos[name] = posed_photo(found[0], camera, points, is_reduced_copy=found[1])
+        cameras[name] = photos[name].camera if found else camera
+
+    missing = [name for name in cameras if name not in photos]
+    if not photos:
+        example = f", such as {missing[0]}" if missing else ""
+        raise InputError(
+            f"{poses}: none of the photos that it lists can be found{example}. They belong in {folder / 'images'}."
+        )
+    if missing:
+        log.warning(
+            "%d of the %d posed photos are missing, such as %s.", len(missing), len(cameras), missing[0]
+        )
+    return Capture(folder, cameras, photos, points)

@@ -1,0 +1,177 @@
+"""COLMAP's sparse models, binary and text."""
+
+import math
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import torch
+from scipy.spatial.transform import Rotation
+from torch import Tensor
+
+from langsplat_st.geometry.camera import Camera, intrinsics
+from langsplat_st.geometry.lens import Lens
+from langsplat_st.support.errors import InputError
+
+# Each model's parameters, in the order of the models' ids. k are radial terms and d their divisors.
+# The models with none listed are those that we cannot undistort.
+_MODELS = {
+    "SIMPLE_PINHOLE": "f cx cy",
+    "PINHOLE": "fx fy cx cy",
+    "SIMPLE_RADIAL": "f cx cy k1",
+    "RADIAL": "f cx cy k1 k2",
+    "OPENCV": "fx fy cx cy k1 k2 p1 p2",
+    "OPENCV_FISHEYE": "fx fy cx cy k1 k2 k3 k4",
+    "FULL_OPENCV": "fx fy cx cy k1 k2 p1 p2 k3 d1 d2 d3",
+    "FOV": "",
+    "SIMPLE_RADIAL_FISHEYE": "f cx cy k1",
+    "RADIAL_FISHEYE": "f cx cy k1 k2",
+    "THIN_PRISM_FISHEYE": "",
+}
+
+T = TypeVar("T")
+
+
+class _Image(NamedTuple):
+    name: str
+    camera_id: int
+    pose: Sequence[float]  # camera from world: a wxyz quaternion, then a translation
+
+
+def is_model(folder: Path) -> bool:
+    return any((folder / f"cameras{suffix}").is_file() for suffix in (".bin", ".txt"))
+
+
+def read_cameras(folder: Path) -> dict[str, Camera]:
+    """The camera of each posed photo, by the photo's path within the images folder."""
+    unposed = dict(_read(folder, "cameras", _binary_camera, _text_cameras))
+    cameras = {}
+    for image in _read(folder, "images", _binary_image, _text_images):
+        if image.camera_id not in unposed:
+            raise InputError(
+                f"{folder}: {image.name} uses camera {image.camera_id}, which the model does not list."
+            )
+        if not all(map(math.isfinite, image.pose)) or not any(image.pose[:4]):
+            raise InputError(f"{folder}: the pose of {image.name} is not valid.")
+        viewmat = torch.eye(4, dtype=torch.float32)
+        viewmat[:3, :3] = torch.from_numpy(Rotation.from_quat([*image.pose[1:4], image.pose[0]]).as_matrix())
+        viewmat[:3, 3] = torch.tensor(image.pose[4:])
+        cameras[image.name] = Camera(viewmat, *unposed[image.camera_id])
+    return cameras
+
+
+def _read(
+    folder: Path, stem: str, binary: Callable[["_Cursor"], T], text: Callable[[Iterator[str]], Iterator[T]]
+) -> list[T]:
+    path = next((p for p in (folder / f"{stem}.bin", folder / f"{stem}.txt") if p.is_file()), None)
+    if path is None:
+        raise InputError(f"{folder}: this COLMAP model has no {stem}.bin or {stem}.txt.")
+    try:
+        if path.suffix == ".bin":
+            cursor = _Cursor(path.read_bytes())
+            return [binary(cursor) for _ in range(cursor.take("Q")[0])]
+        lines = map(str.strip, path.read_text(encoding="utf-8-sig").splitlines())
+        return list(text(line for line in lines if not line.startswith("#")))
+    except (struct.error, EOFError) as error:
+        raise InputError(f"{path}: the file is cut off, or is not COLMAP's.") from error
+    except ValueError as error:
+        raise InputError(f"{path}: {error}.") from error
+
+
+class _Cursor:
+    def __init__(self, data: bytes) -> None:
+        self._data, self._offset = data, 0
+
+    def take(self, layout: str) -> tuple:
+        values = struct.unpack_from(f"<{layout}", self._data, self._offset)
+        self._offset += struct.calcsize(f"<{layout}")
+        return values
+
+    def text(self) -> str:
+        start, end = self._offset, self._data.find(0, self._offset)
+        if end < 0:
+            raise EOFError
+        self._offset = end + 1
+        return self._data[start:end].decode()
+
+    def skip_list(self, item_size: int) -> None:
+        (count,) = self.take("Q")
+        self._offset += count * item_size
+        if self._offset > len(self._data):
+            raise EOFError
+
+
+def _fields(line: str, *kinds: Callable[[str], object], rest: Callable[[str], object] | None = None) -> list:
+    """A line's words as these types. Any further words are of the type `rest`, or else part of the last."""
+    words = line.split(maxsplit=-1 if rest else len(kinds) - 1)
+    further = [rest] * (len(words) - len(kinds)) if rest else []
+    try:
+        return [kind(word) for kind, word in zip([*kinds, *further], words, strict=True)]
+    except ValueError:
+        raise ValueError(f"the line {line[:80]!r} is not in COLMAP's format") from None
+
+
+def _parameter_names(model: str) -> list[str]:
+    if not _MODELS.get(model):
+        raise ValueError(f"camera model {model} is not supported; run `colmap image_undistorter` first")
+    return _MODELS[model].split()
+
+
+def _unposed(model: str, width: int, height: int, values: Sequence[float]) -> tuple[Tensor, int, int, Lens]:
+    names = _parameter_names(model)
+    if len(values) != len(names):
+        raise ValueError(f"a {model} camera has {len(names)} parameters, not {len(values)}")
+    named = dict(zip(names, values, strict=True))
+    fx, fy = named.get("fx", values[0]), named.get("fy", values[0])
+    if not all(map(math.isfinite, values)) or min(fx, fy, width, height) <= 0:
+        raise ValueError("a camera's size or focal length is not a positive number")
+    radial, divisor = (tuple(value for name, value in named.items() if name[0] == letter) for letter in "kd")
+    lens = Lens(radial, divisor, (named.get("p2", 0.0), named.get("p1", 0.0)), fisheye="FISHEYE" in model)
+    return intrinsics(fx, fy, named["cx"], named["cy"]), width, height, lens
+
+
+def _binary_camera(cursor: _Cursor) -> tuple[int, tuple[Tensor, int, int, Lens]]:
+    camera_id, model_id, width, height = cursor.take("IiQQ")
+    model = dict(enumerate(_MODELS)).get(model_id, f"number {model_id}")
+    return camera_id, _unposed(model, width, height, cursor.take(f"{len(_parameter_names(model))}d"))
+
+
+def _text_cameras(lines: Iterator[str]) -> Iterator[tuple[int, tuple[Tensor, int, int, Lens]]]:
+    for line in filter(None, lines):
+        camera_id, model, width, height, *values = _fields(line, int, str.upper, int, int, rest=float)
+        yield camera_id, _unposed(model, width, height, values)
+
+
+def _binary_image(cursor: _Cursor) -> _Image:
+    _, *pose, camera_id = cursor.take("I7dI")
+    name = cursor.text()
+    cursor.skip_list(24)  # its feature points
+    return _Image(name, camera_id, pose)
+
+
+def _text_images(lines: Iterator[str]) -> Iterator[_Image]:
+    # Each image's line is followed by one of feature points, which is often empty and is lost when a
+    # program drops empty lines. So lines are told apart by their last word: a name, or a point's id.
+    for line in filter(None, lines):
+        if not line.rsplit(maxsplit=1)[-1].removeprefix("-").isdecimal():
+            _, *pose, camera_id, name = _fields(line, int, *[float] * 7, int, str)
+            yield _Image(name, camera_id, pose)
+
+
+def read_points(folder: Path) -> tuple[Tensor, Tensor]:
+    """Positions [P,3] and colours [P,3] in [0, 1]. A model that has no file of points has none."""
+    present = any((folder / f"points3D{suffix}").is_file() for suffix in (".bin", ".txt"))
+    rows = _read(folder, "points3D", _binary_point, _text_points) if present else []
+    table = torch.tensor(rows, dtype=torch.float32).view(-1, 6)
+    return table[:, :3], table[:, 3:] / 255
+
+
+def _binary_point(cursor: _Cursor) -> Sequence[float]:
+    row = cursor.take("8x3d3B8x")
+    cursor.skip_list(8)  # its track
+    return row
+
+
+def _text_points(lines: Iterator[str]) -> Iterator[Sequence[float]]:
+    return (_fields(line, int, *[float] * 6, str)[1:7] for line in filter(None, lines))

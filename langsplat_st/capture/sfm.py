@@ -1,0 +1,108 @@
+"""Structure from motion, by the `colmap` program on the CPU."""
+
+import re
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+from langsplat_st.capture import colmap
+from langsplat_st.capture.photos import read_header
+from langsplat_st.support import programs
+from langsplat_st.support.errors import InputError
+from langsplat_st.support.progress import Progress
+
+_SIDE, _FEATURES = 1600, 4096  # more would take a CPU far longer to match, for little gain
+_MATCH_ALL_UP_TO = 50  # photos; past this, neighbours by name are tried first
+_ENOUGH_POSED = 0.8
+
+
+def reconstruct(images: Path, photos: list[Path], model: Path, progress: Progress) -> None:
+    """Writes the largest model that colmap finds. Features and matches are kept until then, to resume from."""
+    work = model.with_name("colmap").absolute()
+    work.mkdir(parents=True, exist_ok=True)
+    listing = work / "photos.txt"
+    listing.write_text("".join(f"{photo.relative_to(images)}\n" for photo in photos), encoding="utf-8")
+    threads = str(torch.get_num_threads())
+
+    def step(command: str, stage: str, marker: str, total: int, options: dict[str, str | Path]) -> None:
+        arguments = _arguments(
+            command, {"database_path": work / "database.db", "num_threads": threads, **options}, images
+        )
+        programs.run(["colmap", command, *arguments], images, _counter(progress, stage, marker, total))
+        progress(stage, 1, "")
+
+    one_camera = len({read_header(photo)[:2] for photo in photos}) == 1
+    reading: dict[str, str | Path] = {
+        "image_path": images.absolute(),
+        "image_list_path": listing,
+        "use_gpu": "0",
+    }
+    reading |= {
+        "single_camera": str(int(one_camera)),
+        "max_image_size": str(_SIDE),
+        "max_num_features": str(_FEATURES),
+    }
+    step("feature_extractor", "Finding features", r"Processed file \[", len(photos), reading)
+
+    matchers: dict[str, tuple[int, dict[str, str | Path]]] = {
+        "sequential_matcher": (len(photos), {}),
+        "exhaustive_matcher": ((-(-len(photos) // 10)) ** 2, {"block_size": "10"}),
+    }
+    best, posed = None, 0
+    for matcher in list(matchers)[len(photos) <= _MATCH_ALL_UP_TO :]:
+        rounds, options = matchers[matcher]
+        step(
+            matcher,
+            "Matching photos",
+            r"(Matching|Processing) (image|block) \[",
+            rounds,
+            options | {"use_gpu": "0"},
+        )
+        output = work / matcher
+        shutil.rmtree(output, ignore_errors=True)
+        output.mkdir()
+        try:
+            step(
+                "mapper",
+                "Posing photos",
+                "Registering image #",
+                len(photos),
+                {"image_path": images.absolute(), "output_path": output},
+            )
+        except InputError as error:
+            if not re.search("(?i)failed to create (any )?sparse model", str(error)):
+                raise
+        for candidate in filter(colmap.is_model, sorted(output.iterdir())):
+            if (count := len(colmap.read_cameras(candidate))) > posed:
+                best, posed = candidate, count
+        if posed >= _ENOUGH_POSED * len(photos):
+            break
+    if best is None or posed < 3:
+        raise InputError(
+            f"{images}: colmap could not pose these {len(photos)} photos. They must be sharp, overlap "
+            "a good deal, and be taken from different places."
+        )
+    best.rename(model)
+    shutil.rmtree(work)
+
+
+def _arguments(command: str, options: dict[str, str | Path], subject: Path) -> list[str | Path]:
+    """The options under their full names, whose prefixes differ between releases, as the command's help has them."""
+    lines: list[str] = []
+    programs.run(["colmap", command, "--help"], subject, lines.append)
+    names = {full.rpartition(".")[2]: full for full in re.findall(r"--([\w.]+) arg", "\n".join(lines))}
+    return [word for name, value in options.items() if name in names for word in (f"--{names[name]}", value)]
+
+
+def _counter(progress: Progress, stage: str, marker: str, total: int) -> Callable[[str], None]:
+    seen = 0
+
+    def on_line(line: str) -> None:
+        nonlocal seen
+        if re.search(marker, line):
+            progress(stage, min(seen / total, 1), "")
+            seen += 1
+
+    return on_line

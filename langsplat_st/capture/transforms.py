@@ -1,0 +1,113 @@
+"""The transforms.json of nerfstudio and instant-ngp."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+import torch
+from pydantic import BaseModel, ConfigDict, Field
+from torch import Tensor
+
+from langsplat_st.capture import colmap
+from langsplat_st.formats import ply
+from langsplat_st.geometry.camera import Camera, intrinsics
+from langsplat_st.geometry.lens import Lens
+from langsplat_st.support.errors import InputError
+from langsplat_st.support.json_files import read_json, validated
+
+_Positive = Annotated[float, Field(gt=0)]
+_Angle = Annotated[float, Field(gt=0, lt=math.pi)]
+_Matrix = Annotated[list[tuple[float, float, float, float]], Field(min_length=3, max_length=4)]
+_MODELS = ("SIMPLE_PINHOLE", "PINHOLE", "SIMPLE_RADIAL", "RADIAL", "OPENCV", "OPENCV_FISHEYE")
+
+
+class _Optics(BaseModel):
+    """These may stand at the top of the file, or in a frame, which wins."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    w: Annotated[float, Field(ge=1)] | None = None
+    h: Annotated[float, Field(ge=1)] | None = None
+    fl_x: _Positive | None = None
+    fl_y: _Positive | None = None
+    camera_angle_x: _Angle | None = None
+    camera_angle_y: _Angle | None = None
+    cx: float | None = None
+    cy: float | None = None
+    k1: float = 0
+    k2: float = 0
+    k3: float = 0
+    k4: float = 0
+    p1: float = 0
+    p2: float = 0
+    camera_model: str = "OPENCV"
+    is_fisheye: bool = False
+
+
+class _Frame(_Optics):
+    file_path: str
+    transform_matrix: _Matrix  # world from camera, with y up and z backward
+
+
+class _File(_Optics):
+    frames: list[_Frame]
+    ply_file_path: str | None = None
+    applied_transform: _Matrix | None = None  # this file's world from COLMAP's
+
+
+class Transforms:
+    def __init__(self, path: Path) -> None:
+        self._path, self._file = path, validated(_File, read_json(path), path)
+        self._frames = {frame.file_path: frame for frame in self._file.frames}
+
+    @property
+    def listed(self) -> list[str]:
+        """The photos' paths, as the file has them."""
+        return list(self._frames)
+
+    @property
+    def _point_cloud(self) -> Path | None:
+        path = self._path.parent / (self._file.ply_file_path or "").replace("\\", "/")
+        return path if path.is_file() else None
+
+    def camera(self, listed: str, photo_size: tuple[int, int] | None) -> Camera | None:
+        """None if neither the file nor a photo gives its size."""
+        frame = self._frames[listed]
+        optics = _Optics(**self._file.model_dump(exclude={"frames"}) | frame.model_dump(exclude_unset=True))
+        size = (round(optics.w), round(optics.h)) if optics.w and optics.h else photo_size
+        if size is None:
+            return None
+        if optics.camera_model.upper() not in _MODELS:
+            raise InputError(f"{self._path}: camera model {optics.camera_model} is not supported.")
+        fx = optics.fl_x or _focal(size[0], optics.camera_angle_x)
+        fy = optics.fl_y or _focal(size[1], optics.camera_angle_y)
+        if not (fx or fy):
+            raise InputError(f"{self._path}: {listed} has no focal length (fl_x or camera_angle_x).")
+        cx, cy = (side / 2 if c is None else c for c, side in zip((optics.cx, optics.cy), size, strict=True))
+        fisheye = optics.is_fisheye or "FISHEYE" in optics.camera_model.upper()
+        lens = Lens((optics.k1, optics.k2, optics.k3, optics.k4), (), (optics.p2, optics.p1), fisheye)
+
+        viewmat, singular = torch.linalg.inv_ex(
+            _square(frame.transform_matrix) * torch.tensor([1, -1, -1, 1])
+        )
+        if singular:
+            raise InputError(f"{self._path}: the pose of {listed} is not valid.")
+        return Camera(viewmat.float().contiguous(), intrinsics(fx or fy, fy or fx, cx, cy), *size, lens)
+
+    def read_points(self) -> tuple[Tensor, Tensor]:
+        """From the PLY that the file names; or else from the COLMAP model that nerfstudio made it of; or none."""
+        if self._point_cloud:
+            return ply.read_points(self._point_cloud)
+        if self._file.applied_transform is None:
+            return torch.empty(0, 3), torch.empty(0, 3)
+        positions, colors = colmap.read_points(self._path.parent / "colmap/sparse/0")
+        applied = _square(self._file.applied_transform).float()
+        return positions @ applied[:3, :3].T + applied[:3, 3], colors
+
+
+def _focal(side: int, angle: float | None) -> float:
+    return side / 2 / math.tan(angle / 2) if angle else 0.0
+
+
+def _square(rows: list[tuple[float, float, float, float]]) -> Tensor:
+    return torch.tensor([*rows[:3], (0, 0, 0, 1)], dtype=torch.float64)

@@ -1,0 +1,93 @@
+"""One view and one query, sorted beside stochastic."""
+
+import math
+import time
+from dataclasses import dataclass
+from typing import Literal
+
+from scipy import ndimage
+from torch import Tensor
+
+from langsplat_st.geometry import Camera
+from langsplat_st.render.render_pass import RenderPass
+from langsplat_st.scene import Scene
+from langsplat_st.scene.finding import THRESHOLD
+from langsplat_st.scene.peaks import best_level, peak_of
+
+Show = Literal["color", "features", "relevancy"]
+_SAME_PEAK = 0.03  # of the longer side: LERF's window
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    values: Tensor  # [H,W,3], or [H,W,1] of relevancy
+    milliseconds: float
+    heat: Tensor | None = None  # [H,W], for the eye, if there is a query
+    peak: tuple[int, int] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    exact: Side
+    sampled: Side
+
+    @property
+    def difference(self) -> Tensor:
+        """[H,W]."""
+        return (self.exact.values - self.sampled.values).abs().mean(2)
+
+    @property
+    def psnr(self) -> float:
+        return float(-10 * (self.exact.values - self.sampled.values).square().mean().log10())
+
+    @property
+    def peaks_apart(self) -> float | None:
+        return (
+            math.dist(self.exact.peak, self.sampled.peak) if self.exact.peak and self.sampled.peak else None
+        )
+
+    @property
+    def peaks_agree(self) -> bool:
+        """Whether both are in one hot region of the sorted map. On an evenly lit thing they may be far apart."""
+        if self.exact.heat is None or not (self.exact.peak and self.sampled.peak):
+            return False
+        regions = ndimage.label(self.exact.heat.numpy() >= THRESHOLD * float(self.exact.heat.max()))[0]
+        first, second = (regions[y, x] for x, y in (self.exact.peak, self.sampled.peak))
+        near = math.dist(self.exact.peak, self.sampled.peak) <= _SAME_PEAK * max(regions.shape)
+        return near or bool(first == second != 0)
+
+
+def compare(scene: Scene, camera: Camera, show: Show, spp: int, text: str | None) -> Comparison:
+    """Relevancy needs a text. Each time is of one frame, with no winners kept from before."""
+    queries = scene.encoder.encode([text]) if text else None
+
+    def maps(samples: int | None, camera: Camera) -> Tensor:
+        assert queries is not None
+        return scene.field.relevancy(queries, RenderPass(scene.renderer, camera, samples, 0, keep=False))[
+            0
+        ].cpu()
+
+    def drawn(samples: int | None, camera: Camera) -> Tensor:
+        if show == "relevancy":
+            return maps(samples, camera)
+        if show == "color":
+            return scene.color(camera, samples).cpu()
+        return RenderPass(scene.renderer, camera, samples, 0, keep=False).blend(scene.palette.colors(2)).cpu()
+
+    def side(samples: int | None) -> Side:
+        drawn(samples, camera.reduced(8))  # so that the time includes no compiling or loading
+        start = time.perf_counter()
+        values = drawn(samples, camera)
+        milliseconds = 1000 * (time.perf_counter() - start)
+        if queries is None:
+            return Side(values, milliseconds)
+        levels = values if show == "relevancy" else maps(samples, camera)
+        heat = levels[best_level(levels) - 1]
+        return Side(
+            heat[..., None] if show == "relevancy" else values,
+            milliseconds,
+            scene.field.contrast(heat),
+            peak_of(heat),
+        )
+
+    return Comparison(side(None), side(spp))

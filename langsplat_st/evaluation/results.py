@@ -1,0 +1,81 @@
+"""What an evaluation found, and the folder that logs it."""
+
+import json
+import platform
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from langsplat_st.evaluation import figures, protocol, tables
+from langsplat_st.evaluation.run import EvaluationSettings, Record
+from langsplat_st.evaluation.summary import Overall, Row
+from langsplat_st.support.markdown import literal
+from langsplat_st.support.safe_writes import write_file
+
+_PACKAGES = (
+    "langsplat-st",
+    "torch",
+    "numpy",
+    "gsplat",
+    "open-clip-torch",
+    "transformers",
+    "segment-anything",
+)
+
+
+@dataclass(frozen=True)
+class Results:
+    """The scores of an evaluation.
+
+    Attributes:
+        rows: One for each scene and SPP, with `scene`, `spp`, `hits`, `queries`, `miou` and more.
+        overall: One for each SPP, over all the scenes, with `accuracy`, `hits`, `queries`, `miou` and more.
+        scenes: How each scene was built, by name.
+        folder: Where the run was logged, if it was.
+    """
+
+    rows: list[Row]
+    overall: list[Overall]
+    scenes: dict[str, dict[str, Any]]
+    settings: EvaluationSettings
+    started: str
+    hardware: dict[str, Any]
+    folder: Path | None
+
+    @property
+    def table(self) -> str:
+        """The scores and the times, as Markdown."""
+        used = [literal(name) for name, about in self.scenes.items() if about["labelled_views_used"]]
+        note = (
+            f"Labelled views were used to build: {', '.join(used)}."
+            if used
+            else "No field is known to be built from a labelled view."
+        )
+        return f"{tables.markdown(self.rows, self.overall)}\n{note}\n"
+
+    def as_json(self) -> dict[str, Any]:
+        """What results.json holds."""
+        return {
+            "results": [asdict(row) for row in self.rows],
+            "overall": [asdict(mean) for mean in self.overall],
+            "started": self.started,
+            "settings": {
+                "spp": [spp or "sorted" for spp in self.settings.spps],
+                "seeds": self.settings.seeds,
+                "blend_first": self.settings.blend_first,
+                "window": protocol.WINDOW,
+                "threshold": protocol.THRESHOLD,
+            },
+            "scenes": self.scenes,
+            "versions": {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
+            "hardware": self.hardware,
+        }
+
+
+def write_log(folder: Path, results: Results, records: Mapping[str, Record]) -> None:
+    write_file(folder / "results.json", json.dumps(results.as_json(), indent=1))
+    write_file(folder / "table.md", results.table)
+    tables.write_csv(folder / "queries.csv", records)
+    figures.plot_accuracy_against_time(results.overall, folder / "accuracy_against_time.png")

@@ -1,0 +1,108 @@
+"""Evaluates several scenes, each as one job."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from langsplat_st.capture.labels import Label, label_files
+from langsplat_st.evaluation import figures, summary
+from langsplat_st.evaluation.labelling import labels_for
+from langsplat_st.evaluation.results import Results, write_log
+from langsplat_st.evaluation.run import EvaluationSettings, Record, run_protocol
+from langsplat_st.scene import Scene, storage
+from langsplat_st.scene.names import distinct_names
+from langsplat_st.support import hardware
+from langsplat_st.support.errors import InputError
+from langsplat_st.support.jobs import JobRunner, Worker
+from langsplat_st.support.progress import Progress
+from langsplat_st.support.safe_writes import require_writable, write_file
+
+
+class _SceneResult(NamedTuple):
+    record: Record
+    about: dict[str, Any]
+    pictures: dict[str, bytes]  # PNG files, by name
+
+
+def evaluate_scenes(
+    scenes: Sequence[Scene | Path],
+    labels: Path,
+    settings: EvaluationSettings,
+    output: Path | None,
+    embedder: str | None,
+    device: torch.device,
+    runner: JobRunner,
+    progress: Progress,
+) -> Results:
+    """Checks every label first. Scene folders are then loaded only as their turn comes."""
+    headers = [scene.header if isinstance(scene, Scene) else storage.read_header(scene) for scene in scenes]
+    if label_files(labels) and len(sources := {header.origin.source for header in headers}) > 1:
+        raise InputError(
+            f"{labels}: these are one scene's labels, but the scenes were built from {' and '.join(sorted(sources))}. "
+            "Give the folder above them."
+        )
+    names, checked = distinct_names(h.name for h in headers), [labels_for(h, labels) for h in headers]
+    started = datetime.now().astimezone().isoformat(timespec="seconds")
+    if output:
+        require_writable(output / "results.json")
+
+    def report(index: int, done: float) -> None:
+        progress(f"Evaluating {names[index]}", done, "")
+
+    jobs = (
+        (i, (*_opening(scene, embedder), checked[i], settings, output is not None))
+        for i, scene in enumerate(scenes)
+    )
+    records, about = dict.fromkeys(names, Record()), {key: dict[str, Any]() for key in names}
+    for index, result in runner.run(_evaluate_scene, jobs, report):
+        name = names[index]
+        records[name], about[name] = result.record, result.about
+        for file, png in result.pictures.items():
+            assert output is not None
+            write_file(output / "pictures" / f"{index + 1}-{figures.file_safe(name)}" / file, png)
+        report(index, 1)
+
+    rows = [row for name, record in records.items() for row in summary.rows_of(name, record)]
+    results = Results(
+        rows, summary.overall(rows), about, settings, started, hardware.describe(device), output
+    )
+    if output:
+        write_log(output, results, records)
+    return results
+
+
+def _opening(scene: Scene | Path, embedder: str | None) -> tuple[storage.Contents, str | None, str]:
+    """What a worker needs to open the scene: its contents, where its text model is, and its depth mode."""
+    if isinstance(scene, Path):
+        return storage.read(scene), embedder, "center"
+    return scene.contents, embedder or scene.encoder.model.location, scene.renderer.depth_mode
+
+
+def _evaluate_scene(
+    worker: Worker,
+    contents: storage.Contents,
+    embedder: str | None,
+    depth: str,
+    labels: Sequence[Label],
+    settings: EvaluationSettings,
+    with_pictures: bool,
+) -> _SceneResult:
+    scene = Scene(contents, worker.device, embedder, depth)
+    pictures = figures.QueryPictures(scene, len(settings.spps))
+    record = run_protocol(scene, labels, settings, pictures.add if with_pictures else None, worker.report)
+    origin, labelled = scene.origin, set(record.coverage)
+    about = {
+        "field": scene.field.kind,
+        "gaussians": len(scene.splats),
+        **origin.model_dump(mode="json"),
+        # Unknown for imported features. Splats that the user brought may also have been trained on labelled views.
+        "labelled_views_used": bool(labelled & set(origin.views)) if origin.views else None,
+        "labelled_views_held_out": labelled <= set(origin.held_out),
+        "feature_coverage": record.coverage,
+        "rendering": [scene.renderer.describe(spp) for spp in settings.spps],
+        "hardware": hardware.describe(worker.device),
+    }
+    return _SceneResult(record, about, pictures.files)

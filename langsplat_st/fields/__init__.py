@@ -1,0 +1,8 @@
+"""The kinds of language field. `base.LanguageField` is what they all offer."""
+
+from langsplat_st.fields.base import LanguageField
+from langsplat_st.fields.dense import DenseField
+from langsplat_st.fields.latent import LatentField
+from langsplat_st.fields.segments import SegmentField
+
+KINDS: dict[str, type[LanguageField]] = {kind.kind: kind for kind in (SegmentField, DenseField, LatentField)}

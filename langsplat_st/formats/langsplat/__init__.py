@@ -1,1 +1,0 @@
-"""The files that LangSplat and its relatives write."""

@@ -1,1 +1,0 @@
-"""From photos and words to scores on Gaussians."""

@@ -1,0 +1,79 @@
+"""Finds a model's files, on disk or on Hugging Face, and says exactly which weights they are."""
+
+import logging
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from huggingface_hub import snapshot_download
+from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
+
+from langsplat_st.support.arrays import file_digest
+from langsplat_st.support.errors import InputError, SetupError
+
+log = logging.getLogger(__name__)
+
+_SMALL_FILES = ["*.json", "*.txt", "*.model"]  # configurations and vocabularies
+
+
+@dataclass(frozen=True)
+class ModelId:
+    """What a scene records of a model."""
+
+    name: str  # on Hugging Face, or an absolute path
+    revision: str | None  # the commit on Hugging Face
+    sha256: str | None  # of the weights; None if the model has only been named
+
+
+def locate(name: str, weight_files: tuple[str, ...], revision: str | None = None) -> tuple[Path, ModelId]:
+    """The file of weights. `weight_files` are the names that it may have in a folder, best first."""
+    local = Path(name).expanduser()
+    if local.exists():
+        weights = local if local.is_file() else _first_present(local, weight_files)
+        name, revision = str(local.resolve()), None
+    else:
+        weights = _from_hub(name, weight_files, revision)
+        revision = weights.parent.name if weights else None
+    if weights is None:
+        raise InputError(f"{name}: this model has none of the files {', '.join(weight_files)}.")
+    return weights, ModelId(
+        name, revision, _digest(weights.resolve(), weights.stat().st_size, weights.stat().st_mtime_ns)
+    )
+
+
+@cache
+def _digest(weights: Path, size: int, modified: int) -> str:
+    """Hashing takes a second or two, so it is not repeated until the file's size or time changes."""
+    return file_digest(weights)
+
+
+def _first_present(folder: Path, names: tuple[str, ...]) -> Path | None:
+    return next((folder / name for name in names if (folder / name).is_file()), None)
+
+
+def _from_hub(name: str, weight_files: tuple[str, ...], revision: str | None) -> Path | None:
+    # The cache comes first, so that a model which is already here costs no request and works offline.
+    for cached in (True, False):
+        if not cached:
+            log.info("Downloading %s from Hugging Face, once.", name)
+        for file in weight_files:
+            try:
+                patterns = [*_SMALL_FILES, file]
+                folder = snapshot_download(
+                    name, revision=revision, allow_patterns=patterns, local_files_only=cached
+                )
+            except HFValidationError as error:
+                raise InputError(
+                    f"{name}: no such file or folder, nor is it a name on Hugging Face."
+                ) from error
+            except Exception as error:  # the hub passes on the errors of each library that it transfers with
+                if cached and isinstance(error, LocalEntryNotFoundError):
+                    continue
+                cause = str(error.__cause__ or error).strip().partition("\n")[0]
+                raise SetupError(
+                    f"The model {name} could not be downloaded from Hugging Face ({cause}). Check its name "
+                    "and your connection, or give the path of a local copy."
+                ) from error
+            if weights := _first_present(Path(folder), (file,)):
+                return weights
+    return None

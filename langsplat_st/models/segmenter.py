@@ -1,0 +1,89 @@
+"""Segments a picture with SAM, at three levels."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Literal
+
+import torch
+from pydantic import BaseModel, ConfigDict, Field
+from segment_anything.modeling import Sam
+from torch import Tensor
+from torch.nn.functional import interpolate
+
+from langsplat_st.models import langsplat_masks as langsplat
+from langsplat_st.models.masks import LEVELS, Masks, distinct, without_islands
+from langsplat_st.models.model_files import locate
+from langsplat_st.models.prompts import Spots, grid
+from langsplat_st.models.sam import MAX_SIZE, EncodedImage, speed_up, stability_of
+from langsplat_st.models.sam_weights import load_sam
+
+_LARGEST_SHARE = 0.95  # a mask of the whole picture says nothing about where anything is
+_GRID_SHARE, _SPOT_ROUNDS = 1 / 3, 4  # of the points; each round knows the masks of those before
+
+
+class SegmenterSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    model: str
+    rules: Literal["default", "langsplat"]
+    size: int = Field(ge=64, le=MAX_SIZE)
+    points: int = Field(ge=1, le=16_384)
+    crop_layers: int = Field(ge=0, le=3)
+    min_quality: float = Field(ge=0, le=1)
+    min_stability: float = Field(ge=0, le=1)
+    duplicate_iou: float = Field(gt=0, lt=1)
+
+
+class Segmenter:
+    """Finds its weights at once, so that a missing model fails early, but loads them only when it must."""
+
+    def __init__(self, settings: SegmenterSettings, device: torch.device) -> None:
+        self._settings, self._device = settings, device
+        self._weights, self.id = locate(settings.model, ("model.safetensors", "pytorch_model.bin"))
+
+    @cached_property
+    def _sam(self) -> Sam:
+        sam = load_sam(self._weights).to(self._device)
+        speed_up(sam)
+        return sam
+
+    @torch.no_grad()
+    def segment(self, pixels: Tensor, report: Callable[[float], None]) -> Masks:
+        """Masks of a uint8 picture [H,W,3], at its size. `report` hears the share that is done."""
+        s = self._settings
+        if s.rules == "langsplat":
+            return langsplat.segment(
+                self._encode, pixels, s.points, s.crop_layers, s.min_quality, s.min_stability, report
+            )
+        logits, quality, slots = self._prompted(self._encode(pixels), report)
+        kept, levels = distinct(
+            logits > 0, torch.eye(len(LEVELS), dtype=torch.bool)[slots.cpu()], quality, s.duplicate_iou
+        )
+        masks = torch.zeros(len(kept), *pixels.shape[:2], dtype=torch.bool)
+        for mask, coarse in zip(masks, logits[kept], strict=True):
+            fine = interpolate(coarse[None, None], mask.shape, mode="bilinear")[0, 0]
+            mask[:] = without_islands(fine.cpu() > 0)
+        present = masks.flatten(1).any(1)
+        return Masks(masks[present], levels[present])
+
+    def _encode(self, pixels: Tensor) -> EncodedImage:
+        return EncodedImage(self._sam, pixels, self._settings.size)
+
+    def _prompted(self, image: EncodedImage, report: Callable[[float], None]) -> tuple[Tensor, ...]:
+        """The logits, quality and slots of every good answer."""
+        settings = self._settings
+        found: list[tuple[Tensor, Tensor, Tensor]] = []
+        spots = Spots(image.planes.permute(1, 2, 0).cpu() / 255)
+        points = grid(max(1, round(_GRID_SHARE * settings.points)), image.height, image.width)
+        each_round = (settings.points - len(points)) // _SPOT_ROUNDS
+        for turn in range(1 + _SPOT_ROUNDS):
+            report((turn + 1) / (_SPOT_ROUNDS + 2))
+            if turn > 0:
+                points = spots.take(each_round, torch.cat([logits > 0 for logits, _, _ in found]).cpu())
+            for logits, quality, slots in image.answers(points, settings.min_quality, by_area=True):
+                stability = stability_of(logits)
+                good = (stability > settings.min_stability) & (
+                    (logits > 0).float().mean((1, 2)) < _LARGEST_SHARE
+                )
+                found.append((logits[good], (quality * stability)[good], slots[good]))
+        return tuple(torch.cat(parts) for parts in zip(*found, strict=True))

@@ -1,1 +1,0 @@
-"""Chooses where to look from: among a capture's cameras, or for splats that have none."""

@@ -1,0 +1,82 @@
+// A Gaussian made ready for one tile.
+#pragma once
+#include "blocks.h"
+
+namespace ls {
+
+// Where each block starts in its tile. Reading these costs the vector units nothing, unlike converting.
+struct Corners {
+  float x[kBlocks], y[kBlocks];
+  constexpr Corners() : x(), y() {
+    for (int block = 0; block < kBlocks; ++block) {
+      x[block] = float(block % kBlocksAcross * kBlockSide);
+      y[block] = float(block / kBlocksAcross * kBlockSide);
+    }
+  }
+};
+constexpr Corners kCorners;
+
+// In the tile's pixels (x, y), log2(alpha) = peak - (s + s_x x + s_y y)^2 - (r + r_y y)^2.
+struct TileFootprint {
+  float peak, s, s_x, s_y, r, r_y;
+  float first_dx, first_dy;  // from the centre to the tile's first pixel
+
+  TileFootprint() = default;
+  LS_INLINE TileFootprint(const Footprint& g, const Tile& tile)
+      : first_dx(float(tile.x) + 0.5f - g.x), first_dy(float(tile.y) + 0.5f - g.y) {
+    const Falloff f = falloff_of(g);
+    peak = f.peak;
+    s = f.across * (first_dx - f.slope * first_dy), s_x = f.across, s_y = -f.across * f.slope;
+    r = f.down * first_dy, r_y = f.down;
+  }
+
+  // The offsets from the centre of the pixels in one vector of a block.
+  LS_INLINE Floats dx(int block) const { return first_dx + to_floats(lane_columns()) + kCorners.x[block]; }
+  LS_INLINE Floats dy(int block, int vector) const {
+    return first_dy + to_floats(lane_rows(vector)) + kCorners.y[block];
+  }
+
+  LS_INLINE PerPixel<Floats> alphas(int block) const {
+    const Floats x = broadcast(kCorners.x[block]), y = broadcast(kCorners.y[block]);
+    const Floats down = (r + r_y * to_floats(lane_columns())) + r_y * y;  // a row of the block to a lane
+    const Floats row_peaks = peak - down * down;
+    Floats across = (s + s_x * to_floats(lane_columns()) + s_y * to_floats(lane_rows(0))) + s_x * x + s_y * y;
+    PerPixel<Floats> result;
+    LS_UNROLL for (int v = 0; v < kBlockVectors; ++v) {
+      Floats row_peak;
+      LS_UNROLL for (int lane = 0; lane < kLanes; ++lane) row_peak[lane] = row_peaks[lane_rows(v)[lane]];
+      result.vectors[v] = alpha_of(row_peak - across * across);
+      across += s_y * (kLanes / kBlockSide);
+    }
+    return result;
+  }
+
+  // The blocks that the ellipse alpha >= 1/255 touches: a span for each row of blocks, a row to a lane.
+  LS_INLINE Blocks coverage() const {
+    // The slack keeps rounding here from losing a fragment that `alphas` would keep.
+    const float reach = peak - kLog2MinAlpha + 0.01f;
+    // With down = r + r_y y, the ellipse's edges are x = middle + lean * down +- sqrt(reach - down^2) / s_x.
+    const float tilt = -s_y / r_y, scale = (1.0f / kBlockSide) / s_x;  // in blocks from here on
+    const float lean = tilt * scale, middle = -first_dx * (1.0f / kBlockSide);
+    const float widest = tilt * root(reach / (tilt * tilt + 1.0f));  // `down` at the rightmost point
+    Blocks covered = 0;
+    LS_UNROLL for (int first_row = 0; first_row < kBlocksAcross; first_row += kLanes) {
+      const Floats top = r + r_y * to_floats((first_row + lane_index()) * kBlockSide);
+      const Floats bottom = top + r_y * (kBlockSide - 1.0f);
+      const auto nearest = [&](float down) { return lesser(greater(broadcast(down), top), bottom); };
+      const auto room = [&](Floats down) { return reach - down * down; };
+      const auto edge = [&](float side) {
+        const Floats down = nearest(side * widest);
+        // Pixel centres are at whole numbers here: round inwards to one, and then up to a boundary of blocks.
+        const Floats boundary = (middle + (side < 0 ? 0.999f / kBlockSide : 1.0f)) + lean * down +
+                                (side * scale) * root(greater(room(down), broadcast(0.0f)));
+        return ones_from(truncate(lesser(greater(boundary, broadcast(0.0f)), broadcast(kBlocksAcross))));
+      };
+      const Ints spans = ~edge(1.0f) & edge(-1.0f) & (room(nearest(0.0f)) >= 0.0f);
+      covered |= low_bytes(spans) << 8 * first_row;
+    }
+    return covered;
+  }
+};
+
+}  // namespace ls

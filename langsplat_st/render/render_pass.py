@@ -1,0 +1,63 @@
+"""Blends any per-Gaussian values into one camera's view."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+
+from torch import Tensor
+
+from langsplat_st.geometry import Camera
+from langsplat_st.raster import checks, gather
+from langsplat_st.render.renderer import Renderer, Winners
+from langsplat_st.support import timing
+
+_KEPT_SAMPLES = 2**24  # the largest id buffer that is kept between calls: 64 MB
+_KEPT_SPP = 16  # past this, gathering from a buffer is no faster than rasterizing again
+_VALUES_AT_ONCE = 2**26  # of the rows of a wide map: 256 MB
+
+
+class RenderPass:
+    """One camera's view with one set of samples, through which any rows can be blended.
+
+    With `keep`, the samples' winners stay with the renderer, so that the same pass again rasterizes nothing.
+    """
+
+    def __init__(
+        self, renderer: Renderer, camera: Camera, spp: int | None, seed: int | None, keep: bool = True
+    ) -> None:
+        self.camera, self.device, self._renderer, self._keep = camera, renderer.device, renderer, keep
+        self._spp = None if spp is None else checks.integer("spp", spp, 1, checks.MAX_SPP)
+        self._seed = 0 if spp is None else checks.seed(seed)
+
+    def blend(self, rows: Tensor) -> Tensor:
+        """[H,W,D] from a row for each Gaussian."""
+        return self.blend_lazily(lambda ids: rows if ids is None else rows[ids.to(rows.device)])
+
+    def blend_lazily(self, rows_of: Callable[[Tensor | None], Tensor]) -> Tensor:
+        """`blend`, where `rows_of` takes the ids whose rows are needed, or None for all."""
+        winners = self._winners
+        rows = rows_of(winners.ids if winners else None).to(self.device)
+        with timing.stage("rasterization"):
+            if winners:
+                return gather(winners.places, rows)
+            return self._renderer.rasterize(rows, self.camera, self._spp, self._seed)
+
+    @property
+    def rows_needed(self) -> int:
+        return len(self._winners.ids if self._winners else self._renderer.splats)
+
+    def blend_in_parts(self, rows_of: Callable[..., Tensor], channels: int) -> Iterator[tuple[slice, Tensor]]:
+        """`blend_lazily`, some channels at a time. `rows_of` also takes a slice, as `channels`."""
+        step = max(1, _VALUES_AT_ONCE // max(self.rows_needed, self.camera.height * self.camera.width))
+        for some in (slice(first, first + step) for first in range(0, channels, step)):
+            yield some, self.blend_lazily(partial(rows_of, channels=some))
+
+    @cached_property
+    def _winners(self) -> Winners | None:
+        """None if it sorts, or has too many samples to hold."""
+        spp, camera = self._spp, self.camera
+        if spp is None or spp > _KEPT_SPP or spp * camera.width * camera.height > _KEPT_SAMPLES:
+            return None
+        with timing.stage("rasterization"):
+            return (self._renderer.kept_winners if self._keep else self._renderer.winners)(
+                camera, spp, self._seed
+            )

@@ -1,0 +1,102 @@
+"""Splits the Gaussians that score well into things that do not touch."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy import sparse
+from scipy.spatial import KDTree
+from torch import Tensor
+
+from langsplat_st.geometry import Splats
+from langsplat_st.geometry.grids import pooled
+
+MOST = 12
+_FAINT = 0.1  # opacity; fainter Gaussians would bridge gaps, and join a thing later if it encloses them
+_SPACING_NEIGHBOUR, _LINKS = 8, 12
+_GAP = 0.03  # of the diagonal of the largest thing: a smaller gap is a hole in one thing
+_CRUMB = 0.04  # of the mass of the largest
+_SAMPLES = 30_000
+
+
+class Component(NamedTuple):
+    gaussians: Tensor
+    strength: float  # its heat, less for a small one
+
+
+def components(splats: Splats, heat: Tensor, threshold: float) -> list[Component]:
+    """The strongest first. A thing has the Gaussians above `threshold`; a lesser match, those above half of that."""
+    usable = splats.means.isfinite().all(1) & (heat > 0) & (splats.opacities > 0)
+    solid = usable & (splats.opacities >= min(_FAINT, float(splats.opacities[usable].median().nan_to_num())))
+    strong = _pieces(splats, (solid & (heat >= threshold)).nonzero()[:, 0])
+    masses = [_mass(splats, piece) for piece in strong]
+    strong = [piece for piece, mass in zip(strong, masses, strict=True) if mass >= _CRUMB * max(masses)]
+
+    taken = torch.zeros_like(solid).index_fill_(
+        0, torch.cat([torch.zeros(0, dtype=torch.long), *strong]), True
+    )
+    weak = [
+        piece
+        for piece in _pieces(splats, (solid & (heat >= threshold / 2)).nonzero()[:, 0])
+        if not taken[piece].any() and _peak(heat[piece]) >= 0.75 * threshold
+    ]
+    pieces = strong + weak
+    masses = [_mass(splats, piece) for piece in pieces]
+    largest = max(masses[: len(strong)] or masses, default=1.0)
+    found = [
+        Component(piece, _peak(heat[piece]) * min(1.0, mass / (0.3 * largest)) ** 0.3)
+        for piece, mass in zip(pieces, masses, strict=True)
+        if mass >= _CRUMB * largest
+    ]
+    return sorted(found, key=lambda component: -component.strength)[:MOST]
+
+
+def piece_around(splats: Splats, heat: Tensor, threshold: float, gaussian: int) -> Component:
+    """The one thing that is nearest to a Gaussian."""
+    wanted = splats.means.isfinite().all(1) & (heat >= threshold) & (splats.opacities >= _FAINT)
+    wanted[gaussian] = True
+    pieces = _pieces(splats, wanted.nonzero()[:, 0])
+    pieces = [piece for piece in pieces if len(piece) >= _CRUMB * len(pieces[0])]
+    return Component(
+        min(pieces, key=lambda p: float((splats.means[p] - splats.means[gaussian]).norm(dim=1).min())), 1.0
+    )
+
+
+def _mass(splats: Splats, piece: Tensor) -> float:
+    return float(splats.opacities[piece].sum())
+
+
+def _peak(heat: Tensor) -> float:
+    return float(heat.kthvalue(max(1, round(0.9 * len(heat)))).values)
+
+
+def _pieces(splats: Splats, ids: Tensor) -> list[Tensor]:
+    """The largest few groups of Gaussians that touch, largest first."""
+    if len(ids) < 2:
+        return [ids] if len(ids) else []
+    means, widths = splats.means[ids], splats.scales[ids].nan_to_num(0, 0).median(1).values
+    some = means[:: len(ids) // _SAMPLES + 1].numpy()
+    spacing = np.median(
+        KDTree(some).query(some[:: len(some) // 1000 + 1], [min(_SPACING_NEIGHBOUR, len(some) // 2 + 1)])[0]
+    )
+    cell = max(float(spacing), float(widths.median()), 1e-30)
+    labels = _touching(means, widths, cell)
+    largest = means[labels == labels.bincount().argmax()]
+    gap = _GAP * float((largest.amax(0) - largest.amin(0)).norm())
+    labels = _touching(means, widths, gap) if gap > cell else labels
+    sizes = labels.bincount()
+    return [ids[labels == label] for label in sizes.topk(min(len(sizes), 4 * MOST)).indices]
+
+
+def _touching(means: Tensor, widths: Tensor, cell: float) -> Tensor:
+    """A label for each. Cells of a grid are linked if they are neighbours, or their Gaussians meet."""
+    means = means - means.median(0).values
+    middles, counts, cells = pooled(means, cell)
+    centres = middles.numpy()
+    reach = (
+        torch.zeros(len(counts)).scatter_reduce_(0, cells, 1.5 * widths, "amax").clamp(cell, 3 * cell).numpy()
+    )
+    distances, others = KDTree(centres).query(centres, range(1, 1 + min(_LINKS, len(centres))))
+    rows, columns = np.nonzero(distances < reach[:, None] + reach[others])
+    links = sparse.csr_array((np.ones(len(rows), bool), (rows, others[rows, columns])), (len(centres),) * 2)
+    return torch.from_numpy(sparse.csgraph.connected_components(links, directed=False)[1])[cells]

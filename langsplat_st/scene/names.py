@@ -1,0 +1,24 @@
+"""The names of views and of scenes."""
+
+import difflib
+from collections.abc import Collection, Iterable
+
+from langsplat_st.capture.photo_folders import view_name
+from langsplat_st.support.errors import InputError
+
+
+def find_view(views: Collection[str], name: str) -> str:
+    """The one of `views` that a user means, who may have typed the photo's extension too."""
+    for candidate in (name, view_name(name)):
+        if candidate in views:
+            return candidate
+    closest = difflib.get_close_matches(name, views, n=3, cutoff=0)
+    raise InputError(f"The scene has no view {name!r}. The closest of its names: {', '.join(closest)}.")
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """The same names, with a number after any that has already occurred."""
+    distinct: list[str] = []
+    for name in names:
+        distinct.append(f"{name} ({len(distinct) + 1})" if name in distinct else name)
+    return distinct

@@ -1,0 +1,229 @@
+"""A built scene, and the questions that can be put to it."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property, partial
+from os import PathLike
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from langsplat_st.fields.queries import QueryEncoder, ScoringSettings, cleaned
+from langsplat_st.fields.text_model import TextModel
+from langsplat_st.geometry import Camera, Splats
+from langsplat_st.models.masks import LEVELS
+from langsplat_st.raster import checks
+from langsplat_st.render.render_pass import RenderPass
+from langsplat_st.render.renderer import Renderer
+from langsplat_st.scene import storage
+from langsplat_st.scene.answers import Answer, ViewAnswer
+from langsplat_st.scene.finding import Finding
+from langsplat_st.scene.instances import Instance
+from langsplat_st.scene.names import find_view
+from langsplat_st.scene.palette import Palette
+from langsplat_st.scene.peaks import best_level, best_map, peak_of
+from langsplat_st.support import devices
+from langsplat_st.support.caches import RecentValues
+from langsplat_st.support.errors import InputError
+from langsplat_st.support.json_files import validated
+from langsplat_st.views.up import up_of_cameras
+from langsplat_st.views.visibility import SceneVisibility
+
+_KEPT_FINDINGS = 8
+_CLICK_SAMPLES = 64
+_ROWS_AT_ONCE = 65_536  # of features, so that a GPU never has to hold all that are asked for
+
+
+class Scene:
+    """Splats, cameras and a language field.
+
+    Wherever `spp` is taken, None sorts and a number samples. `seed=None` draws new samples at each call.
+    """
+
+    def __init__(
+        self,
+        contents: storage.Contents,
+        device: torch.device,
+        embedder: str | None = None,
+        depth: str = "center",
+        name: str | None = None,
+    ) -> None:
+        self.splats, self.cameras = contents.splats, contents.cameras
+        self.origin, self.device, self.name = contents.origin, device, name or contents.origin.source
+        self.renderer = Renderer(contents.splats, device, self.origin.near_plane, depth)
+        self.field = contents.field.placed_for(device)
+        scoring = validated(ScoringSettings, self.origin.settings.get("scoring"), storage.MANIFEST)
+        text_model = TextModel(self.origin.embedder, self.field.width, device, embedder)
+        self.encoder = QueryEncoder(scoring, text_model, self.field.device)
+        self.visibility = SceneVisibility(self.renderer.with_depth("center"), self.cameras, self.origin.views)
+        self._findings: RecentValues[str, tuple[Finding, int | None]] = RecentValues(_KEPT_FINDINGS)
+        self._selections: RecentValues[int, Finding] = RecentValues(_KEPT_FINDINGS)
+        self.up = torch.tensor(self.origin.up) if self.origin.up else up_of_cameras(self.cameras.values())
+
+    @classmethod
+    def open(
+        cls,
+        folder: str | PathLike[str],
+        device: str | torch.device = "cpu",
+        embedder: str | None = None,
+        depth: str = "center",
+    ) -> "Scene":
+        """Opens what `langsplat-st build` made.
+
+        Args:
+            device: Where to render and to run the text model: "cpu", "cuda" or "auto".
+            embedder: Another place to find the text model that the scene was built with.
+            depth: The depth mode of every picture, as in `rasterization`.
+        """
+        path = Path(folder)
+        return cls(storage.read(path), devices.resolve(device), embedder, depth, path.resolve().name)
+
+    @property
+    def header(self) -> storage.Header:
+        return storage.Header(self.name, self.origin, self.cameras)
+
+    @property
+    def contents(self) -> storage.Contents:
+        """What the scene's folder holds, on the CPU."""
+        field = self.field.placed_for(torch.device("cpu"))
+        return storage.Contents(self.splats, self.cameras, field, self.origin)
+
+    @property
+    def first_view(self) -> str:
+        """The one that shows the most, where that is known."""
+        return next(iter(self.origin.views or self.cameras))
+
+    def find_view(self, name: str) -> str:
+        """The key in `cameras` for a view's name, given with or without its photo's extension."""
+        return find_view(self.cameras, name)
+
+    def query(
+        self,
+        text: str,
+        view: str | None = None,
+        spp: int | None = None,
+        seed: int | None = 0,
+        size: int | None = None,
+    ) -> Answer:
+        """Where the text is in the scene, and in one view: by default, the one that shows it best.
+
+        `size` limits the longer side of the heatmap.
+        """
+        name = None if view is None else self.find_view(view)
+        finding, shown_in = self._findings.get(cleaned(text), self._match)
+        if name is None and shown_in is None:
+            name = next((instance.view for instance in finding.instances()), self.first_view)
+        name = name or self.origin.views[shown_in or 0]
+        original = self.cameras[name]
+        camera = original.reduced(size) if size else original
+        maps = self._maps(text, camera, spp, seed)
+        level = best_level(maps)
+        peak = peak_of(maps[level - 1])
+        extent = torch.tensor([original.width, original.height])
+        centre = (torch.tensor(peak) + 0.5) * extent / torch.tensor([camera.width, camera.height])
+        x, y = original.in_photo(centre).long().clamp(min=0).minimum(extent - 1).tolist()
+        heat = self._dimmed_if_absent(maps[level - 1].contiguous(), text)
+        return Answer(finding, ViewAnswer(name, (x, y), level, camera, heat, peak))
+
+    def find(self, text: str) -> Finding:
+        """The part of `query` that is in 3D."""
+        return self._findings.get(cleaned(text), self._match)[0]
+
+    def gaussian_at(self, camera: Camera, x: float, y: float) -> int | None:
+        """The one that has most weight at a point of a picture."""
+        K = camera.K.clone()
+        K[:2, 2] -= torch.tensor([x - 0.5, y - 0.5])
+        # The whole picture's Jacobians would differ a little from this one pixel's, but only for far-off centres.
+        ids = self.renderer.ids(Camera(camera.viewmat, K, 1, 1), _CLICK_SAMPLES, seed=0).cpu()
+        return int(ids[ids >= 0].mode().values) if (ids >= 0).sum() > _CLICK_SAMPLES / 4 else None
+
+    def select(self, gaussian: int) -> Finding:
+        """The thing that a Gaussian is part of, at each level."""
+        return self._selections.get(
+            checks.integer("gaussian", gaussian, 0, len(self.splats) - 1), self._around
+        )
+
+    def split(self, instances: Iterable[Instance]) -> tuple[Splats, Splats]:
+        """The Gaussians of some instances, and all the others, each in the scene's order."""
+        chosen = self.members(instances)
+        return self.splats.picked(chosen), self.splats.picked(~chosen)
+
+    def members(self, instances: Iterable[Instance]) -> Tensor:
+        """[N] bool."""
+        chosen = torch.zeros(len(self.splats), dtype=torch.bool)
+        for instance in instances:
+            chosen[instance.gaussians] = True
+        return chosen
+
+    def relevancy(self, text: str, camera: Camera, spp: int | None = None, seed: int | None = 0) -> Tensor:
+        """[3,H,W] in [0, 1]: a map for each level."""
+        return self._maps(text, camera, spp, seed).contiguous()
+
+    def heatmap(self, text: str, camera: Camera, spp: int | None = None, seed: int | None = 0) -> Tensor:
+        """[H,W] in [0, 1]: the relevancy map of the level that answers best. It is dim for an absent thing."""
+        return self._dimmed_if_absent(best_map(self._maps(text, camera, spp, seed)), text)
+
+    def features(
+        self, camera: Camera, level: int = 2, spp: int | None = None, seed: int | None = 0
+    ) -> Tensor:
+        """[H,W,D]: `gaussian_features`, blended and not scaled back; or a latent field's blend, decoded."""
+        return self.field.feature_map(_checked(level), RenderPass(self.renderer, camera, spp, seed))
+
+    def gaussian_features(self, level: int = 2, ids: Tensor | Sequence[int] | None = None) -> Tensor:
+        """[N,D] on the CPU, or the rows asked for. Each has unit length, or is zero if nothing is known."""
+        count = len(self.splats)
+        rows = torch.arange(count) if ids is None else torch.as_tensor(ids).cpu()
+        if rows.dtype == torch.bool and rows.shape == (count,):
+            rows = rows.nonzero()[:, 0]
+        if rows.numel() and (
+            rows.is_floating_point() or rows.dtype == torch.bool or rows.min() < -1 or rows.max() >= count
+        ):
+            raise InputError(f"`ids` must be whole numbers from 0 to {count - 1}, or -1 for none.")
+        checks.fits_in_memory((rows.numel(), self.field.width), rows.device)
+        level, wanted = _checked(level), rows.flatten().long().clamp(min=0)
+        features = torch.empty(len(wanted), self.field.width)
+        for part, some in zip(features.split(_ROWS_AT_ONCE), wanted.split(_ROWS_AT_ONCE), strict=True):
+            part.copy_(self.field.features(level, some))
+        return features.view(*rows.shape, self.field.width).mul_((rows >= 0)[..., None])
+
+    def feature_colors(
+        self, camera: Camera, level: int = 2, spp: int | None = None, seed: int | None = 0
+    ) -> Tensor:
+        """[H,W,3] in [0, 1]: the features, through one PCA for the whole scene."""
+        return RenderPass(self.renderer, camera, spp, seed).blend(self.palette.colors(_checked(level)))
+
+    def color(self, camera: Camera, spp: int | None = None, seed: int | None = 0) -> Tensor:
+        """[H,W,3] in [0, 1]."""
+        return self.renderer.color(camera, spp, seed)
+
+    def depth(self, camera: Camera, spp: int | None = None, seed: int | None = 0) -> Tensor:
+        """[H,W]: the expected camera z of what each pixel sees, or 0 where it sees nothing."""
+        return self.renderer.depth(camera, spp, seed)
+
+    def _maps(self, text: str, camera: Camera, spp: int | None, seed: int | None) -> Tensor:
+        return self.field.relevancy(
+            self.encoder.encode([text]), RenderPass(self.renderer, camera, spp, seed)
+        )[0]
+
+    def _dimmed_if_absent(self, heat: Tensor, text: str) -> Tensor:
+        """Scales a relative map by the score, so that a thing which is not found stays under 0.5."""
+        if not self.field.is_relative or self.find(text).found:
+            return heat
+        return heat * self.find(text).score
+
+    def _around(self, gaussian: int) -> Finding:
+        return Finding(1.0, partial(self.field.similarities, gaussian), self.visibility, self.up, gaussian)
+
+    def _match(self, text: str) -> tuple[Finding, int | None]:
+        match = self.field.match(self.encoder.encode([text]), self.visibility)
+        return Finding(self.encoder.score(match.margin), match.heat, self.visibility, self.up), match.view
+
+    @cached_property
+    def palette(self) -> Palette:
+        return Palette(self.field)
+
+
+def _checked(level: int) -> int:
+    if level not in LEVELS:
+        raise InputError(f"`level` must be 1 (subpart), 2 (part) or 3 (whole), not {level!r}.")
+    return int(level)

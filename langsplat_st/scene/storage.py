@@ -1,0 +1,235 @@
+"""A scene on disk. docs/scene-format.md describes it.
+
+Array files are named after their contents, and scene.json, which names them, is replaced last. So whenever
+a build stops, the folder holds the whole of the old scene or the whole of the new.
+"""
+
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, Field
+
+from langsplat_st.fields import KINDS, LanguageField
+from langsplat_st.geometry import Camera, Lens, Splats
+from langsplat_st.models.model_files import ModelId
+from langsplat_st.support.arrays import digest, file_digest, read_arrays, write_arrays
+from langsplat_st.support.errors import InputError
+from langsplat_st.support.json_files import read_json, validated
+from langsplat_st.support.safe_writes import PARTIAL_PREFIX, replacing
+
+FORMAT, VERSION = "langsplat-st scene", 1
+MANIFEST, CONTACT_SHEET = "scene.json", "contact_sheet.png"
+_MARKER = ".langsplat-st"  # claims a folder whose first build has not finished
+_ARRAY_FILE = re.compile(r"(splats|field)-[0-9a-f]{16}\.safetensors")
+_GEOMETRY = ("means", "quats", "scales", "opacities")
+_EXTRA = "extra."
+
+
+class Origin(BaseModel):
+    """How a field was made."""
+
+    source: str  # the name of the capture
+    segmenter: ModelId | None = None
+    embedder: ModelId
+    settings: dict[str, Any]
+    views: list[str] = []  # the ones that the field was made from, where that is known
+    held_out: list[str] = []
+    near_plane: float = 0.01  # that the field was made with
+    up: tuple[float, float, float] | None = None  # if the views were planned; otherwise the cameras tell
+    coverage: float | None = None  # the share of the scene that planned views see
+    file_sha256: str | None = None  # of the splat file, so that no output replaces it
+
+    def was_built_from(self, path: Path) -> bool:
+        return self.file_sha256 is not None and path.is_file() and file_digest(path) == self.file_sha256
+
+
+@dataclass(frozen=True)
+class Contents:
+    splats: Splats
+    cameras: dict[str, Camera]
+    field: LanguageField
+    origin: Origin
+
+
+class Header(NamedTuple):
+    """What is known of a scene without loading its arrays."""
+
+    name: str
+    origin: Origin
+    cameras: dict[str, Camera]
+
+
+class _StoredCamera(BaseModel):
+    viewmat: list[list[float]]
+    K: list[list[float]]
+    width: int
+    height: int
+    lens: Lens
+
+
+class _Manifest(BaseModel):
+    format: str
+    version: int
+    geometry_sha256: str
+    splats_sha256: str
+    field_sha256: str
+    field_kind: str = Field(pattern=f"^({'|'.join(KINDS)})$")
+    antialiased: bool = False
+    origin: Origin
+    cameras: dict[str, _StoredCamera]
+
+
+def is_scene(folder: Path) -> bool:
+    """Whether a build has finished here."""
+    return (folder / MANIFEST).is_file()
+
+
+def is_begun(folder: Path) -> bool:
+    """Whether a build has finished or started here."""
+    return is_scene(folder) or (folder / _MARKER).exists()
+
+
+def read(folder: Path) -> Contents:
+    manifest = _read_manifest(folder)
+    stored = _read_part(folder, "splats", manifest.splats_sha256)
+    extras = {name.removeprefix(_EXTRA): array for name, array in stored.items() if name.startswith(_EXTRA)}
+    splats = Splats(
+        **{name: torch.from_numpy(stored[name]) for name in (*_GEOMETRY, "sh")},
+        extras=extras,
+        antialiased=manifest.antialiased,
+    )
+    field = KINDS[manifest.field_kind].from_tensors(
+        {k: torch.from_numpy(v) for k, v in _read_part(folder, "field", manifest.field_sha256).items()}
+    )
+    return Contents(splats, _cameras(manifest), field, manifest.origin)
+
+
+def read_header(folder: Path) -> Header:
+    manifest = _read_manifest(folder)
+    return Header(folder.resolve().name, manifest.origin, _cameras(manifest))
+
+
+def _cameras(manifest: _Manifest) -> dict[str, Camera]:
+    return {
+        name: Camera(torch.tensor(c.viewmat).float(), torch.tensor(c.K).float(), c.width, c.height, c.lens)
+        for name, c in manifest.cameras.items()
+    }
+
+
+def _read_manifest(folder: Path) -> _Manifest:
+    path = folder / MANIFEST
+    if not is_scene(folder):
+        if (folder / _MARKER).exists():
+            raise InputError(f"{folder}: its build has not finished. Run the same build again to resume it.")
+        if folder.is_file():
+            raise InputError(
+                f"{folder}: this is a file. A scene is the folder that `langsplat-st build` makes."
+            )
+        cause = f"not a scene, for it has no {MANIFEST}" if folder.exists() else "no such scene"
+        raise InputError(f"{folder}: {cause}. `langsplat-st build` makes one.")
+    data = read_json(path)
+    if not isinstance(data, dict) or data.get("format") != FORMAT:
+        raise InputError(f"{path}: this is not a langsplat_st scene.")
+    if data.get("version") != VERSION:
+        raise InputError(
+            f"{path}: the scene has format version {data.get('version')}, and this release reads {VERSION}. "
+            "Upgrade langsplat_st."
+        )
+    return validated(_Manifest, data, path)
+
+
+def _part_path(folder: Path, kind: str, sha256: str) -> Path:
+    return folder / f"{kind}-{sha256[:16]}.safetensors"
+
+
+def _read_part(folder: Path, kind: str, sha256: str) -> dict[str, np.ndarray]:
+    path = _part_path(folder, kind, sha256)
+    arrays = read_arrays(path)
+    if digest(arrays) != sha256:
+        raise InputError(f"{path}: the file is damaged, for its contents do not match {MANIFEST}.")
+    return arrays
+
+
+def check_writable(folder: Path) -> None:
+    """Refuses anything but a new or empty folder, a scene, or an unfinished build."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder}: this is a file, and a scene is a folder.")
+    if is_scene(folder):
+        # A manifest of ours that has been damaged may be replaced. Another program's, or a newer one, may not.
+        if not (folder / _MARKER).exists() or _is_json(folder / MANIFEST):
+            _read_manifest(folder)
+    elif (
+        folder.exists()
+        and not (folder / _MARKER).exists()
+        and any(p.name != ".DS_Store" for p in folder.iterdir())
+    ):
+        raise InputError(
+            f"{folder}: this folder holds something other than a scene. Choose a new or empty one."
+        )
+
+
+def _is_json(path: Path) -> bool:
+    try:
+        read_json(path)
+    except InputError:
+        return False
+    return True
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Makes the folder and keeps other builds out. The lock ends with the process, however that ends."""
+    check_writable(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _MARKER).touch()
+    try:
+        lock = FileLock(folder / f"{_MARKER}.lock").acquire(blocking=False)
+    except Timeout as error:
+        raise InputError(f"{folder}: another build is writing to this folder.") from error
+    with lock:
+        for abandoned in list(folder.rglob(f"{PARTIAL_PREFIX}*")):
+            shutil.rmtree(abandoned) if abandoned.is_dir() else abandoned.unlink()
+        yield
+
+
+def write(folder: Path, contents: Contents) -> None:
+    """Replaces the scene in a folder that the caller has locked."""
+    splats, field = contents.splats, contents.field
+    geometry = {name: getattr(splats, name).numpy() for name in _GEOMETRY}
+    parts = {
+        "splats": geometry | {"sh": splats.sh.numpy()} | {_EXTRA + k: v for k, v in splats.extras.items()},
+        "field": {name: tensor.numpy() for name, tensor in field.tensors().items()},
+    }
+    hashes = {kind: digest(arrays) for kind, arrays in parts.items()}
+    paths = {kind: _part_path(folder, kind, hashes[kind]) for kind in parts}
+    for kind, arrays in parts.items():
+        write_arrays(paths[kind], arrays)
+    manifest = _Manifest(
+        format=FORMAT,
+        version=VERSION,
+        geometry_sha256=digest(geometry),
+        splats_sha256=hashes["splats"],
+        field_sha256=hashes["field"],
+        field_kind=field.kind,
+        antialiased=splats.antialiased,
+        origin=contents.origin,
+        cameras={
+            name: _StoredCamera(
+                viewmat=c.viewmat.tolist(), K=c.K.tolist(), width=c.width, height=c.height, lens=c.lens
+            )
+            for name, c in contents.cameras.items()
+        },
+    )
+    with replacing(folder / MANIFEST) as partial:
+        partial.write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
+    for path in folder.iterdir():
+        if _ARRAY_FILE.fullmatch(path.name) and path not in paths.values():
+            path.unlink()

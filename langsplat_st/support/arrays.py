@@ -1,0 +1,47 @@
+"""Named arrays on disk, as safetensors."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
+
+from langsplat_st.support.errors import InputError
+from langsplat_st.support.safe_writes import replacing
+
+
+def digest(arrays: Mapping[str, np.ndarray]) -> str:
+    """SHA-256 of the names, types, shapes and values."""
+    sha = hashlib.sha256()
+    for name, array in sorted(arrays.items()):
+        sha.update(f"{name} {array.dtype.str} {list(array.shape)}\n".encode())
+        sha.update(np.ascontiguousarray(array).data)
+    return sha.hexdigest()
+
+
+def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    """Lets other threads run meanwhile, and makes no copy of the arrays."""
+    with replacing(path) as partial:
+        try:
+            save_file({name: np.ascontiguousarray(array) for name, array in arrays.items()}, partial)
+        except SafetensorError as error:
+            raise OSError(str(error).partition(" at path")[0]) from error
+        partial.chmod(
+            partial.parent.stat().st_mode & 0o666
+        )  # safetensors makes files that only their owner can read
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    try:
+        return load_file(path)
+    except FileNotFoundError as error:
+        raise InputError(f"{path}: no such file.") from error
+    except SafetensorError as error:
+        raise InputError(f"{path}: the file is cut off or damaged ({error}).") from error
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,34 @@
+"""A small cache that an object can own."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import Generic, TypeVar
+
+Key = TypeVar("Key", bound=Hashable)
+Value = TypeVar("Value")
+
+
+class RecentValues(Generic[Key, Value]):
+    """Keeps the most recently used values. It is safe to share between threads.
+
+    `functools.lru_cache` around a bound method would refer back to its owner, which then stays in memory until
+    the cycle collector runs. This cache is given the function at each call, and does not keep it.
+    """
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity, self._lock = capacity, threading.Lock()
+        self._values: OrderedDict[Key, Value] = OrderedDict()
+
+    def get(self, key: Key, make: Callable[[Key], Value]) -> Value:
+        """The value kept for `key`, or else `make(key)`. Other threads do not wait while that runs."""
+        with self._lock:
+            if key in self._values:
+                self._values.move_to_end(key)
+                return self._values[key]
+        value = make(key)
+        with self._lock:
+            value = self._values.setdefault(key, value)
+            if len(self._values) > self._capacity:
+                self._values.popitem(last=False)
+        return value

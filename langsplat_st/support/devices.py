@@ -1,0 +1,77 @@
+"""Turns a device's name into a device that is known to work."""
+
+import logging
+from importlib import import_module
+
+import torch
+
+from langsplat_st.support.errors import InputError, SetupError
+
+log = logging.getLogger(__name__)
+
+
+def resolve(name: str | torch.device) -> torch.device:
+    """Takes "cpu", "cuda" or "cuda:N"; or "auto", which is the first GPU that works, and otherwise the CPU."""
+    if name == "auto":
+        return _first_usable()
+    kind, _, index = str(name).lower().partition(":")
+    if kind == "cpu":
+        return torch.device("cpu")
+    if kind != "cuda" or not (index or "0").isdecimal():
+        raise InputError(f"The device must be auto, cpu, cuda or cuda:N, not {name!r}.")
+    if int(index or 0) >= torch.cuda.device_count():
+        raise SetupError(f"There is no device {name}: torch sees {torch.cuda.device_count()} CUDA GPUs here.")
+    require_usable(int(index or 0))
+    return torch.device("cuda", int(index or 0))
+
+
+def architecture_of(index: int) -> int:
+    """A GPU's compute capability as one number, such as 86 for 8.6."""
+    properties = torch.cuda.get_device_properties(index)
+    return 10 * properties.major + properties.minor
+
+
+def require_usable(index: int) -> None:
+    """Says why, if torch sees this GPU but the rasterizer cannot run on it."""
+    if reason := _why_unusable(index):
+        raise SetupError(
+            f"cuda:{index} ({torch.cuda.get_device_properties(index).name}) cannot be used: {reason}."
+        )
+
+
+def _first_usable() -> torch.device:
+    problems = []
+    for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):
+        try:
+            require_usable(index)
+        except SetupError as error:
+            problems.append(str(error))
+        else:
+            return torch.device("cuda", index)
+    if problems:
+        log.warning("Using the CPU. %s", " ".join(problems))
+    return torch.device("cpu")
+
+
+def _why_unusable(index: int) -> str | None:
+    if torch.version.hip:
+        return "the kernels are written for NVIDIA's CUDA, and this torch is built for AMD's ROCm"
+    architecture, targets = architecture_of(index), torch.cuda.get_arch_list()
+    if targets and not any(_runs_on(target, architecture) for target in targets):
+        return (
+            f"it is sm_{architecture}, and torch {torch.__version__} is built only for {', '.join(targets)}"
+        )
+    try:
+        # This loads NVRTC itself, which bindings for another major version of CUDA do not find.
+        import_module("cuda.bindings.nvrtc").nvrtcVersion()
+    except (ImportError, RuntimeError):
+        major = (torch.version.cuda or "12").split(".")[0]
+        return f"it needs NVRTC's bindings for CUDA {major}, from `pip install 'cuda-bindings=={major}.*'`"
+    return None
+
+
+def _runs_on(target: str, architecture: int) -> bool:
+    """Machine code, such as "sm_86", also runs on later GPUs of its major version. PTX runs on all later ones."""
+    kind, _, version = target.partition("_")
+    least = int(version.rstrip("af"))
+    return least <= architecture and (kind == "compute" or least // 10 == architecture // 10)

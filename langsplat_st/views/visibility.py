@@ -1,0 +1,46 @@
+"""Which Gaussians a scene's own cameras can see. That tells a thing's surface from its hidden inside."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from langsplat_st.geometry import Camera
+from langsplat_st.render.renderer import Renderer
+
+_MOST_VIEWS, _SIDE, _SPP = 32, 128, 4
+_EDGE = 2  # pixels: a thing that reaches this close to a picture's edge counts as cut off by it
+
+
+class SceneVisibility:
+    """Small id buffers from up to 32 views. They are rendered when they are first needed."""
+
+    def __init__(self, renderer: Renderer, cameras: Mapping[str, Camera], preferred: Sequence[str]) -> None:
+        """Uses the `preferred` views if there are any, and an evenly spaced subset if there are too many."""
+        names = list(preferred or cameras)
+        names = [names[round(i)] for i in np.linspace(0, len(names) - 1, min(len(names), _MOST_VIEWS))]
+        self.renderer, self.cameras = renderer, {name: cameras[name].reduced(_SIDE) for name in names}
+
+    @cached_property
+    def ids(self) -> dict[str, Tensor]:
+        """Each view's id buffer [S,H,W], on the CPU."""
+        return {name: self.renderer.ids(camera, _SPP, seed=0).cpu() for name, camera in self.cameras.items()}
+
+    @cached_property
+    def wins(self) -> Tensor:
+        """[N]: how many samples each Gaussian wins, over all the views."""
+        winners = torch.cat([ids[ids >= 0] for ids in self.ids.values()])
+        return winners.bincount(minlength=len(self.renderer.splats)).int()
+
+    def best_view(self, gaussians: Tensor) -> str:
+        """The view that shows these Gaussians largest. One that cuts them off at its edge counts for less."""
+        members = torch.zeros(len(self.wins) + 1, dtype=torch.bool).index_fill_(0, gaussians, True)
+
+        def merit(name: str) -> float:
+            shown = members[self.ids[name][0]]
+            cut_off = shown.sum() - shown[_EDGE:-_EDGE, _EDGE:-_EDGE].sum() > 0.01 * shown.sum()
+            return float(shown.float().mean()) * (0.3 if cut_off else 1)
+
+        return max(self.ids, key=merit)

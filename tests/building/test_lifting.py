@@ -1,0 +1,147 @@
+"""Masks, crops, lifting and the field, on cases small enough to work out on paper."""
+
+import math
+from dataclasses import replace
+
+import pytest
+import torch
+
+import langsplat_st as ls
+from langsplat_st.building.lifting.counts import MaskCounts
+from langsplat_st.building.lifting.joining import join
+from langsplat_st.building.lifting.shares import LiftingSettings, lift, measure
+from langsplat_st.fields.queries import Queries
+from langsplat_st.models.crops import crops_of
+from langsplat_st.models.masks import Masks, distinct, without_islands
+from langsplat_st.models.prompts import Spots
+from langsplat_st.scene.peaks import best_level, peak_of
+
+
+def masks_of(*rows):
+    """Each row is a mask of a one-row picture, and its level."""
+    pixels = torch.tensor([[[c == "#" for c in mask]] for mask, _ in rows])
+    return Masks(pixels, torch.eye(3, dtype=torch.bool)[[level - 1 for _, level in rows]])
+
+
+def row_of_gaussians(count):
+    means = torch.nn.functional.pad(torch.arange(float(count))[:, None], (0, 2))
+    return ls.Splats(
+        means, torch.ones(count, 4), torch.full((count, 3), 0.25), torch.ones(count), torch.zeros(count, 1, 3)
+    )
+
+
+def sighted():
+    """Two views of a row of Gaussians, each two pixels wide. The second is shifted, and 6 and 7 are in neither."""
+    first = (
+        torch.tensor([[[0, 0, 1, 1, 2, 2, 3, 3, -1, -1]]]),
+        masks_of(("####......", 1), ("........##", 1), ("########..", 3)),
+    )
+    second = (
+        torch.tensor([[[-1, -1, 0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5]]]),
+        masks_of(("..########....", 3), ("............##", 2)),
+    )
+    return MaskCounts.count(12, [first, second])
+
+
+def lifted(keep=4):
+    segments = measure(sighted(), join(sighted()))
+    settings = LiftingSettings(spp=1, segments_per_gaussian=keep)
+    return lift(row_of_gaussians(12), sighted(), segments, torch.eye(4)[:3], torch.empty(0), settings)
+
+
+def test_masks_on_the_same_gaussians_join_with_the_clearest_first():
+    # The mask over empty space is dropped, and the whole is clearer in the view that does not cut it off.
+    assert [masks.tolist() for masks in join(sighted())] == [[0], [3, 2], [4]]
+
+
+def test_shares_come_from_the_views_that_found_a_segment_and_agreement_from_all():
+    field = lifted()
+    assert field.agreement.tolist() == pytest.approx([0.5, 1, 1])
+    assert field.views.tolist() == [0, 1, 1]
+    assert (field.segments[0, :2].tolist(), field.shares[0].tolist()) == ([1, 0], [1, 1, 0, 0])
+    assert lifted(keep=1).segments[0].tolist() == [1]
+
+
+def test_unseen_gaussians_follow_a_near_neighbour_but_seen_ones_stay_bare():
+    field = lifted()
+    assert field.covered(1).tolist() == [True] * 4 + [False, True, True] + [False] * 5
+    assert field.segments[6, 0] == 2 and 0 < field.shares[6, 0] < 1
+
+
+def test_relevancy_is_the_root_mean_square_over_a_level_and_those_above():
+    rows = lifted().gaussian_relevancy(Queries(torch.eye(4)[[0, 3]], 1, sharpness=math.log(4)))[:, 0]
+    # The subpart matches, with 1 and a weight of 0.5. The whole has 0.25 and a weight of 1.
+    best = math.sqrt((0.5 + 0.25**2) / 1.5)
+    torch.testing.assert_close(
+        rows[[0, 2, 4]], torch.tensor([[best, 0.25, 0.25], [0.25] * 3, [0] * 3]) / best
+    )
+
+
+def test_a_segment_that_everyday_words_fit_well_has_more_to_beat():
+    field, query = lifted(), Queries(torch.tensor([[0.6, 0, 0.8, 0], [0, 0, 0, 1]]), 1, sharpness=50)
+    assert field.gaussian_relevancy(query)[:, 0, 0].argmax() == 5
+    assert (
+        replace(field, baselines=torch.tensor([0, 0, 0.3])).gaussian_relevancy(query)[:, 0, 0].argmax() == 0
+    )
+
+
+def test_features_are_of_their_level_where_there_is_one_and_any_part_agrees_with_the_whole():
+    field = lifted()
+    whole = field.features(1)
+    torch.testing.assert_close(
+        whole[[0, 2, 4]], torch.eye(4)[[0, 1, 3]] * torch.tensor([[1], [1], [0]]), rtol=0, atol=0.01
+    )
+    torch.testing.assert_close(field.features(1, torch.tensor([2, 0]), slice(1, 3)), whole[[2, 0], 1:3])
+
+
+def test_prompts_go_to_spots_that_have_no_mask_of_their_own():
+    pixels = torch.full((96, 128, 3), 0.5)
+    pixels[20:30, 30:40], pixels[60:70, 90:100] = torch.tensor([1.0, 0, 0]), torch.tensor([0.6, 0.5, 0.5])
+    table, red = torch.ones(1, 24, 32, dtype=torch.bool), torch.zeros(1, 24, 32, dtype=torch.bool)
+    red[0, 4:8, 7:11] = True
+    torch.testing.assert_close(Spots(pixels).take(1, table), torch.tensor([[34.5, 24.5]]), rtol=0, atol=1)
+    torch.testing.assert_close(
+        Spots(pixels).take(1, torch.cat([table, red])), torch.tensor([[94.5, 64.5]]), rtol=0, atol=1
+    )
+    assert len(Spots(torch.zeros(96, 128, 3)).take(5, table[:0])) == 0
+
+
+def test_near_copies_become_the_best_of_them_with_all_their_levels():
+    masks = masks_of(("#########.", 1), ("##########", 3), ("##........", 2), ("..........", 2))
+    kept, levels = distinct(*masks, torch.tensor([0.8, 0.9, 0.7, 1.0]), duplicate_iou=0.7)
+    assert kept.tolist() == [1, 2]
+    assert levels.tolist() == [[True, False, True], [False, True, False]]
+
+
+def test_specks_go_and_real_pieces_stay():
+    mask = torch.zeros(30, 30, dtype=torch.bool)
+    mask[:10, :10] = mask[20:25, :5] = True
+    expected = mask.clone()
+    mask[29, 29] = True
+    assert torch.equal(without_islands(mask), expected)
+
+
+def test_crops_are_square_and_one_hides_the_surroundings():
+    mask = torch.zeros(40, 60, dtype=torch.bool)
+    mask[10:30, 40:50] = True
+    alone, among = crops_of(torch.full((40, 60, 3), 255, dtype=torch.uint8), mask, context=1.2, side=20)
+    assert alone[:, :, 5:15].min() == 1
+    assert alone.mean() == pytest.approx(0.5)
+    assert among.min() == pytest.approx(1)
+
+
+def test_a_region_beats_a_brighter_speck_and_peaks_inside():
+    maps = torch.zeros(3, 200, 300)
+    maps[0, 10, 10], maps[1, 100:117, 200:217] = 1, 0.4
+    assert (best_level(maps), peak_of(maps[1])) == (2, (208, 108))
+
+
+def test_a_rare_variant_of_a_common_segment_is_not_embedded_but_a_rare_thing_of_its_own_is():
+    ids = torch.arange(40).view(1, 1, 40)
+
+    def view(*spans):
+        pixels = torch.stack([(ids[0] >= low) & (ids[0] < high) for low, high in spans])
+        return ids, Masks(pixels, torch.ones(len(spans), 3, dtype=torch.bool))
+
+    mask_counts = MaskCounts.count(40, [view((0, 20), (0, 7), (30, 33)), *[view((0, 20))] * 11])
+    assert sorted(len(s.gaussians) for s in measure(mask_counts, join(mask_counts))) == [3, 20]

@@ -1,0 +1,123 @@
+"""The whole product with the real SAM and SigLIP."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from segment_anything import SamPredictor
+from torchvision.ops import box_iou
+
+import langsplat_st as ls
+from langsplat_st.building import garage
+from langsplat_st.building.settings import load_settings
+from langsplat_st.models.masks import boxes_of
+from langsplat_st.models.model_files import locate
+from langsplat_st.models.sam import EncodedImage, speed_up
+from langsplat_st.models.sam_weights import load_sam
+from langsplat_st.models.segmenter import Segmenter
+from langsplat_st.render.renderer import Renderer
+from tests.data import real
+
+# Boxes (x0, y0, x1, y1) in the garage's left photo, model-labelled.
+GARAGE = {
+    "headlight": (495, 115, 570, 195),
+    "front wheel": (495, 225, 695, 455),
+    "wooden bench": (30, 95, 300, 315),
+}
+
+
+def inside(peak, box):
+    (x0, x1), (y0, y1) = sorted(box[::2]), sorted(box[1::2])
+    return x0 <= peak[0] <= x1 and y0 <= peak[1] <= y1
+
+
+def test_the_garages_gaussians_show_both_photos():
+    source = garage.garage()
+    renderer = Renderer(source.splats, torch.device("cpu"))
+    for name, camera in source.cameras.items():
+        error = renderer.color(camera, None, None) - source.pictures[name](1280).pixels / 255
+        assert (
+            -10 * error.square().mean().log10() > 22
+        )  # a wrong baseline or principal point gives under 16 dB
+
+
+@pytest.mark.models
+def test_the_demo_finds_things_in_the_garage(command, tmp_path):
+    folder = json.loads(command("demo", "-o", tmp_path / "garage", "--no-app", "--json").out)["scene"]
+    scene = ls.Scene.open(folder)
+    for text, box in GARAGE.items():
+        for spp in (None, 1):
+            answer = scene.query(text, "left", spp)
+            assert inside(answer.view.peak, box), (text, spp, answer.view.peak)
+        middle = scene.cameras["left"].locate(answer.instances[0].center)[0].tolist()
+        assert answer.found and inside(middle, box), (text, middle)
+    assert not any(scene.query(text).found for text in ("giraffe", "pizza", "piano"))
+    spread = torch.zeros(len(scene.field.table))
+    spread.index_add_(0, scene.field.segments.flatten().long(), scene.field.shares.flatten().float())
+    subparts, parts, wholes = (spread[level].median() for level in scene.field.levels.T)
+    assert subparts < parts < wholes
+    assert scene.features(scene.cameras["right"].reduced(64), spp=1).shape == (43, 64, 768)
+
+
+@pytest.mark.models
+def test_langsplats_rules_find_the_headlight_with_the_real_sam():
+    cut_down = ["segmenter.model=facebook/sam-vit-base", "segmenter.size=320", "segmenter.points=9"]
+    segmenter = Segmenter(load_settings("langsplat", cut_down).segmenter, torch.device("cpu"))
+    masks = segmenter.segment(
+        garage.garage().pictures["left"](1280).pixels[35:275, 412:652], lambda done: None
+    )
+    assert (masks.levels.sum(1) == 1).all() and masks.levels.any(0).all()
+    x0, y0, x1, y1 = GARAGE["headlight"]
+    assert box_iou(boxes_of(masks.pixels), torch.tensor([[x0 - 412, y0 - 35, x1 - 412, y1 - 35]])).max() > 0.5
+
+
+@pytest.mark.models
+def test_our_sam_gives_the_stock_predictors_masks():
+    """Ours skips the padding and runs in 16 bits, so a square picture at SAM's own size is compared."""
+    weights = locate("facebook/sam-vit-base", ("model.safetensors",))[0]
+    photo = garage.garage().pictures["left"](1280).pixels[:, 200:700].numpy()
+    pixels = np.array(Image.fromarray(photo).resize((1024, 1024)))
+    points = torch.tensor(
+        [[680.0, 315], [800, 850], [400, 390]]
+    )  # the headlight, the front tyre and the tank
+
+    sam = load_sam(weights)
+    stock = SamPredictor(sam)
+    stock.set_image(pixels)
+    _, quality, logits = stock.predict_torch(points[:, None], torch.ones(3, 1))
+    speed_up(sam)
+    with torch.no_grad():
+        ((our_logits, our_quality, _),) = EncodedImage(sam, torch.from_numpy(pixels), 1024).answers(points, 0)
+    theirs, ours = logits.flatten(0, 1) > 0, our_logits > 0
+    assert ((theirs & ours).sum((1, 2)) / (theirs | ours).sum((1, 2))).min() > 0.95
+    torch.testing.assert_close(our_quality, quality.flatten(), rtol=0, atol=0.02)
+
+
+@pytest.mark.models
+def test_a_released_scene_gives_the_answer_that_it_gave_then():
+    then = json.loads(real("released/duck.json").read_text())
+    now = ls.Scene.open(real("released/duck")).query("red rubber duck").as_json()
+    assert (now["found"], now["view"]) == (then["found"], then["view"])
+    assert now["score"] == pytest.approx(then["score"], abs=1e-3)
+    for ours, stored in zip(now["instances"], then["instances"], strict=True):
+        assert (ours["gaussians"], ours["view"]) == (stored["gaussians"], stored["view"])
+        assert np.array(ours["box"]) == pytest.approx(np.array(stored["box"]), abs=1e-4)
+
+
+@pytest.mark.models
+def test_teatime_from_a_held_out_view(command, tmp_path):
+    capture, labels = real("lerf_mini/teatime"), real("lerf_mini/label/teatime")
+    options = ["--splats", capture / "splats.ply", "--hold-out", labels, "-o", tmp_path / "teatime"]
+    assert command("build", capture, *options).status == 0
+    scene = ls.Scene.open(tmp_path / "teatime")
+    things = json.loads((labels / "frame_09001.json").read_text())["objects"]
+    things.append({"category": "apple", "bbox": (203, 184, 224, 207)})  # model-labelled; LERF has no apple
+    for text in ("stuffed bear", "sheep", "apple"):
+        for spp in (None, 1):
+            peak = scene.query(text, "frame_09001", spp).view.peak
+            assert any(inside(peak, thing["bbox"]) for thing in things if thing["category"] == text), (
+                text,
+                spp,
+            )

@@ -1,0 +1,195 @@
+"""`ls.Scene`, `query` and `render`."""
+
+import gc
+import json
+import weakref
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import langsplat_st as ls
+from langsplat_st.render import render_pass, renderer
+from tests import toy
+
+
+@pytest.mark.parametrize("spp", [None, 1, 40])
+def test_each_thing_lights_up_alone(built, spp):
+    scene = ls.Scene.open(built)
+    camera = scene.cameras["view_3"]
+    for channel, name in enumerate(toy.SQUARES):
+        heat, inside = scene.heatmap(name, camera, spp=spp), toy.photo_of(camera)[..., channel]
+        assert heat.shape == (68, 120)
+        assert heat[inside > 240].mean() > 0.8 and heat[inside == 0].max() < 0.01
+        toy.assert_on_square(scene.query(name, "view_3", spp).view.peak, camera, name)
+
+
+def test_each_level_holds_its_own_segments(built):
+    scene = ls.Scene.open(built)
+    top_left = 2 * 12 + 2  # of the red square's 12x12 Gaussians
+    expected = toy.FakeEmbedder("", None).embed_texts(["red corner", "red half", "red"])
+    found = torch.cat([scene.gaussian_features(level, [top_left]) for level in (1, 2, 3)])
+    torch.testing.assert_close(found, expected, rtol=0, atol=0.01)
+
+    peaks = {
+        text: scene.relevancy(text, scene.cameras["view_2"]).amax((1, 2))
+        for text in ("red corner", "red half")
+    }
+    assert (peaks["red corner"] > 0.5).tolist() == [True, False, False]
+    assert (peaks["red half"] > 0.5).tolist() == [True, True, False]
+    for text, columns, rows in (("red half", 6, 12), ("red corner", 6, 6)):
+        found = (
+            scene.query(text).instances[0].gaussians
+        )  # the row of Gaussians on a mask's edge may go either way
+        assert columns * rows <= len(found) <= (columns + 2) * min(12, rows + 2)
+
+
+def test_a_dropped_scene_is_freed_at_once(built):
+    gc.disable()
+    try:
+        scene = ls.Scene.open(built)
+        scene.query("red", spp=1).instances  # noqa: B018
+        scene.select(0).instances()
+        scene.feature_colors(scene.cameras["view_0"])
+        parts = [weakref.ref(part) for part in (scene, scene.field, scene.splats, scene.renderer)]
+        del scene
+        assert [part() for part in parts] == [None] * 4
+    finally:
+        gc.enable()
+
+
+def test_the_peak_is_in_the_photos_pixels_when_the_heatmap_is_reduced(built):
+    scene = ls.Scene.open(built)
+    view = scene.query("blue", "view_0.png", size=48).view
+    assert view.heatmap.shape == (36, 48)
+    toy.assert_on_square(view.peak, scene.cameras["view_0"], "blue")
+
+
+def test_the_score_tells_present_from_absent(built):
+    scene = ls.Scene.open(built)
+    assert scene.query("green").score > 0.99
+    assert scene.query("giraffe").score < 0.5
+
+
+@pytest.mark.parametrize("spp", [None, 1, 3, 40])
+@pytest.mark.parametrize("values_at_once", [2**26, 5 * 128 * 96])
+def test_a_feature_map_is_the_gaussians_features_rasterized(built, monkeypatch, spp, values_at_once):
+    monkeypatch.setattr(render_pass, "_VALUES_AT_ONCE", values_at_once)
+    scene = ls.Scene.open(built)
+    camera, rows = scene.cameras["view_0"], scene.gaussian_features(level=2)
+    expected = ls.rasterization(*scene.splats.geometry, rows, *camera.arguments("cpu"), spp=spp, seed=0)[0][0]
+    torch.testing.assert_close(scene.features(camera, level=2, spp=spp), expected)
+
+
+def test_rows_of_features_by_id(built):
+    scene = ls.Scene.open(built)
+    assert scene.gaussian_features(3, ids=[200, -1])[:, :3].round(decimals=2).tolist() == [
+        [0, 1, 0],
+        [0, 0, 0],
+    ]
+    with pytest.raises(ls.InputError, match="`ids`"):
+        scene.gaussian_features(ids=[432])
+    with pytest.raises(ls.InputError, match="`level`"):
+        scene.gaussian_features(level=0)
+
+
+def test_a_thing_has_one_feature_colour_in_every_view(built):
+    scene = ls.Scene.open(built)
+
+    def colours(camera):
+        image = scene.feature_colors(camera)
+        return torch.stack(
+            [image[int(y), int(x)] for x, y in (toy.pixel_of(camera, c) for c in toy.SQUARES.values())]
+        )
+
+    first, second = colours(scene.cameras["view_0"]), colours(scene.cameras["view_3"])
+    torch.testing.assert_close(first, second, rtol=0, atol=0.05)
+    assert torch.pdist(first).min() > 0.5
+
+
+def test_a_new_query_on_an_unmoved_camera_rasterizes_nothing(built, monkeypatch):
+    scene = ls.Scene.open(built)
+    scene.heatmap("red", scene.cameras["view_0"], spp=2)
+    monkeypatch.setattr(renderer, "visibility", None)
+    monkeypatch.setattr(renderer, "rasterization", None)
+    assert scene.heatmap("blue", scene.cameras["view_0"], spp=2).max() > 0.8
+    with pytest.raises(TypeError, match="not callable"):
+        scene.heatmap("blue", scene.cameras["view_2"], spp=2)
+
+
+def test_query_prints_one_object_and_saves_the_heatmap(built, command, tmp_path):
+    result = command(
+        "query", built, " a  red one ", "--view", "view_2", "--spp", 1, "--json", "-o", tmp_path / "a.PNG"
+    )
+    answer = json.loads(result.out)
+    assert answer["view"]["name"] == "view_2" and answer["score"] > 0.5
+    toy.assert_on_square(answer["view"]["peak"], toy.cameras()["view_2"], "red")
+    assert Image.open(tmp_path / "a.PNG").size == (128, 96)
+
+
+@pytest.mark.parametrize(
+    ("show", "shape"), [("color", (96, 128, 3)), ("depth", (96, 128)), ("features", (96, 128, 12))]
+)
+def test_render_writes_a_picture_or_the_values(built, command, tmp_path, show, shape):
+    for name in ("a.png", "a.npy"):
+        assert (
+            command(
+                "render", built, "--view", "view_2", "--show", show, "--level", 3, "-o", tmp_path / name
+            ).status
+            == 0
+        )
+    values = np.load(tmp_path / "a.npy")
+    assert values.shape == shape and np.asarray(Image.open(tmp_path / "a.png")).std() > 10
+    x, y = toy.pixel_of(toy.cameras()["view_2"], toy.SQUARES["red"]).long()
+    assert values[y, x].flat[0] == pytest.approx(3 if show == "depth" else 1, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([""], "The query is empty"),
+        ([" \t"], "The query is empty"),
+        (["?!"], "no words"),
+        (["a" * 501], "limit is 500"),
+        (["red", "--view", "view_9"], "no view 'view_9'"),
+        (["red", "--spp", "0"], "--spp"),
+        (["red", "--spp", "9999999"], "65536"),
+        (["red", "--device", "tpu"], "device"),
+        (["red", "-o", "out.txt"], "must end in .png"),
+        (["red", "--model", "another"], "not the weights that the scene was built with"),
+    ],
+)
+def test_a_mistake_in_a_query_is_one_message(built, command, arguments, cause):
+    result = command("query", built, *arguments, "--json")
+    assert cause in result.status and result.out == ""
+
+
+def test_what_is_not_a_whole_scene_does_not_open(built):
+    with pytest.raises(ls.InputError, match="no such scene"):
+        ls.Scene.open(built / "nothing")
+    field = next(built.glob("field-*"))
+    whole = field.read_bytes()
+    for damaged in (whole[:-5], whole[:-5] + b"\7" * 5):
+        field.write_bytes(damaged)
+        with pytest.raises(ls.InputError, match=f"{field.name}: .*damaged"):
+            ls.Scene.open(built)
+    manifest = built / "scene.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 99}))
+    with pytest.raises(ls.InputError, match="version 99.*Upgrade"):
+        ls.Scene.open(built)
+
+
+def test_a_heatmap_never_replaces_a_photo(built, command, capture):
+    assert (
+        "one of the capture's photos"
+        in command("query", built, "red", "-o", capture / "images/view_0.png").status
+    )
+
+
+def test_a_camera_that_sees_nothing_gets_empty_maps(built):
+    scene, away = ls.Scene.open(built), toy.cameras()["view_0"]
+    away.viewmat[2, 3] = -100
+    for spp in (None, 1, 4):
+        assert not scene.heatmap("red", away, spp).any()
+        assert not scene.features(away, spp=spp).any()
