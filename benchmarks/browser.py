@@ -13,7 +13,7 @@ from playwright.sync_api import sync_playwright
 
 ORBIT_SECONDS = 8
 
-# From the Enter key until a frame of that text is on the canvas.
+# Times the wait from the Enter key until the canvas shows a frame for the typed text.
 WAIT = """() => {
     const canvas = document.querySelector(".vp canvas");
     window.waited = new Promise((resolve) => addEventListener("keydown", (event) => {

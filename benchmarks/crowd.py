@@ -1,4 +1,4 @@
-"""Eight clients put 1,000 queries to a running app. Shows its memory, and checks whose answer each got.
+"""Eight clients send 1,000 queries to a running app. Prints its memory use, and checks that answers are not mixed up.
 
 python -m benchmarks.crowd URL PID TEXT...
 """
@@ -24,8 +24,8 @@ def main() -> None:
 
     alone = {text: ask(0, text) for text in texts}
 
-    def strangers(client: int, turn: int) -> int:
-        """Every fifth query is one whose answer is known. The rest are new, so that no cache holds them."""
+    def wrong_answers(client: int, turn: int) -> int:
+        """Counts one client's wrong answers. Every fifth query has a known answer; the rest are new, to miss caches."""
         known = [texts[(client + i) % len(texts)] for i in range(each)]
         answers = [
             ask(client, f"{text} {client}{turn}{i}" if i % 5 else text) for i, text in enumerate(known)
@@ -34,7 +34,7 @@ def main() -> None:
 
     with ThreadPoolExecutor(CLIENTS) as pool:
         for turn in range(ROUNDS):
-            wrong = sum(pool.map(strangers, range(CLIENTS), [turn] * CLIENTS))
+            wrong = sum(pool.map(wrong_answers, range(CLIENTS), [turn] * CLIENTS))
             megabytes = psutil.Process(int(pid)).memory_info().rss / 2**20
             print(
                 f"{(turn + 1) * each * CLIENTS} queries: {megabytes:.0f} MB, {wrong} wrong answers",

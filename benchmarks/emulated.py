@@ -26,7 +26,7 @@ def main() -> None:
     camera, tests = at_1080p(camera), import_module("tests.emulator")
     with tempfile.TemporaryDirectory() as folder:
         emulator = tests.Emulator(folder)
-        ctypes.CDLL(emulator.path, ctypes.RTLD_GLOBAL)  # the bindings then take it for the driver
+        ctypes.CDLL(emulator.path, ctypes.RTLD_GLOBAL)  # the CUDA bindings then use it as the driver
 
     def frame(splats: ls.Splats, spp: int | None, view: tuple) -> object:
         return ls.rasterization(
@@ -39,7 +39,8 @@ def main() -> None:
             alphas = emulator.take_alpha_count() / (camera.width * camera.height)
             print(f"{method_name(spp)}: {alphas:.1f} evaluations of alpha a pixel at 1920x1080")
 
-    # The real launcher, with a driver that starts nothing. The scene is tiny, since the CPU does torch's part.
+    # Time the real launcher with a driver that runs no kernels. The scene is tiny, because torch's operations run on
+    # the CPU here and would otherwise count as host time.
     emulator.library.skip_kernels()
     few, view, on_gpu = (
         splats.picked(torch.arange(10)),

@@ -1,4 +1,4 @@
-"""Times the CUDA kernels beside gsplat's on one view of a splat file, at the sizes that people use.
+"""Times the CUDA kernels and gsplat's on one view of a splat file, at typical image sizes and channel counts.
 
 python -m benchmarks.gpu FILE --eye X Y Z --forward X Y Z --up X Y Z
 """
@@ -26,7 +26,7 @@ _SECONDS = 1.0
 def forward(
     splats: ls.Splats, camera: ls.Camera, channels: int | None, method: Method
 ) -> Callable[[], object]:
-    """Of so many plain channels, or for None of the harmonics."""
+    """A function that renders one frame of `channels` channels, or of spherical harmonic colour if that is None."""
     rows = splats.sh if channels is None else frames.rows_of(splats, channels)
     degree = splats.sh_degree if channels is None else None
     return partial(
@@ -50,7 +50,7 @@ def with_backward(
 
 
 def host_ms(frame: Callable[[], object]) -> float:
-    """Until the call returns. None of ours waits for the GPU, so this is the time spent outside the kernels."""
+    """The median time for `frame` to return. Our rasterizer never waits for the GPU, so this is its host overhead."""
     seconds = []
     for _ in range(50):
         torch.cuda.synchronize()
@@ -63,7 +63,7 @@ def host_ms(frame: Callable[[], object]) -> float:
 def main() -> None:
     splats, camera = viewed(__doc__)
     device, small, large = devices.resolve("cuda"), camera, at_1080p(camera)
-    higher = 0.01 * torch.randn(len(splats), 15, 3)  # so that every file costs as much to shade
+    higher = 0.01 * torch.randn(len(splats), 15, 3)  # so that every file costs the same to shade
     drawn = replace(splats, sh=torch.cat([splats.sh[:, :1], higher], dim=1)).to(device)
     methods = [Method(spp) for spp in (None, 1, 4, 16)]
     if reason := peer.why_unavailable():

@@ -1,8 +1,9 @@
-"""Fits `scoring.found_margin` on the first scene, and counts what it finds in each.
+"""Fits `scoring.found_margin` on the first scene, then counts the present and absent objects found in each scene.
 
 python -m benchmarks.presence SCENE... --labels DIR
 
-Present things are the labelled ones, or those of presence.toml. The absent ones are always from there.
+A scene's present objects come from presence.toml if it is listed there, and otherwise from its labels. The absent
+objects always come from presence.toml.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Times a new query on an unmoved camera, with a made field and made texts, so that no model runs.
+"""Times a new query from a fixed camera. The field and the text embeddings are synthetic, so no model runs.
 
 python -m benchmarks.query FILE --eye X Y Z --forward X Y Z --up X Y Z [--threads N]
 """
@@ -30,7 +30,10 @@ class MadeTexts:
 
 
 def made_scene(splats: ls.Splats, camera: ls.Camera, device: str = "cpu") -> ls.Scene:
-    """Every Gaussian has as many segments as a build allows. They follow space, as real ones do."""
+    """A scene with a synthetic field.
+
+    Every Gaussian has as many segments as a build allows. Nearby Gaussians share segments, as they do in a real field.
+    """
     torch.manual_seed(0)
     settings = load_settings()
     places = settings.lifting.segments_per_gaussian

@@ -1,4 +1,4 @@
-"""`langsplat-st bench` on its made scene, for a Python that has only torch, numpy and, on CUDA, gsplat.
+"""`langsplat-st bench` on the synthetic scene. It needs only torch, numpy and, on CUDA, gsplat.
 
 python -m benchmarks.raster [DEVICE]
 """

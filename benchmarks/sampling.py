@@ -38,7 +38,7 @@ def quality_table(files: list[Path], pictures: list[Picture], device: torch.devi
 
 
 def backward_table(splats: ls.Splats, picture: Picture, device: torch.device) -> None:
-    """Every estimator gets the same gradient by the image, so that only its own noise is measured."""
+    """Times both estimators and measures their variance. They share one image gradient, to isolate their noise."""
     leaves = [tensor.to(device).requires_grad_() for tensor in (*splats.geometry, splats.sh)]
     means, quats, scales, opacities, sh = leaves
 
@@ -70,7 +70,7 @@ def backward_table(splats: ls.Splats, picture: Picture, device: torch.device) ->
     for estimator in ("two_winners", "replay"):
         cells = [f"{timed(partial(backward, render(spp, estimator)), device, 2).ms:.4g}" for spp in SPPS]
         drawn = [backward(render(1, estimator, seed)) for seed in range(NOISE_SEEDS)]
-        for leaf in (0, 3):  # at 1 SPP, over the squared length of the exact gradient
+        for leaf in (0, 3):  # variance at 1 SPP, relative to the exact gradient's squared norm
             variance = torch.stack([(sample[leaf] - exact[leaf]).square().sum() for sample in drawn]).mean()
             cells.append(f"{variance / exact[leaf].square().sum():.2f}")
         print(f"| {estimator} | " + " | ".join(cells) + " |", flush=True)

@@ -1,8 +1,8 @@
-"""How loading, rendering and querying grow as a scene is tiled, each size in a process of its own.
+"""Measures loading, rendering and querying on ever more copies of a scene. Each size runs in its own process.
 
 python -m benchmarks.scaling FILE --eye X Y Z --forward X Y Z --up X Y Z
 
-The copies stand in a row along the line of sight, so that all of them are in view.
+The copies are placed in a row along the line of sight, so that all of them are in view.
 """
 
 import itertools

@@ -9,7 +9,7 @@ from langsplat_st.geometry.camera import intrinsics, looking
 
 
 def viewed(description: str | None) -> tuple[ls.Splats, ls.Camera]:
-    """The camera has the size of LERF's frames."""
+    """Parses the command line into splats and a camera. The camera has the size of the LERF dataset's frames."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("file")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
@@ -22,6 +22,6 @@ def viewed(description: str | None) -> tuple[ls.Splats, ls.Camera]:
 
 
 def at_1080p(camera: ls.Camera) -> ls.Camera:
-    """With the same field of view across."""
+    """The camera at 1920x1080, with the same horizontal field of view."""
     focal = float(camera.K[0, 0]) * 1920 / camera.width
     return ls.Camera(camera.viewmat, intrinsics(focal, focal, 960, 540), 1920, 1080)

@@ -1,4 +1,4 @@
-"""A viewer's loop: one sample a pixel for each frame, averaged over time while the camera glides.
+"""A viewer's loop: renders one sample per pixel in each frame, and averages the frames while the camera moves.
 
 python examples/accumulate.py SCENE
 """

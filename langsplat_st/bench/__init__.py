@@ -1,1 +1,1 @@
-"""Times the rasterizer. All but `report` need only torch and numpy, and gsplat on CUDA."""
+"""Times the rasterizer. Every module except `report` needs only torch, numpy and, on CUDA, gsplat."""

@@ -1,6 +1,6 @@
-"""The least that a frame could cost on this device: its bytes at the memory's speed, or its arithmetic at the peak.
+"""A roofline lower bound on a frame's time: the larger of its memory time and its arithmetic time at peak rates.
 
-It counts only what any renderer of the same picture has to do, as if it knew in advance what is hidden.
+The bound counts only the work that any renderer of the same image has to do, as if it knew in advance what is hidden.
 """
 
 from dataclasses import dataclass
@@ -14,15 +14,15 @@ from langsplat_st.geometry import Camera, Splats
 from langsplat_st.raster import rasterization, visibility
 from langsplat_st.raster.stages import MAX_ALPHA, MIN_ALPHA
 
-_GEOMETRY_BYTES = 44  # of a Gaussian
-_PROJECTION, _ALPHA = 200, 20  # operations: for a Gaussian in view, and for one fragment's opacity
+_GEOMETRY_BYTES = 44  # per Gaussian
+_PROJECTION, _ALPHA = 200, 20  # operations per Gaussian in view, and per fragment's opacity
 _OPAQUE = 1e-4  # the transmittance at which a sorted pixel stops
-_PROBED_SIDE = 12  # fragments are counted along this many rays each way
+_PROBED_SIDE = 12  # fragments are counted on a square grid with this many rays per side
 
 
 class Rates(NamedTuple):
-    bytes: float  # a second, written to memory that is already mapped
-    operations: float  # a second, in a float32 matrix product
+    bytes: float  # per second, written to memory that is already mapped
+    operations: float  # per second, in a float32 matrix product
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def measure_rates(device: torch.device, seconds: float) -> Rates:
 
 
 class Work:
-    """What one view of one scene holds."""
+    """Counts the Gaussians and fragments in one view of a scene, from which `floor` computes the bound."""
 
     def __init__(self, splats: Splats, camera: Camera) -> None:
         view = camera.arguments(splats.means.device)
@@ -64,7 +64,7 @@ class Work:
         if spp is None:
             looked_at = float((self._light >= _OPAQUE).sum()) / _PROBED_SIDE**2
             sums = 2 * looked_at
-        else:  # a fragment must be looked at if any sample gets as far
+        else:  # a fragment must be evaluated if any sample reaches it
             looked_at, sums = float((1 - (1 - self._light) ** spp).sum()) / _PROBED_SIDE**2, spp - 1
         moved = (
             _GEOMETRY_BYTES * self._count + 4 * channels * self._winners + 4 * (channels + 1) * self._pixels

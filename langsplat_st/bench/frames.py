@@ -39,7 +39,7 @@ class Method(NamedTuple):
 
 
 def rows_of(splats: Splats, channels: int) -> Tensor:
-    """The colours, repeated. So a wide picture has the PSNR of the coloured one."""
+    """The base colours, repeated to fill [N,channels], so that a wide image has the same PSNR as the RGB image."""
     return (splats.sh[:, 0] * SH_DC + 0.5).clamp(0, 1)[:, torch.arange(channels) % 3].contiguous()
 
 
@@ -48,7 +48,7 @@ def draw(splats: Splats, rows: Tensor, camera: Camera, method: Method) -> Tensor
 
 
 def psnr(splats: Splats, camera: Camera, spp: int) -> float:
-    """Against the sorted picture, and at most 120 dB."""
+    """The stochastic image's PSNR against the sorted image, capped at 120 dB."""
     rows = rows_of(splats, 3)
     error = (
         (draw(splats, rows, camera, Method(spp)) - draw(splats, rows, camera, Method(None)))
@@ -68,7 +68,7 @@ def forward(splats: Splats, rows: Tensor, camera: Camera, method: Method, second
 
 
 def backward(splats: Splats, rows: Tensor, camera: Camera, method: Method, seconds: float) -> Timed:
-    """The backward pass alone, to every input."""
+    """Times the backward pass alone, with gradients for every input."""
     means, quats, scales, opacities, rows = inputs = [
         t.detach().requires_grad_() for t in (*splats.geometry, rows)
     ]
@@ -79,7 +79,7 @@ def backward(splats: Splats, rows: Tensor, camera: Camera, method: Method, secon
 
 
 def timed(run: Callable[[], object], device: torch.device, seconds: float) -> Timed:
-    """Repeats for about `seconds`. A run that takes longer than that is made only once."""
+    """Times `run`, repeating it for about `seconds`. On a CPU, a run that takes longer than that is made only once."""
 
     def once(split: bool) -> dict[str, float]:
         if device.type == "cuda":
@@ -95,11 +95,11 @@ def timed(run: Callable[[], object], device: torch.device, seconds: float) -> Ti
 
     on_gpu = device.type == "cuda"
     rounds = [once(split=True)]
-    if on_gpu or rounds[0]["whole"] < seconds:  # then the first was for warming up, or compiling
+    if on_gpu or rounds[0]["whole"] < seconds:  # discard the first round: it warms up, or compiles
         rounds = [once(split=True)]
         while len(rounds) < _MOST_ROUNDS and sum(r["whole"] for r in rounds) < seconds:
             rounds.append(once(split=True))
-    # Splitting a GPU's time makes it wait between stages, so the whole is timed apart.
+    # Timing the stages makes a GPU synchronise between them, so the total is timed in separate runs.
     wholes = [once(split=False) for _ in rounds] if on_gpu else rounds
     return Timed(
         1000 * statistics.median(r["whole"] for r in wholes),

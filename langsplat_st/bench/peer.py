@@ -1,4 +1,4 @@
-"""gsplat's sorted rendering on CUDA, which our own is timed beside and tested against. Nothing else uses it."""
+"""gsplat's sorted CUDA rasterizer. It is used only as a baseline, in benchmarks and tests."""
 
 import os
 import shutil
@@ -29,5 +29,5 @@ def why_unavailable() -> str | None:
 
 
 def rasterization(*arguments: Any, **options: Any) -> tuple[Tensor, Tensor, dict[str, Any]]:
-    """`gsplat.rasterization`, unpacked as ours is. That is also its faster setting for one camera."""
+    """`gsplat.rasterization` with `packed=False`, which is our default and gsplat's faster setting for one camera."""
     return import_module("gsplat").rasterization(*arguments, packed=False, **options)

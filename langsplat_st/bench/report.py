@@ -18,7 +18,7 @@ from langsplat_st.support.safe_writes import write_file
 
 
 def write(rows: Sequence[Row], source: str, device: torch.device, folder: Path) -> dict[str, Any]:
-    """Returns what results.json holds."""
+    """Writes results.json, table.md and a plot for each sweep. Returns the contents of results.json."""
     log = {"source": source, "hardware": hardware.describe(device), "results": [asdict(row) for row in rows]}
     write_file(folder / "results.json", json.dumps(log, indent=1))
     write_file(folder / "table.md", tables.markdown(rows) + "\n")

@@ -1,4 +1,4 @@
-"""Which frames are timed: every method, as one thing at a time is varied from the given view."""
+"""The benchmark's sweeps. Each varies one setting of the given view, and times every method at each value."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ class BenchSettings:
     spps: Sequence[int | None] = (None, 1, 2, 4, 8, 16)  # None sorts
     channels: Sequence[int] = (3, 32, 768)  # the sweeps of resolution, Gaussians and threads use the first
     sweeps: Sequence[str] = SWEEPS
-    seconds: float = 0.5  # for each time
+    seconds: float = 0.5  # spent on each measurement
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ def _cases(settings: BenchSettings, camera: Camera, count: int, device: torch.de
 
 
 def _fits(case: _Case, device: torch.device) -> bool:
-    """Within half the memory, since swapping would spoil the times. A backward pass holds everything twice."""
+    """Whether a case fits in 40% of the memory, since swapping would spoil the times. Gradients double its size."""
     copies = 4 if case.sweep == "backward" else 2
     try:
         checks.fits_in_memory(

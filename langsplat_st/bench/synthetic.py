@@ -1,4 +1,4 @@
-"""A scene for those who bring none."""
+"""A synthetic scene, for benchmarking without a splat file."""
 
 import torch
 

@@ -17,7 +17,7 @@ TITLES = {
 
 
 def varied(row: Row) -> str:
-    """What a row's sweep sets."""
+    """The value of the setting that the row's sweep varies."""
     settings = {
         "resolution": f"{row.width}x{row.height}",
         "gaussians": f"{row.gaussians:,}",

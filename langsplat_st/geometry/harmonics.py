@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 def harmonics(degree: int, directions: Tensor) -> Tensor:
-    """[N,(degree+1)^2], from the recurrence for associated Legendre functions."""
+    """The basis [N,(degree+1)^2] at `directions` [N,3], by the recurrence for associated Legendre functions."""
     x, y, z = torch.nn.functional.normalize(directions).T
     basis: dict[int, Tensor] = {}
     cosine, sine = torch.ones_like(x), torch.zeros_like(x)  # (x + iy)^m

@@ -8,19 +8,34 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Lens:
-    """Bends the tangents (x/z, y/z) of a pinhole camera into those at which a photo shows the same rays."""
+    """Lens distortion, in OpenCV's standard or fisheye model. The default is no distortion.
 
-    radial: tuple[float, ...] = ()  # of r^2, r^4, ...
-    divisor: tuple[float, ...] = ()  # the same, for the denominator of OpenCV's rational model
-    tangential: tuple[float, float] = (0.0, 0.0)  # OpenCV's (p2, p1), which turns with the image like (x, y)
-    fisheye: bool = False  # the polynomial is then in the ray's angle, not its tangent
+    Attributes:
+        radial: The radial coefficients, of r^2, r^4 and so on.
+        divisor: The coefficients of r^2, r^4 and so on in the denominator of OpenCV's rational model.
+        tangential: OpenCV's (p2, p1). In this order, the pair rotates with the image like a vector (x, y).
+        fisheye: Whether r is the ray's angle from the optical axis, instead of that angle's tangent.
+    """
+
+    radial: tuple[float, ...] = ()
+    divisor: tuple[float, ...] = ()
+    tangential: tuple[float, float] = (0.0, 0.0)
+    fisheye: bool = False
 
     @property
     def bends(self) -> bool:
+        """Whether the lens has any distortion."""
         return self.fisheye or any((*self.radial, *self.divisor, *self.tangential))
 
     def distort(self, tangents: Tensor) -> Tensor:
-        """[...,2] to [...,2]."""
+        """Maps rays of an ideal pinhole camera to where the photo shows them.
+
+        Args:
+            tangents: [...,2], the normalised image coordinates (x/z, y/z).
+
+        Returns:
+            The distorted normalised coordinates, [...,2].
+        """
         if self.fisheye:
             radius = tangents.norm(dim=-1, keepdim=True).clamp(min=1e-12)
             tangents = tangents * (radius.atan() / radius)

@@ -52,35 +52,50 @@ def rasterization(
 ) -> tuple[Tensor, Tensor, dict[str, Any]]:
     """Renders N Gaussians into C cameras, with gsplat's arguments and conventions, on a CPU or with CUDA.
 
+    Gradients reach the Gaussians, `colors` and `backgrounds`, but not the cameras. There are no gradients with
+    `depth="volume"`, or with `depth="plane"` unless `spp` is given.
+
     Args:
-        means: [N,3], in the world frame.
-        quats: [N,4], wxyz, of any length but zero.
-        scales: [N,3], standard deviations.
+        means: [N,3], the centres, in the world frame.
+        quats: [N,4], the rotations, as wxyz quaternions of any nonzero length.
+        scales: [N,3], the standard deviations, in world units.
         opacities: [N], in [0, 1].
-        colors: [N,D] or [C,N,D], for any D. With `sh_degree`, coefficients [N,K,3] or [C,N,K,3].
-        viewmats: [C,4,4], camera from world; x right, y down, z forward.
-        Ks: [C,3,3], in pixels.
-        sh_degree: How many degrees of the spherical harmonics to use, 0 to 4.
-        backgrounds: [C,D]. Zero if not given.
-        spp: Samples a pixel. None sorts and blends exactly; a number gives an unbiased estimate of that.
-        seed: Fixes the samples, on any number of threads. None draws one from torch's generator. An int64
+        colors: [N,D] or [C,N,D], for any D. With `sh_degree`, spherical harmonic coefficients [N,K,3] or [C,N,K,3].
+        viewmats: [C,4,4], from world to camera coordinates; x right, y down, z forward.
+        Ks: [C,3,3], the intrinsics, in pixels.
+        width: The image's width, in pixels.
+        height: The image's height, in pixels.
+        sh_degree: The highest degree of the spherical harmonics to use, 0 to 4. With None, `colors` is blended as it
+            is.
+        backgrounds: [C,D], the colour behind the Gaussians. The default is zero.
+        spp: Samples per pixel. None sorts the Gaussians and blends them exactly. A number renders stochastically, which
+            gives an unbiased estimate of the sorted image.
+        seed: Fixes the samples, whatever the number of threads. None draws a seed from torch's generator. An int64
             tensor of one element is read on the device, so that a CUDA graph can be replayed with new samples.
-        depth: What orders the fragments. "center" is the camera z of the Gaussian's mean. "plane" is where the
-            ray meets a plane through the mean, which does not pop. "volume" is a sampled point of collision,
-            so that overlapping Gaussians mix; it needs `spp`.
-        estimator: How gradients are sampled when `spp` is given: "two_winners", or "replay" as in
-            StochasticSplats. Both draw samples of their own, and are unbiased for an L2 loss only.
-        render_mode: "D" renders blended depth and "ED" that divided by alpha. "RGB+D" and "RGB+ED" append
-            it to the colours.
-        rasterize_mode: "antialiased" dims each Gaussian by as much as `eps2d` widens it.
-        radius_clip: Gaussians with no radius over this many pixels are left out.
-        eps2d: The variance, in square pixels, that is added to every footprint.
-        packed: Whether `meta` lists only the (camera, Gaussian) pairs that are in view.
+        depth: The depth by which a pixel's fragments are ordered. "center" is the camera z of the Gaussian's mean.
+            "plane" is where the ray meets a plane through the mean, which avoids popping as the camera turns. "volume"
+            is a collision point sampled along the ray, so that overlapping Gaussians mix; it needs `spp`.
+        estimator: How gradients are estimated when `spp` is given. "two_winners" uses the two nearest fragments that a
+            sample accepts. "replay" is the method of StochasticSplats. Both draw new samples for the backward pass, and
+            are unbiased only for an L2 loss.
+        render_mode: "RGB" renders the colours, "D" the blended depth, and "ED" the expected depth, which is the blended
+            depth divided by alpha. "RGB+D" and "RGB+ED" append the depth to the colours as a last channel.
+        rasterize_mode: "classic", or "antialiased", which lowers each Gaussian's opacity to compensate for the area
+            that `eps2d` adds.
+        near_plane: Gaussians whose centres have a smaller camera z are culled.
+        far_plane: Gaussians whose centres have a larger camera z are culled.
+        radius_clip: Gaussians whose radii are both at most this many pixels are culled.
+        eps2d: The variance, in square pixels, that is added to every projected Gaussian.
+        packed: Whether `meta` lists only the (camera, Gaussian) pairs that are in view. Its tensors then have one axis
+            of pairs in place of [C,N], and `camera_ids` and `gaussian_ids` identify the pairs.
+        **gsplat_options: `tile_size`, `channel_chunk` and `segmented` are ignored. Options for gsplat features that are
+            not implemented here, such as `absgrad`, are accepted only at their defaults.
 
     Returns:
-        colors [C,H,W,D] and alphas [C,H,W,1], both float32, and `meta`, which has `means2d` [C,N,2],
-        `depths` [C,N], `conics` [C,N,3] and `radii` [C,N,2] (zero when out of view).
-        Gradients reach the Gaussians, `colors` and `backgrounds`, but not the cameras.
+        image: float32 [C,H,W,D]. It has D+1 channels with depth appended, and one channel for depth alone.
+        alphas: float32 [C,H,W,1].
+        meta: A dict with `means2d` [C,N,2], `depths` [C,N], `conics` [C,N,3] and `radii` [C,N,2], which are zero for
+            Gaussians out of view. It also has `opacities` [C,N], `width`, `height` and `n_cameras`.
     """
     checks.gsplat_options(gsplat_options)
     checks.one_of("depth", depth, DEPTHS)
@@ -122,7 +137,7 @@ def rasterization(
             stages, screens, orders, _means2d(meta, footprints), rows, shape, sampling
         )
     else:
-        # With no backward pass to draw other winners, only this frame's winners need a colour.
+        # No backward pass will draw other samples, so only this frame's winners need to be shaded.
         shades = sh_degree is not None and color_channels
         lazy: list[Rows] = [partial(rows_of, c) if shades else rows_of(c) for c in range(cameras)]
         image, alphas, _ = differentiable.blend_forward(stages, screens, orders, lazy, shape, sampling)
@@ -156,10 +171,32 @@ def visibility(
     radius_clip: float = 0.0,
     eps2d: float = 0.3,
 ) -> Tensor:
-    """Which Gaussian each sample sees: int32 [C,S,H,W], with -1 for none.
+    """Finds which Gaussian each sample of each pixel sees.
 
-    A Gaussian wins a sample with probability equal to its blending weight. The arguments are those of
-    `rasterization`, which averages over these same winners when it is given the same seed.
+    That Gaussian is the sample's winner. A Gaussian wins with probability equal to its blending weight. Given the same
+    seed, `rasterization` averages over these same winners. Pass the result to `gather` to render any per-Gaussian
+    values without rasterizing again.
+
+    Args:
+        means: [N,3], the centres, in the world frame.
+        quats: [N,4], the rotations, as wxyz quaternions of any nonzero length.
+        scales: [N,3], the standard deviations, in world units.
+        opacities: [N], in [0, 1].
+        viewmats: [C,4,4], from world to camera coordinates; x right, y down, z forward.
+        Ks: [C,3,3], the intrinsics, in pixels.
+        width: The image's width, in pixels.
+        height: The image's height, in pixels.
+        spp: The number of samples per pixel, S.
+        seed: Fixes the samples, as in `rasterization`.
+        depth: "center", "plane" or "volume", as in `rasterization`.
+        rasterize_mode: "classic" or "antialiased", as in `rasterization`.
+        near_plane: Gaussians whose centres have a smaller camera z are culled.
+        far_plane: Gaussians whose centres have a larger camera z are culled.
+        radius_clip: Gaussians whose radii are both at most this many pixels are culled.
+        eps2d: The variance, in square pixels, that is added to every projected Gaussian.
+
+    Returns:
+        The winners' indices, int32 [C,S,H,W], with -1 where a sample sees no Gaussian.
     """
     checks.one_of("depth", depth, DEPTHS)
     checks.one_of("rasterize_mode", rasterize_mode, checks.RASTERIZE_MODES)
@@ -182,7 +219,7 @@ def visibility(
 
 
 def view_colors(means: Tensor, sh: Tensor, degree: int, viewmat: Tensor) -> Tensor:
-    """[N,3]: the colours that `rasterization` would blend for one camera, to which a caller can add channels."""
+    """The colours [N,3] that `rasterization` would blend for one camera. A caller can append more channels."""
     everywhere = torch.ones(len(means), 2, dtype=torch.int32, device=means.device)
     return differentiable.shade(
         backends.stages_for(means.device),
@@ -220,7 +257,7 @@ def _own(image: Tensor) -> Tensor:
 
 
 def _means2d(meta: dict[str, Any], footprints: Tensor) -> Tensor:
-    """[C,N,2], computed from `meta`'s, so that gradients pass through the tensor that gsplat's strategies watch."""
+    """The centres [C,N,2], derived from `meta["means2d"]`, whose gradient gsplat's densification strategies read."""
     if meta["camera_ids"] is None:
         return meta["means2d"]
     return (

@@ -9,5 +9,5 @@ from langsplat_st.raster.stages import Stages
 
 
 def stages_for(device: torch.device) -> Stages:
-    """On a GPU they run on torch's current stream, so they are for one call and its backward pass."""
+    """GPU stages are bound to torch's current stream, so keep them only for one call and its backward pass."""
     return CudaStages(driver.launcher(device.index)) if device.type == "cuda" else CpuStages()

@@ -20,7 +20,8 @@ _MAX_FLOAT32 = 3.4e38  # the kernels take their limits as float32
 RENDER_MODES = ("RGB", "D", "ED", "RGB+D", "RGB+ED")
 RASTERIZE_MODES = ("classic", "antialiased")
 
-# Options of gsplat that only schedule its work, and the ones for which we have nothing but its default.
+# gsplat's tuning options do not change the image and are ignored. Its other options are accepted only at their
+# defaults.
 _GSPLAT_HINTS = ("tile_size", "channel_chunk", "segmented")
 _GSPLAT_DEFAULTS: dict[str, Any] = {
     "camera_model": "pinhole",
@@ -59,7 +60,7 @@ def integer(name: str, value: Any, low: int, high: int) -> int:
 
 
 def tensor(name: str, value: Tensor, device: torch.device | None, *shapes: tuple[int | str, ...]) -> Tensor:
-    """`value` as contiguous float32, if it has one of the shapes. A letter stands for any length."""
+    """Returns `value` as contiguous float32, if it has one of `shapes`. A letter in a shape matches any length."""
     if not isinstance(value, Tensor) or not value.is_floating_point():
         kind = value.dtype if isinstance(value, Tensor) else type(value).__name__
         raise InputError(f"`{name}` must be a floating-point torch tensor, not {kind}.")
@@ -77,7 +78,7 @@ def _matches(actual: tuple[int, ...], shape: tuple[int | str, ...]) -> bool:
         return True
     if len(actual) != len(shape):
         return False
-    for i, want in enumerate(shape):  # noqa: SIM110 (a generator costs a GPU's frame more than some kernels do)
+    for i, want in enumerate(shape):  # noqa: SIM110 (a generator takes longer than some GPU kernels do)
         if want != actual[i] and not isinstance(want, str):
             return False
     return True
@@ -160,7 +161,7 @@ def seed(value: Seed | None) -> int:
 
 
 def seed_on(device: torch.device, value: Seed | None) -> Seed:
-    """`seed`, except that a seed which is already on the device stays there, and is never read by the host."""
+    """Like `seed`, but a tensor that is already on `device` is returned as is, so the host never has to read it."""
     if isinstance(value, Tensor) and (value.device, value.dtype, value.numel()) == (device, torch.int64, 1):
         return value
     return seed(value)
@@ -174,7 +175,7 @@ def _memory_of(device: torch.device) -> int:
 
 
 def fits_in_memory(shape: tuple[int, ...], device: torch.device) -> None:
-    """Refuses an array of four-byte values that the device could never hold."""
+    """Refuses an array of four-byte values that would take more than 80% of the device's total memory."""
     size, memory = 4 * math.prod(shape), _memory_of(device)
     if size > 0.8 * memory:  # the scene and the system need the rest
         raise InputError(

@@ -1,7 +1,7 @@
-"""The stages as steps of autograd, each for all the cameras of a call.
+"""Autograd wrappers for the stages. Each handles all the cameras of a call, except `shade`, which takes one.
 
-Each step is a plain function, which autograd wraps only when a gradient is wanted: on a GPU, the wrapping takes as
-long as a kernel.
+Each step is a plain function that goes through autograd only when a gradient is needed, because on a GPU autograd's
+overhead is as long as a kernel's run time.
 """
 
 import math
@@ -47,7 +47,7 @@ def project(stages: Stages, gaussians: Gaussians, viewmats: Tensor, Ks: Tensor, 
 
 
 def antialiased(screens: Screen, eps2d: float) -> Screen:
-    """Dims each Gaussian by as much as the blur has widened it, as in Mip-Splatting."""
+    """Lowers each Gaussian's opacity to compensate for the area that the `eps2d` blur adds, as in Mip-Splatting."""
     footprints, (a, b, c) = screens.footprints.clone(), screens.footprints[..., CONIC].unbind(-1)
     # det(covariance - eps I) / det(covariance) = det(I - eps conic).
     ratio = (1 - eps2d * a) * (1 - eps2d * c) - (eps2d * b).square()
@@ -64,7 +64,7 @@ def shade(
     radii: Tensor,
     won: Tensor | None = None,
 ) -> Tensor:
-    """[N,3], for one camera. Rows outside the mask `won` may hold anything."""
+    """The colours [N,3] seen from one camera. Rows outside the mask `won` may hold anything."""
     if needs_gradient(means, sh):
         return _Shade.apply(stages, degree, viewmat, radii, means, sh)
     rgb = torch.empty_like(means)
@@ -81,7 +81,7 @@ def blend(
     shape: tuple[int, ...],
     sampling: Sampling | None,
 ) -> tuple[Tensor, Tensor]:
-    """The image, of `shape`, and its alphas. `means2d` repeats the footprints' centres, and gets their gradient."""
+    """The image, of `shape`, and its alphas. `means2d` equals the footprints' centres, and receives their gradient."""
     return _Blend.apply(stages, orders, sampling, shape, screens.radii, screens.footprints, means2d, *rows)
 
 
@@ -93,7 +93,7 @@ def blend_forward(
     shape: tuple[int, ...],
     sampling: Sampling | None,
 ) -> tuple[Tensor, Tensor, list[object]]:
-    """`blend`, outside autograd. It also returns each camera's lists."""
+    """`blend` without autograd. It also returns each camera's `Blended.lists`, for the backward pass."""
     device = screens.radii.device
     image, alphas = empty(shape, device), empty((*shape[:3], 1), device)
     with timing.stage("blending", fine=True):
@@ -105,7 +105,7 @@ def blend_forward(
 
 
 def gather(stages: Stages, ids: Tensor, rows: Tensor) -> Tensor:
-    """[H,W,D] or [C,H,W,D], through int32 `ids` [S,H,W] or [C,S,H,W]."""
+    """The mean of the `rows` that int32 `ids` [S,H,W] or [C,S,H,W] index, as [H,W,D] or [C,H,W,D]."""
     if needs_gradient(rows):
         return _Gather.apply(stages, ids, rows)
     images = empty((*ids.shape[:-3], *ids.shape[-2:], rows.shape[1]), rows.device)
@@ -239,7 +239,11 @@ class _Gather(Function):
 
 
 def _independent(sampling: Sampling | None) -> Sampling | None:
-    """Other samples than the forward pass's. With the same ones, their noise would meet itself and add a bias."""
+    """Changes the seed for the backward pass.
+
+    The image's gradient depends on the forward pass's noise. Reusing the same samples would correlate the two and bias
+    the result.
+    """
     if sampling is None:
         return None
     signed = isinstance(sampling.seed, Tensor)

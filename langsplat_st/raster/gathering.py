@@ -7,17 +7,20 @@ from langsplat_st.support.errors import InputError
 
 
 def gather(ids: Tensor, rows: Tensor) -> Tensor:
-    """The mean over samples of the winners' rows. A sample with no winner counts as zero.
+    """Renders per-Gaussian values through the ids from `visibility`, without rasterizing again.
 
-    An id of N or more is an error on a CPU. On a GPU it makes its pixel NaN, since checking for it would mean
+    Each pixel is the mean, over its samples, of the row of the Gaussian that the sample sees. A sample that sees no
+    Gaussian counts as zero.
+
+    An id of N or more raises an error on a CPU. On a GPU it makes its pixel NaN, because checking the ids would mean
     waiting for the GPU.
 
     Args:
-        ids: [S,H,W] or [C,S,H,W], from `visibility`.
-        rows: [N,D], on the same device. Gradients reach them.
+        ids: Integers [S,H,W] or [C,S,H,W], with -1 for no Gaussian.
+        rows: [N,D], the values of each Gaussian, on the same device as `ids`. They receive gradients.
 
     Returns:
-        float32 [H,W,D] or [C,H,W,D].
+        The image, float32 [H,W,D] or [C,H,W,D].
     """
     rows = checks.tensor("rows", rows, None, ("N", "D"))
     if ids.ndim not in (3, 4) or ids.is_floating_point():

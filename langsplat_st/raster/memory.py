@@ -8,9 +8,9 @@ from torch import Tensor
 
 
 def empty(shape: Sequence[int], device: torch.device) -> Tensor:
-    """float32. On a CPU it comes from numpy, which asks Linux for huge pages where torch does not.
+    """An uninitialised float32 tensor. On a CPU it comes from numpy, which, unlike torch, asks Linux for huge pages.
 
-    With small pages, the faults on a fresh feature map take several times as long as drawing it.
+    With small pages, the page faults on a new feature map take several times as long as rendering it.
     """
     if device.type == "cpu":
         return torch.from_numpy(np.empty(shape, np.float32))

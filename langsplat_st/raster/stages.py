@@ -1,6 +1,8 @@
-"""The stages that a device provides. Each works on one camera and writes into tensors that it is given.
+"""The stages that each device implements. Each works on one camera and writes into tensors that the caller owns.
 
-Tensors are contiguous, float32 unless they hold integers, and already checked.
+Tensors are contiguous, float32 unless they hold integers, and already checked. `v_x` is the loss's gradient with
+respect to `x`. A footprint is a Gaussian projected to the screen, and a fragment is one Gaussian at one pixel. A
+sample's winner is the nearest fragment that the sample accepts.
 """
 
 from collections.abc import Callable
@@ -36,35 +38,36 @@ class Frustum(NamedTuple):
 
 
 class Screen(NamedTuple):
-    """What projection makes of a scene. The rows of Gaussians that are out of view are zero."""
+    """The projected Gaussians of one camera. The rows of Gaussians that are out of view are zero."""
 
     footprints: Tensor  # [N,8]
     radii: Tensor  # [N,2] int32, in pixels
 
 
 class Order(NamedTuple):
-    """What gives fragments their depths."""
+    """The depth mode, which orders the fragments, and the per-Gaussian data that the mode needs."""
 
     mode: int  # an index into DEPTHS
-    shapes: Tensor  # [N,10], as in kernels/depths.h; or [0,10] for the centre
+    shapes: Tensor  # [N,10], as in kernels/depths.h; or [0,10] in "center" mode
 
 
 Seed = int | Tensor
 """An unsigned 64-bit number, or an int64 tensor of one element on the device."""
 
 Rows = Tensor | Callable[[Tensor | None], Tensor]
-"""What is blended, as [N,D]; or a function that works it out, so that it need be done for the winners only.
-The function takes a bool mask [N] of the rows that will be read, or None for all."""
+"""The values to blend, [N,D], or a function that computes them, so that only the winners need to be shaded.
+The function takes a bool mask [N] of the rows that will be read, or None for all.
+"""
 
 
 class Sampling(NamedTuple):
     spp: int
     seed: Seed
-    replay: bool = False  # which estimator the backward pass uses: the paper's, or two winners
+    replay: bool = False  # the backward estimator: StochasticSplats' replay if true, else two winners
 
 
 class Blended(NamedTuple):
-    """What a blend leaves for its backward pass. A stochastic one does not need its picture."""
+    """What `blend` saves for its backward pass. Stochastic blending does not need `image` or `alphas`."""
 
     rows: Tensor  # [N,D]
     image: Tensor | None  # [H,W,D]
@@ -73,7 +76,7 @@ class Blended(NamedTuple):
 
 
 class BlendGradient(NamedTuple):
-    """A loss's gradient on its way back through a blend. The last two are added to."""
+    """The gradients of a blend. The backward pass reads `image` and `alphas`, and adds to `rows` and `footprints`."""
 
     image: Tensor  # [H,W,D]
     alphas: Tensor  # [H,W,1]
@@ -88,7 +91,7 @@ class Stages(Protocol):
         """Projects the Gaussians into one camera."""
 
     def orient(self, gaussians: Gaussians, viewmat: Tensor, K: Tensor, radii: Tensor, shapes: Tensor) -> None:
-        """Writes `shapes` [N,10] for the Gaussians in view."""
+        """Writes `shapes` [N,10], which the "plane" and "volume" depth modes need, for the Gaussians in view."""
 
     def shade(
         self,
@@ -116,14 +119,14 @@ class Stages(Protocol):
     ) -> object:
         """Blends `rows` into `image` [H,W,D] and `alphas` [H,W,1]: sorted, or as the mean over samples' winners.
 
-        Returns whatever of its work the backward pass can reuse.
+        Returns any intermediate results that the backward pass can reuse.
         """
 
     def find_winners(self, screen: Screen, order: Order, seed: Seed, ids: Tensor) -> None:
         """Writes each sample's winner, or -1, into `ids` [S,H,W]."""
 
     def gather(self, ids: Tensor, rows: Tensor, image: Tensor) -> None:
-        """Writes into `image` [H,W,D] the mean of the rows that int32 `ids` [S,H,W] name."""
+        """Writes into `image` [H,W,D] the mean of the rows that int32 `ids` [S,H,W] index."""
 
     def project_backward(
         self,
@@ -148,7 +151,7 @@ class Stages(Protocol):
         v_sh: Tensor,
         v_means: Tensor,
     ) -> None:
-        """Writes the last two."""
+        """Overwrites `v_sh` and `v_means`."""
 
     def blend_backward(
         self,

@@ -1,6 +1,6 @@
-"""A slow twin of the kernels that reads like the papers: every Gaussian at every pixel, in plain torch.
+"""A slow reference for the kernels, written like the papers: every Gaussian at every pixel, in plain torch.
 
-It is the tests' reference, for one camera and small scenes. Give it float64 for exact answers.
+The tests compare the kernels with it. It handles one camera and small scenes. Pass float64 for exact answers.
 """
 
 from typing import NamedTuple
@@ -65,7 +65,7 @@ def alphas(
 def plane_depths(
     means: Tensor, quats: Tensor, scales: Tensor, viewmat: Tensor, K: Tensor, width: int, height: int
 ) -> Tensor:
-    """[N,H,W]: where each pixel's ray meets each Gaussian's plane, but no farther off than it reaches."""
+    """The depths [N,H,W] at which rays meet each Gaussian's plane, clamped to a range around its centre's depth."""
     centres, precisions = in_camera(means, quats, scales, viewmat)
     normals = (precisions @ centres[:, :, None])[..., 0]
     facing = torch.einsum("ni,hwi->nhw", normals, rays(K, width, height))
@@ -77,13 +77,13 @@ def plane_depths(
 
 
 def in_camera(means: Tensor, quats: Tensor, scales: Tensor, viewmat: Tensor) -> tuple[Tensor, Tensor]:
-    """The means, and the inverses of the covariances."""
+    """The means [N,3] and the inverse covariances [N,3,3], in the camera's frame."""
     axes = viewmat[:3, :3] @ (rotations(quats) * scales[:, None])
     return means @ viewmat[:3, :3].T + viewmat[:3, 3], (axes @ axes.mT).inverse()
 
 
 def rays(K: Tensor, width: int, height: int) -> Tensor:
-    """[H,W,3], with z = 1."""
+    """Each pixel's ray [H,W,3] in the camera's frame, scaled to z = 1."""
     x, y = torch.meshgrid(torch.arange(width) + 0.5, torch.arange(height) + 0.5, indexing="xy")
     return torch.stack([x, y, torch.ones_like(x)], dim=-1).to(K) @ K.inverse().T
 
@@ -93,7 +93,7 @@ def _per_fragment(depths: Tensor, alpha: Tensor) -> Tensor:
 
 
 def weights(alpha: Tensor, depths: Tensor) -> Tensor:
-    """Blending weights [N,H,W]: alpha times the light that gets through all nearer fragments. Depths may be [N]."""
+    """Blending weights [N,H,W]: alpha times the transmittance of all nearer fragments. `depths` is [N,H,W] or [N]."""
     order = _per_fragment(depths, alpha).argsort(dim=0, stable=True)
     through = torch.cat([torch.ones_like(alpha[:1]), 1 - alpha.gather(0, order)[:-1]]).cumprod(0)
     return alpha * through.gather(0, order.argsort(dim=0))
@@ -119,7 +119,7 @@ def uniforms(count: int, width: int, height: int, seed: int, sample: int) -> Ten
 
 
 def winners(alpha: Tensor, depths: Tensor, spp: int, seed: int) -> Tensor:
-    """The nearest accepted Gaussian of each sample, the lower id on a tie, or -1: [S,H,W]."""
+    """The id [S,H,W] of each sample's nearest accepted Gaussian, or -1 for none. The lower id wins a tie."""
     count, height, width = alpha.shape
     ids = []
     for sample in range(spp):

@@ -1,1 +1,1 @@
-"""The rasterizer on an NVIDIA GPU: compiles the kernels of kernels/cuda/, and says which run on what."""
+"""The rasterizer on an NVIDIA GPU: compiles and launches the kernels in kernels/cuda/."""

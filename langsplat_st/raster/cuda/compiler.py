@@ -10,17 +10,17 @@ KERNELS = Path(__file__).parents[1] / "kernels"
 
 
 def checked(result: tuple[Any, ...]) -> Any:
-    """Every binding returns a status, and after it the value, if there is one."""
+    """Unpacks a CUDA binding's result, which is a status followed by the value, if any. Raises on failure."""
     if result[0] != 0:
         raise SetupError(f"CUDA reported {result[0].name}.")
     return result[-1]
 
 
 def target_for(architecture: int, known: list[int]) -> str:
-    """What to compile for a GPU of some compute capability, such as 86, given those that NVRTC knows.
+    """The NVRTC target for a GPU of compute capability `architecture`, such as 86.
 
-    Machine code also runs on later GPUs of the same major version. For a later major version, NVRTC writes PTX,
-    an intermediate code that the GPU's driver then compiles.
+    `known` lists the capabilities that NVRTC supports. Machine code also runs on later GPUs of the same major version.
+    For a later major version, the target is PTX, an intermediate code that the GPU's driver compiles.
     """
     for candidate in (architecture, architecture // 10 * 10):
         if candidate in known:
@@ -37,7 +37,7 @@ def target(architecture: int) -> str:
 
 class Compiled(NamedTuple):
     code: bytes  # machine code, or PTX that ends in a zero byte
-    log: str  # with the assembler's account of each kernel's registers and spills
+    log: str  # includes the assembler's report of each kernel's registers and spills
 
 
 def compile_file(name: str, target: str) -> Compiled:

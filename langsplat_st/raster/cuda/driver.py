@@ -15,12 +15,12 @@ from langsplat_st.support import devices
 
 
 def launcher(index: int) -> Launch:
-    """Launches on the stream that torch is now using on that GPU."""
+    """A function that launches kernels on torch's current stream on GPU `index`."""
     return _gpu(index).launcher(torch.cuda.current_stream(index).cuda_stream)
 
 
 class _Gpu:
-    """Compiles each file of kernels when one of them is first launched."""
+    """One GPU's kernels. Each .cu file is compiled when one of its kernels is first launched."""
 
     def __init__(self, index: int) -> None:
         devices.require_usable(index)

@@ -1,4 +1,4 @@
-"""What a kernel's launch consists of. Nothing here touches CUDA, so the tests can launch on an emulator."""
+"""Types and argument packing for kernel launches. Nothing here uses CUDA, so tests can launch on an emulator."""
 
 import ctypes
 import struct
@@ -8,13 +8,13 @@ from typing import Any
 
 from torch import Tensor
 
-THREADS = 256  # to a block: kThreads of kernels/cuda/threads.h
+THREADS = 256  # per block: kThreads in kernels/cuda/threads.h
 
 Argument = Tensor | int | float | None
-"""A kernel receives these as a pointer, a 64-bit integer that is not negative, a float and a null pointer."""
+"""A kernel receives these as a pointer, a non-negative 64-bit integer, a float and a null pointer, respectively."""
 
 Launch = Callable[[str, int, int, Sequence[Argument]], None]
-"""Starts a kernel, named as "file.kernel", on a grid of this many blocks in x and in y."""
+"""Called as (name, blocks in x, blocks in y, arguments) to start a kernel. The name is "file.kernel"."""
 
 _MOST_ARGUMENTS = 24
 
@@ -24,7 +24,7 @@ def blocks_for(threads: int) -> int:
 
 
 class ArgumentBuffer(threading.local):
-    """Lays arguments out as a launch takes them. Each thread has a buffer of its own, which it reuses."""
+    """Packs arguments in the layout that cuLaunchKernel takes. Each thread reuses a buffer of its own."""
 
     def __init__(self) -> None:
         self._slots = (ctypes.c_uint64 * _MOST_ARGUMENTS)()

@@ -1,4 +1,4 @@
-"""Lists one camera's Gaussians from near to far, for the tiles to walk. kernels/cuda/lists.h has the layout."""
+"""Builds one camera's near-to-far list of Gaussians for the tile kernels. kernels/cuda/lists.h has the layout."""
 
 from typing import NamedTuple
 
@@ -15,11 +15,11 @@ _WARP = 32
 
 
 class Frame(NamedTuple):
-    """The first arguments of every kernel that walks tiles."""
+    """The list and the image's size: the first arguments of every kernel that works on tiles."""
 
     length: Tensor  # [1]: how many Gaussians are listed
     records: Tensor  # [N,8]
-    lines: Tensor  # [columns + rows, stride, 4]
+    lines: Tensor  # [columns + rows, stride, 4]: a bitset over the list for each column and row of tiles
     stride: int
     width: int
     height: int
@@ -31,7 +31,7 @@ class Frame(NamedTuple):
 
 
 def listed(launch: Launch, screen: Screen, order: Order, width: int, height: int, exact: bool) -> Frame:
-    """With `exact` the list is sorted by the centres' depths. Otherwise it is only grouped into slabs."""
+    """With `exact`, the list is sorted by the centres' depths. Otherwise it is only bucketed into depth slabs."""
     count, new = screen.radii.shape[0], screen.radii.new_empty
     stride = -(-count // _CHUNK)
     shape = (sum(_tiling(width, height)), stride, _CHUNK // 32)

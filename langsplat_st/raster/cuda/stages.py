@@ -1,4 +1,4 @@
-"""The stages on a GPU: which kernels of kernels/cuda/ run, on what. Nothing here waits for the GPU."""
+"""The stages on a GPU, as launches of the kernels in kernels/cuda/. Nothing here waits for the GPU."""
 
 from collections.abc import Iterator
 
@@ -196,7 +196,7 @@ class CudaStages:
         ids: Tensor,
         won: Tensor | None = None,
     ) -> None:
-        """Writes the winners of some samples, which start at a multiple of GROUP, into `ids`."""
+        """Writes the winners of `samples` into `ids`. The range must start at a multiple of GROUP."""
         count = len(samples)
         seeds = (0, seed) if isinstance(seed, Tensor) else (seed, None)
         self._launch(
@@ -234,11 +234,11 @@ def _passes(frame: Frame, spp: int) -> Iterator[range]:
 
 
 def _team_shift(units: int) -> int:
-    """log2 of the number of lanes that share a pixel: one for each four units of its row, up to a warp."""
+    """log2 of the lanes that share a pixel: about one per four units (floats or float4s) of a row, up to a warp."""
     return min(5, ((units - 1) // 4).bit_length())
 
 
 def _channel_blocks(channels: int) -> tuple[int, int]:
-    """How many channels a block of the sorted kernels takes, and how many blocks a tile then needs."""
+    """The channels per thread block of the sorted kernels, and the number of blocks that each tile then needs."""
     each = 4 if channels <= 4 else 16 if channels <= 16 else 32
     return each, -(-channels // each)

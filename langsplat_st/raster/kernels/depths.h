@@ -1,6 +1,6 @@
-// A fragment's own depth, for the modes that do not give all of a Gaussian the depth of its centre.
+// Per-fragment depths, for plane and volume modes. In centre mode, all fragments have their centre's depth.
 //
-// Both work in the frame where the Gaussian is a unit ball. Depths are camera z, as everywhere.
+// Both modes work in the frame in which the Gaussian is a unit sphere. Depths are camera z, as everywhere.
 #pragma once
 #include "projection.h"
 
@@ -8,17 +8,20 @@ namespace ls {
 
 enum Order { kCenter, kPlane, kVolume };
 
-constexpr float kThinnest = 1e-4f;       // of a Gaussian's longest scale: a flat one still needs an inverse
-constexpr float kFarthestFlight = 6.1f;  // standard deviations before the peak, given the least share below
+// The smallest scale, as a fraction of the longest: a flat Gaussian still needs an invertible covariance.
+constexpr float kThinnest = 1e-4f;
+// The most standard deviations by which a collision can precede the peak. It follows from kLeastShare.
+constexpr float kFarthestFlight = 6.1f;
 constexpr float kReachSigmas = 4.0f, kReachPixels = 2.0f;
 constexpr float kLeastShare = 1e-9f;
 
-// One row of the [N,10] array that `orient` writes. In the unit ball's frame, the ray through the pixel at
-// (dx, dy) from the centre moves by centre + dx per_x + dy per_y for each unit of depth.
+// One row of the [N,10] array that `orient` writes. In the unit sphere's frame, the ray through the pixel at
+// (dx, dy) from the centre advances by centre + dx per_x + dy per_y for each unit of depth.
 struct Shape {
   float centre[3], per_x[3], per_y[3];
-  // How far from the centre's depth a fragment may be. The blur lets rays hit a disc that is seen edge on,
-  // although they meet its plane far away, and perhaps in front of the wall that hides it.
+  // How far a fragment's depth may be from the centre's. The eps2d blur lets rays hit a flat Gaussian that is
+  // seen edge on, although they meet its plane far away. Without this limit, such a fragment could land in
+  // front of a wall that hides the Gaussian.
   float reach;
 };
 
@@ -50,7 +53,8 @@ LS_INLINE Floats within(Floats depth, float centre_depth, float reach) {
   return lesser(greater(depth, broadcast(centre_depth - reach)), broadcast(centre_depth + reach));
 }
 
-// Plane mode. The plane through the mean with normal inverse(covariance) * mean, whose 1 / depth is affine.
+// Plane mode: the plane through the mean with normal inverse(covariance) * mean, in the camera's frame. On
+// this plane, 1 / depth is an affine function of the pixel's position.
 struct Plane {
   float depth, reach, tilt_x, tilt_y;
 
@@ -62,14 +66,14 @@ struct Plane {
     tilt_y = (c[0] * s.per_y[0] + c[1] * s.per_y[1] + c[2] * s.per_y[2]) * inverse;
   }
 
-  // Where the ray does not meet the plane, the centre's depth stands in.
+  // A ray that does not meet the plane gets the centre's depth.
   LS_INLINE Floats depth_at(Floats dx, Floats dy) const {
     const Floats nearness = 1.0f + tilt_x * dx + tilt_y * dy;
     return within(depth / select(nearness > 1e-9f, nearness, broadcast(1.0f)), depth, reach);
   }
 };
 
-// Volume mode. Along a ray, a Gaussian's density is a Gaussian of the depth.
+// Volume mode. Along a ray, a Gaussian's density is a 1D Gaussian in depth, with this peak and sigma.
 struct Passage {
   Floats peak, sigma;
 };
@@ -83,16 +87,17 @@ LS_INLINE Passage passage_at(const Shape& s, float centre_depth, Floats dx, Floa
   return {within(centre_depth * along / square, centre_depth, s.reach), 1.0f / root(square)};
 }
 
-// The x with this much of the standard normal above it, for up to a half, to 4.5e-4 (Abramowitz and
-// Stegun 26.2.23).
+// The x for which P(X > x) = tail for a standard normal X, with tail <= 1/2. It is accurate to 4.5e-4
+// (Abramowitz and Stegun 26.2.23).
 LS_INLINE float upper_quantile(float tail) {
   const float t = root(-2.0f * logarithm(tail > 1e-30f ? tail : 1e-30f));
   return t - (2.515517f + t * (0.802853f + t * 0.010328f)) /
                  (1.0f + t * (1.432788f + t * (0.189269f + t * 0.001308f)));
 }
 
-// Where a ray that drew u < alpha collides. The density in front of the camera is scaled to absorb alpha in
-// all, so the collision comes after a share ln(1 - u) / ln(1 - alpha) of it.
+// Free-flight sampling: the depth at which a ray that drew u < alpha collides. The density in front of the
+// camera is scaled so that its total opacity is alpha. The collision then comes after the fraction
+// ln(1 - u) / ln(1 - alpha) of that density.
 LS_INLINE float flight_depth(float peak, float sigma, float alpha, float u) {
   const float ahead = peak > kFarthestFlight * sigma ? 1.0f : normal_below(peak / sigma);
   const float ratio = logarithm1p(-u) / logarithm1p(-alpha),

@@ -1,7 +1,8 @@
 // A Gaussian on the screen, and its opacity at a pixel.
 //
-// The headers in this folder hold the maths once. They include nothing from outside, because NVRTC has no
-// standard library. Include a platform first: cpu/simd.h makes Floats a vector, cuda/scalar.h a float.
+// The headers in this folder hold the maths that the CPU and CUDA kernels share. They include no system
+// headers, because NVRTC has no standard library. Include a platform header first: cpu/simd.h makes Floats a
+// vector, and cuda/scalar.h makes it a float.
 #pragma once
 
 namespace ls {

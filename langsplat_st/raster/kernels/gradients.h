@@ -1,11 +1,12 @@
-// The chain rule, from a fragment's opacity back to its Gaussian. v_x is the gradient of the loss by x.
+// The chain rule, from a fragment's opacity back to its Gaussian. v_x is the loss's gradient with respect to
+// x.
 #pragma once
 #include "harmonics.h"
 #include "projection.h"
 
 namespace ls {
 
-// Where alpha is at its cap, nothing about the Gaussian changes it. The slack covers pow2's rounding.
+// An alpha that is clamped to its maximum has no gradient. The slack covers pow2's rounding.
 constexpr float kNearlyMaxAlpha = 0.99f - 4e-6f;
 
 LS_INLINE bool is_capped(const Footprint& g, float dx, float dy) {
@@ -14,7 +15,8 @@ LS_INLINE bool is_capped(const Footprint& g, float dx, float dy) {
          kLog2MaxAlpha;
 }
 
-// Sums over a Gaussian's fragments of v_log_alpha, the gradient by ln(alpha), times powers of their offsets.
+// Sums over a Gaussian's fragments of v_log_alpha, the gradient with respect to ln(alpha), times 1, dx, dy,
+// dx^2, dx dy and dy^2.
 template <class T>
 struct Moments {
   T one, x, y, xx, xy, yy;
@@ -35,7 +37,7 @@ struct GaussianGradient {
   Floats mean[3], quat[4], scale[3], opacity[1];
 };
 
-// The gradient by the mean, through one screen axis.
+// One screen axis's contribution to the gradient with respect to the mean.
 LS_INLINE Vec3 screen_axis_backward(const View& view, int axis, const ScreenAxis& s, Floats inverse_depth,
                                     Floats v_centre, const Vec3& v_gradient) {
   const Vec3 forward = row_of(view, 2);
@@ -46,7 +48,8 @@ LS_INLINE Vec3 screen_axis_backward(const View& view, int axis, const ScreenAxis
   return row_of(view, axis) * (v_tangent * inverse_depth) + forward * v_depth;
 }
 
-// For Gaussians that are in view. `g` is what `project` made of them. Only the view's camera is read.
+// Only for Gaussians in view. `g` is their output from `project`. The view's culling limits and eps2d are not
+// read.
 LS_INLINE GaussianGradient project_backward(const View& view, const Floats (&position)[3],
                                             const Floats (&quat)[4], const Floats (&scale)[3], Floats opacity,
                                             const FootprintOf<Floats>& g, const FootprintOf<Floats>& v_g) {
@@ -56,7 +59,7 @@ LS_INLINE GaussianGradient project_backward(const View& view, const Floats (&pos
                    v = screen_axis(view, 1, mean, inverse_depth);
   const Axes axes = axes_of(quat);
 
-  // Twice the gradient by the 2D covariance, which is -conic v_conic conic.
+  // Twice the gradient with respect to the 2D covariance. That gradient is -conic v_conic conic.
   const Floats p = 2.0f * v_g.a * g.a + v_g.b * g.b, q = v_g.b * g.a + 2.0f * v_g.c * g.b;
   const Floats r = 2.0f * v_g.a * g.b + v_g.b * g.c, s = v_g.b * g.b + 2.0f * v_g.c * g.c;
   const Floats v_xx = -(g.a * p + g.b * q), v_xy = -(g.b * p + g.c * q), v_yy = -(g.b * r + g.c * s);
@@ -75,7 +78,7 @@ LS_INLINE GaussianGradient project_backward(const View& view, const Floats (&pos
   through_axis(axes.second, 1);
   through_axis(axes.third, 2);
 
-  // A small turn w moves the quaternion by (0, w) quat / 2, so v_quat = 2 (0, torque) quat / |quat|^2.
+  // A small rotation w changes the quaternion by (0, w) quat / 2, so v_quat = 2 (0, torque) quat / |quat|^2.
   const Vec3 vector = {quat[1], quat[2], quat[3]};
   torque = torque * (2.0f / (quat[0] * quat[0] + dot(vector, vector)));
   const Vec3 v_vector = torque * quat[0] + cross(torque, vector);
@@ -90,7 +93,7 @@ LS_INLINE GaussianGradient project_backward(const View& view, const Floats (&pos
   return out;
 }
 
-// A number with its derivatives by x, y and z, which lets `harmonics` differentiate itself.
+// A dual number: a value with its derivatives in x, y and z, for forward-mode differentiation of `harmonics`.
 struct Jet {
   float value, dx = 0.0f, dy = 0.0f, dz = 0.0f;
 };
@@ -104,8 +107,8 @@ LS_INLINE Jet operator*(Jet a, Jet b) {
           a.dz * b.value + a.value * b.dz};
 }
 
-// Writes v_mean, and the entries of v_coefficients [K,3] that are not zero: the caller clears it first. `rgb`
-// is what `shade` made, or zero for a Gaussian out of view.
+// Writes v_mean and the nonzero entries of v_coefficients [K,3], which the caller must clear first. `rgb` is
+// the output of `shade`, or zero for a Gaussian out of view.
 LS_INLINE void shade_backward(int degree, const float* coefficients, const float* mean, const float* viewmat,
                               const float* rgb, const float* v_rgb, float* v_coefficients, float* v_mean) {
   float v[3];
@@ -121,7 +124,8 @@ LS_INLINE void shade_backward(int degree, const float* coefficients, const float
     for (int i = 0; i < 3; ++i) v_coefficients[3 * k + i] = basis[k].value * v[i];
     sum = sum + (c[0] * v[0] + c[1] * v[1] + c[2] * v[2]) * basis[k];
   }
-  const float along = sum.dx * d.x + sum.dy * d.y + sum.dz * d.z;  // moving along the sight changes nothing
+  // Moving the mean along the view direction does not change the colour, so that component is removed.
+  const float along = sum.dx * d.x + sum.dy * d.y + sum.dz * d.z;
   v_mean[0] = (sum.dx - along * d.x) * d.inverse_distance;
   v_mean[1] = (sum.dy - along * d.y) * d.inverse_distance;
   v_mean[2] = (sum.dz - along * d.z) * d.inverse_distance;

@@ -42,7 +42,7 @@ LS_INLINE void harmonics(int degree, T x, T y, T z, T (&basis)[kMaxHarmonics]) {
   basis[24] = 0.62583573545f * (x * cos3 - y * sin3);
 }
 
-// From a camera's eye to a Gaussian in front of it.
+// The view direction from a camera to a Gaussian in front of it, in the world frame.
 struct Sight {
   float x, y, z;  // of unit length
   float inverse_distance;

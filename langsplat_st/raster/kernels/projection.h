@@ -52,11 +52,11 @@ LS_INLINE Axes axes_of(const Floats (&quat)[4]) {
           {k * (x * z + w * y), k * (y * z - w * x), 1.0f - k * (x * x + y * y)}};
 }
 
-// One screen axis of a Gaussian's centre: where it lands, and how fast that moves with its world position.
+// One screen coordinate of a Gaussian's centre, and its gradient with respect to the world position.
 struct ScreenAxis {
   Floats centre;
   Vec3 gradient;
-  Floats tangent, held;  // x/z or y/z, and the value at which the gradient is taken
+  Floats tangent, held;  // x/z or y/z, and its clamped value, at which the gradient is taken
 };
 
 LS_INLINE ScreenAxis screen_axis(const View& view, int axis, const Vec3& mean, Floats inverse_depth) {
@@ -64,7 +64,8 @@ LS_INLINE ScreenAxis screen_axis(const View& view, int axis, const Vec3& mean, F
   const float focal = view.K[4 * axis], principal = view.K[3 * axis + 2];
   const float size = float(axis == 0 ? view.width : view.height);
   const Floats tangent = (row[0] * mean.x + row[1] * mean.y + row[2] * mean.z + row[3]) * inverse_depth;
-  // The linearisation is taken near the image, or Gaussians far to the side would smear across it.
+  // The Jacobian is taken at a point clamped to near the image. Otherwise Gaussians far to the side would
+  // smear across the image.
   const Floats held = lesser(greater(tangent, broadcast((-kJacobianMargin * size - principal) / focal)),
                              broadcast(((1.0f + kJacobianMargin) * size - principal) / focal));
   const Vec3 direction = {row[0] - held * forward[0], row[1] - held * forward[1], row[2] - held * forward[2]};
@@ -82,7 +83,8 @@ struct Projected {
   Floats radius_x, radius_y;  // whole pixels
 };
 
-// Fills `out` and says which lanes are in view. Any NaN, a zero quaternion or an overflow is out of view.
+// Fills `out` and returns which lanes are in view. A Gaussian with a NaN, a zero quaternion or an overflow
+// counts as out of view.
 LS_INLINE Mask project(const View& view, const Floats (&position)[3], const Floats (&quat)[4],
                        const Floats (&scale)[3], Floats opacity, Projected& out) {
   const Vec3 mean = {position[0], position[1], position[2]};
@@ -96,7 +98,7 @@ LS_INLINE Mask project(const View& view, const Floats (&position)[3], const Floa
   const Floats log2_opacity = logarithm2(opacity);
   const Floats reach = (2.0f / kLog2e) * (log2_opacity - kLog2MinAlpha);  // squared, in standard deviations
 
-  // A bounding sphere settles most Gaussians that are off to the side.
+  // A cheap bounding-sphere test culls most Gaussians that are off screen.
   const Floats sphere = scale[0] * scale[0] + scale[1] * scale[1] + scale[2] * scale[2];
   seen = seen & reaches(u.centre, reach * (dot(u.gradient, u.gradient) * sphere + view.eps2d), view.width) &
          reaches(v.centre, reach * (dot(v.gradient, v.gradient) * sphere + view.eps2d), view.height);
@@ -105,7 +107,7 @@ LS_INLINE Mask project(const View& view, const Floats (&position)[3], const Floa
   const Axes axes = axes_of(quat);
   const Vec3 e0 = axes.first * scale[0], e1 = axes.second * scale[1], e2 = axes.third * scale[2];
 
-  // The 2D covariance is the Gram matrix of these two, plus the blur.
+  // The 2D covariance is the Gram matrix of mu and mv, plus the eps2d blur.
   const Vec3 mu = {dot(u.gradient, e0), dot(u.gradient, e1), dot(u.gradient, e2)};
   const Vec3 mv = {dot(v.gradient, e0), dot(v.gradient, e1), dot(v.gradient, e2)};
   const Floats var_x = dot(mu, mu) + view.eps2d, var_y = dot(mv, mv) + view.eps2d;

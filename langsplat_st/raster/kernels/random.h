@@ -1,9 +1,11 @@
-// The coin that each fragment tosses: a function of seed, pixel, sample and Gaussian id alone.
+// The random numbers that decide whether a sample accepts a fragment. Each depends only on the seed, the
+// pixel, the sample and the Gaussian's id.
 //
-// Samples come in groups of four. A fragment draws one point on a circle for a group, and its samples use
-// that point turned by 0, 1/2, 1/4 and 3/4. Each sample on its own is uniform and independent between
-// Gaussians, so it is unbiased. Two samples a quarter or more apart both accept with probability at most
-// alpha^2, so the variance never exceeds that of independent samples. Larger groups would lose that bound.
+// Samples are stratified in groups of four. A fragment draws one point on a circle for the group, and the
+// four samples use that point rotated by 0, 1/2, 1/4 and 3/4 of a turn. Each sample on its own is uniform,
+// and independent between Gaussians, so it is unbiased. Two samples at least a quarter turn apart both accept
+// with probability at most alpha^2, so the variance never exceeds that of independent samples. Larger groups
+// would lose that bound.
 #pragma once
 
 namespace ls {
@@ -18,7 +20,7 @@ LS_INLINE T scramble(T x) {
   return x ^ (x >> 16);
 }
 
-// What one group of samples of one seed mixes into its keys.
+// The values, derived from the seed and the sample group, that are mixed into the pixel and Gaussian keys.
 struct Salt {
   unsigned pixel, gaussian;
 };
@@ -29,18 +31,19 @@ LS_INLINE Salt salt_of(unsigned long long seed, int group) {
   return {scramble(first + second), second};
 }
 
-// Pixels and Gaussians are hashed apart, so that a step in one can never undo a step in the other.
+// Pixels and Gaussians are hashed separately, so that a change of pixel can never cancel a change of id.
 LS_INLINE Uints pixel_key(Salt salt, Uints x, Uints y) { return scramble(((y << 16) | x) ^ salt.pixel) | 1u; }
 
 LS_INLINE unsigned gaussian_key(Salt salt, unsigned id) {
   return scramble(scramble(id + salt.gaussian) + salt.pixel) | 1u;
 }
 
-// A point on a circle of 2^32. Multiplying by an odd key permutes the odd numbers, so at any one pixel the
-// draws are exactly as uniform and independent as the Gaussians' keys are, and the other way round.
+// A point on a circle of circumference 2^32. Multiplying by an odd key permutes the odd numbers. So at any
+// one pixel, the draws are exactly as uniform and independent as the Gaussians' keys, and for any one
+// Gaussian, as the pixels' keys.
 LS_INLINE Uints draw(Uints pixel, unsigned gaussian) { return pixel * gaussian; }
 
-// A draw is accepted within this distance of zero.
+// A sample accepts a fragment if its point on the circle is within this distance of zero.
 LS_INLINE Ints threshold_of(Floats alpha) { return truncate(alpha * 2147483648.0f); }
 
 // A sample's distance from zero: its uniform number, times 2^31. `sample` counts within the group.

@@ -27,7 +27,7 @@ LS_INLINE void for_blocks(Blocks blocks, const Visit& visit) {
   for (; blocks; blocks &= blocks - 1) visit(__builtin_ctzll(blocks));
 }
 
-// Where in a block the lanes of one of its vectors are.
+// The column and row, within a block, of each lane of one of the block's vectors.
 LS_INLINE Ints lane_columns() { return lane_index() & 3; }
 LS_INLINE Ints lane_rows(int vector) { return (vector * kLanes + lane_index()) >> 2; }
 
@@ -40,10 +40,10 @@ struct PerPixel {
 };
 
 struct Tile {
-  int x, y;           // its first pixel
+  int x, y;           // the top-left pixel
   int width, height;  // of the whole image
 
-  // Its place among the tiles, row by row.
+  // The tile's index in row-major order.
   LS_INLINE int index() const {
     return y / kTileSide * ((width + kTileSide - 1) / kTileSide) + x / kTileSide;
   }

@@ -1,7 +1,9 @@
-// Stochastic transparency: each sample keeps the nearest Gaussians that it accepts.
+// Stochastic transparency. A sample accepts each fragment with probability alpha, and its winner is the
+// nearest fragment that it accepts.
 //
-// The winners do not depend on the order of the slabs; taking near ones first only lets full blocks skip
-// the rest. That holds only where a fragment has the depth of its centre.
+// The winners do not depend on the order of the slabs. Going from near to far only allows early termination:
+// once every sample of a block has its winners, the block skips the remaining slabs. That is valid only in
+// centre mode, where every fragment has the depth of its Gaussian's centre.
 #pragma once
 #include <limits>
 
@@ -10,14 +12,14 @@
 
 namespace ls {
 
-// What a winner is known by: its Gaussian's id, or its index among the tile's candidates.
+// How a winner is recorded: by its Gaussian's id, or by its index among the tile's candidates.
 enum class Entry { kId, kIndex };
 
-// The kPlaces nearest accepted Gaussians of one group of samples in one tile.
+// Finds the kPlaces nearest accepted Gaussians of each sample, for one group of samples in one tile.
 template <int kPlaces>
-class Contest {
+class NearestAccepted {
  public:
-  explicit Contest(Entry entry) : entry_(entry) {}
+  explicit NearestAccepted(Entry entry) : entry_(entry) {}
 
   void run(const Screen& screen, const Tile& tile, const Slabs& slabs, int samples, Salt salt) {
     switch (screen.order) {
@@ -47,8 +49,9 @@ class Contest {
 
   static constexpr int kBatch = 16;
 
-  // A Gaussian on its way through the three steps of `run`.
-  struct Runner {
+  // One Gaussian of a batch. `run` finds the blocks it covers, culls them in `sift`, and tests the remaining
+  // blocks exactly in `depth_test`.
+  struct BatchItem {
     TileFootprint footprint;
     Blocks blocks;
     float depth;
@@ -64,15 +67,18 @@ class Contest {
     run<kGroup, kOrder>(screen, tile, slabs, salt);
   }
 
-  // Each step goes over a batch before the next begins, so that no branch waits for a long calculation.
+  // Each step finishes a whole batch before the next step begins, so that no branch has to wait for the
+  // result of a long calculation.
   template <int kSamples, Order kOrder>
   void run(const Screen& screen, const Tile tile, const Slabs& slabs, const Salt salt) {
     clear<kSamples>(tile, salt);
+    // A block is open while a later Gaussian could still change one of its winners.
     Blocks open = tile.blocks_in_image();
     long i = 0;
     for (const long end : slabs.ends) {
       if (!open) break;
-      Blocks full = 0;  // these stay open to the end of the slab, where a nearer Gaussian may yet come
+      // Full blocks close only at the end of the slab: it is unsorted, so a nearer Gaussian may follow.
+      Blocks full = 0;
       while (i < end) {
         long near[kBatch];
         int count = 0;
@@ -81,7 +87,7 @@ class Contest {
           near[count] = i;
           count += (slabs.candidates[i].box & open) != 0;
         }
-        Runner batch[kBatch], *last = batch;
+        BatchItem batch[kBatch], *last = batch;
         for (int k = 0; k < count; ++k) {
           const Candidate& candidate = slabs.candidates[near[k]];
           const TileFootprint footprint(screen.footprints[candidate.id], tile);
@@ -90,10 +96,10 @@ class Contest {
                    candidate.id,    entry_ == Entry::kId ? int(candidate.id) : int(near[k])};
           last += last->blocks != 0;
         }
-        for (Runner* runner = batch; runner != last; ++runner)
-          sift<kSamples>(*runner, kOrder == kCenter ? runner->depth : 0.0f);
-        for (Runner* runner = batch; runner != last; ++runner)
-          full |= compete<kSamples, kOrder>(*runner, screen);
+        for (BatchItem* item = batch; item != last; ++item)
+          sift<kSamples>(*item, kOrder == kCenter ? item->depth : 0.0f);
+        for (BatchItem* item = batch; item != last; ++item)
+          full |= depth_test<kSamples, kOrder>(*item, screen);
       }
       if (kOrder == kCenter) open &= ~full;
     }
@@ -104,9 +110,9 @@ class Contest {
     for (int block = 0; block < kBlocks; ++block) {
       LS_UNROLL for (int v = 0; v < kBlockVectors; ++v) {
         keys_[block].vectors[v] = pixel_key(salt, Uints(tile.xs(block)), Uints(tile.ys(block, v)));
-        // Pixels outside the image start as won, so that they keep no block open.
+        // Pixels outside the image start at depth zero, so that they never keep a block open.
         const Floats depths = select(tile.in_image(block, v), broadcast(kEmpty), broadcast(0.0f));
-        beaten_[block].vectors[v] = depths;
+        cutoff_[block].vectors[v] = depths;
         for (int s = 0; s < kSamples; ++s) {
           for (Place& place : places_[block][s]) {
             place.depths.vectors[v] = depths;
@@ -118,33 +124,34 @@ class Contest {
   }
 
   template <int kSamples>
-  LS_INLINE void sift(Runner& runner, float least_depth) const {
-    if (!Sieve<kSamples>::suits(runner.footprint)) return;
-    const Sieve<kSamples> sieve(runner.footprint, runner.key);
+  LS_INLINE void sift(BatchItem& item, float least_depth) const {
+    if (!Sieve<kSamples>::suits(item.footprint)) return;
+    const Sieve<kSamples> sieve(item.footprint, item.key);
     const Floats depth = broadcast(least_depth);
     Blocks passed = 0;
-    for_blocks(runner.blocks, [&](int block) {
-      passed |= Blocks(sieve.passes(block, keys_[block], beaten_[block], depth)) << block;
+    for_blocks(item.blocks, [&](int block) {
+      passed |= Blocks(sieve.passes(block, keys_[block], cutoff_[block], depth)) << block;
     });
-    runner.blocks = passed;
+    item.blocks = passed;
   }
 
-  // Returns the blocks in which every place is now taken.
+  // Records the Gaussian in every sample that accepts it and keeps nothing nearer. Returns the blocks in
+  // which every place of every sample is filled.
   template <int kSamples, Order kOrder>
-  LS_INLINE Blocks compete(const Runner runner, const Screen& screen) {
-    const Shape shape = kOrder == kCenter ? Shape{} : screen.shapes[runner.id];
-    const Plane plane(shape, runner.depth);
-    const Ints entry = Ints{} + runner.entry;
+  LS_INLINE Blocks depth_test(const BatchItem item, const Screen& screen) {
+    const Shape shape = kOrder == kCenter ? Shape{} : screen.shapes[item.id];
+    const Plane plane(shape, item.depth);
+    const Ints entry = Ints{} + item.entry;
     Blocks full = 0;
-    for_blocks(runner.blocks, [&](int block) {
-      const PerPixel<Floats> alphas = runner.footprint.alphas(block);
+    for_blocks(item.blocks, [&](int block) {
+      const PerPixel<Floats> alphas = item.footprint.alphas(block);
       Floats farthest = {};
       LS_UNROLL for (int v = 0; v < kBlockVectors; ++v) {
         const Ints threshold = threshold_of(alphas.vectors[v]);
-        const Uints drawn = draw(keys_[block].vectors[v], runner.key);
-        const Floats dx = runner.footprint.dx(block), dy = runner.footprint.dy(block, v);
-        const Passage passage = passage_at(shape, runner.depth, dx, dy);
-        Floats depth = kOrder == kPlane ? plane.depth_at(dx, dy) : broadcast(runner.depth), beaten = {};
+        const Uints drawn = draw(keys_[block].vectors[v], item.key);
+        const Floats dx = item.footprint.dx(block), dy = item.footprint.dy(block, v);
+        const Passage passage = passage_at(shape, item.depth, dx, dy);
+        Floats depth = kOrder == kPlane ? plane.depth_at(dx, dy) : broadcast(item.depth), cutoff = {};
         LS_UNROLL for (int s = 0; s < kSamples; ++s) {
           Mask accepted = accepts(drawn, s, threshold);
           if constexpr (kOrder == kVolume) {
@@ -153,10 +160,10 @@ class Contest {
             if (any(accepted)) depth = flights(passage, alphas.vectors[v], distance_of(drawn, s), accepted);
           }
           const Floats last = enter(places_[block][s], v, accepted, depth, entry);
-          beaten = s == 0 ? last : greater(beaten, last);
+          cutoff = s == 0 ? last : greater(cutoff, last);
         }
-        beaten_[block].vectors[v] = beaten;
-        farthest = v == 0 ? beaten : greater(farthest, beaten);
+        cutoff_[block].vectors[v] = cutoff;
+        farthest = v == 0 ? cutoff : greater(farthest, cutoff);
       }
       full |= Blocks(!any(farthest == kEmpty)) << block;
     });
@@ -172,8 +179,8 @@ class Contest {
     return depths;
   }
 
-  // Returns the depths of the last place. Equal depths share a slab, where ids rise: the lower id keeps a
-  // tie.
+  // Inserts a fragment into the places, which run from near to far, and returns the last place's depths. The
+  // lower id wins a tie, because equal depths share a slab and a slab is in order of id.
   static LS_INLINE Floats enter(Place (&places)[kPlaces], int v, Mask accepted, Floats depth, Ints entry) {
     Floats& best = places[0].depths.vectors[v];
     Ints& winner = places[0].entries.vectors[v];
@@ -192,7 +199,7 @@ class Contest {
 
   Entry entry_;
   PerPixel<Uints> keys_[kBlocks];
-  PerPixel<Floats> beaten_[kBlocks];  // the farthest of each pixel's places
+  PerPixel<Floats> cutoff_[kBlocks];  // per pixel, the farthest depth that any sample keeps
   Place places_[kBlocks][kGroup][kPlaces];
 };
 

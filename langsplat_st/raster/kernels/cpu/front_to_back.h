@@ -1,11 +1,12 @@
-// The walk that sorted blending and its backward pass share.
+// The front-to-back traversal of a tile, which sorted blending and its backward pass share.
 #pragma once
 #include "tile_footprint.h"
 #include "tiles.h"
 
 namespace ls {
 
-// Takes a tile's Gaussians in order of depth, and keeps the light that is left at each pixel.
+// Visits a tile's Gaussians in order of depth, and tracks each pixel's transmittance (`light_`). A block is
+// open until all its pixels are opaque.
 class FrontToBack {
  public:
   LS_INLINE explicit FrontToBack(const Tile& tile) : tile_(tile), open_(tile.blocks_in_image()) {
@@ -16,7 +17,8 @@ class FrontToBack {
     }
   }
 
-  // Calls visit(id, footprint, blocks) for each Gaussian that can still be seen. It must absorb those blocks.
+  // Calls visit(id, footprint, blocks) for each Gaussian that is not yet occluded. `visit` must call `absorb`
+  // on each of those blocks.
   template <class Visit>
   LS_INLINE void run(const Screen& screen, Slabs& slabs, const Visit& visit) {
     Candidate* const candidates = slabs.candidates.data();
@@ -43,7 +45,7 @@ class FrontToBack {
     }
   }
 
-  // Takes a Gaussian's share of a block's light, and returns it: the blending weights.
+  // Returns a Gaussian's blending weights in a block, and subtracts them from the transmittance.
   LS_INLINE PerPixel<Floats> absorb(int block, const PerPixel<Floats>& alphas) {
     PerPixel<Floats> weights;
     Floats clearest = {};

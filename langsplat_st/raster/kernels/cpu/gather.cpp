@@ -6,11 +6,12 @@
 namespace ls {
 namespace {
 
-// A job is a band of rows, taken in strips, so that the rows which neighbours share stay in the cache.
+// A job is a band of image rows, processed in vertical strips, so that the per-Gaussian values which
+// neighbouring pixels share stay in the cache.
 constexpr int kBand = 32, kStrip = 128;
 
-// The mean of one pixel's winners, kCount values of type T at a time, from channel c on for as long as they
-// fit.
+// Writes the mean of one pixel's winning rows, kCount values of type T at a time. It starts at channel c, and
+// advances c until less than a whole step remains.
 template <class T, int kCount>
 LS_INLINE void mean_strips(const float* const* rows, int hits, float scale, long channels, long& c,
                            float* out) {
@@ -31,7 +32,7 @@ LS_INLINE void mean_strips(const float* const* rows, int hits, float scale, long
   }
 }
 
-// kChannels is the width if it is small enough to be worth unrolling, or else 0.
+// kChannels is the channel count if that is small enough to unroll, or else 0.
 template <int kChannels>
 void gather(const int* ids, int spp, int width, int height, const Canvas canvas, int threads) {
   const std::vector<float> zeros(canvas.channels);

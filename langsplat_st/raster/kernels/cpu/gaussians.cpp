@@ -1,5 +1,4 @@
-// The stages that treat each Gaussian alone: projection, a Gaussian to a lane, and shading; and their
-// gradients.
+// The per-Gaussian stages and their gradients: projection, with one Gaussian per SIMD lane, and shading.
 #include "parallel.h"
 #include "stages.h"
 
@@ -69,7 +68,7 @@ LS_INLINE FootprintOf<Floats> pick_footprints(const Footprint* footprints, const
   return {f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7]};
 }
 
-// Calls body(ids, count) with the lanes filled from the Gaussians that are in view.
+// Calls body(ids, count) on the Gaussians that are in view, up to kLanes at a time.
 template <class Body>
 void for_lanes_in_view(long gaussians, const int* radii, int threads, const Body& body) {
   for_runs(gaussians, kRun, threads, [&](int, long begin, long end) {

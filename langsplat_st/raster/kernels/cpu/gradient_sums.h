@@ -10,7 +10,7 @@
 
 namespace ls {
 
-// One tile's gradients, with a line for each Gaussian that it showed.
+// One tile's gradients. Each Gaussian that contributed to the tile has a "line": an index into these arrays.
 struct TileGradients {
   std::vector<unsigned> ids;
   std::vector<Moments<float>> moments;
@@ -35,7 +35,8 @@ class GradientSums {
   GradientSums(const Screen& screen, long channels, const CanvasGradient& gradient)
       : screen_(screen), channels_(channels), gradient_(gradient) {}
 
-  // Every tile must submit its gradients. Those that arrive early are queued, so their thread never waits.
+  // Every tile must submit its gradients. A tile that finishes out of order is queued, so its thread does not
+  // wait for earlier tiles.
   void submit(const Tile& tile, TileGradients gradients) {
     const std::lock_guard<std::mutex> lock(mutex_);
     waiting_.emplace(tile.index(), std::move(gradients));

@@ -1,4 +1,5 @@
-// The time that the calling thread has waited for the stages which Python cannot time from outside.
+// Wall-clock timers, per calling thread, for the stages that Python cannot time because they run inside a
+// larger call.
 #pragma once
 #include <chrono>
 
@@ -6,7 +7,7 @@ namespace ls {
 
 inline thread_local double binning_seconds = 0, gathering_seconds = 0;
 
-// Adds its own lifetime to a sum.
+// Adds the seconds between its construction and its destruction to `sum`.
 class Lap {
  public:
   explicit Lap(double& sum) : sum_(sum) {}

@@ -1,4 +1,5 @@
-// Exact blending in plane mode: every fragment of a pixel is collected and sorted. A reference, and slow.
+// Exact blending in plane mode: all the fragments of each pixel are collected and sorted. This is a slow
+// reference.
 #include "tile_footprint.h"
 #include "tiles.h"
 
@@ -10,7 +11,7 @@ struct Fragment {
   unsigned id;
 };
 
-struct Sheet {
+struct PlanarGaussian {
   TileFootprint footprint;
   Plane plane;
   Blocks blocks;
@@ -18,7 +19,7 @@ struct Sheet {
 };
 
 void blend_pixel(std::vector<Fragment>& fragments, const Canvas& canvas, long pixel) {
-  // A heap, since only the first few are ever taken.
+  // A heap is cheaper than a full sort, since the pixel is usually opaque after the first few fragments.
   const auto behind = [](const Fragment& a, const Fragment& b) {
     return a.depth != b.depth ? a.depth > b.depth : a.id > b.id;
   };
@@ -36,23 +37,24 @@ void blend_pixel(std::vector<Fragment>& fragments, const Canvas& canvas, long pi
 }
 
 void blend_tile(const Screen& screen, const Canvas& canvas, const Tile& tile, const Slabs& slabs) {
-  std::vector<Sheet> sheets;
+  std::vector<PlanarGaussian> gaussians;
   for (long i = 0; !slabs.ends.empty() && i < slabs.ends.back(); ++i) {
     const Candidate& c = slabs.candidates[i];
     const TileFootprint footprint(screen.footprints[c.id], tile);
-    sheets.push_back({footprint, Plane(screen.shapes[c.id], c.depth), footprint.coverage() & c.box, c.id});
+    gaussians.push_back({footprint, Plane(screen.shapes[c.id], c.depth), footprint.coverage() & c.box, c.id});
   }
   std::vector<Fragment> fragments[kBlockPixels];
   for_blocks(tile.blocks_in_image(), [&](int block) {
     for (auto& list : fragments) list.clear();
-    for (const Sheet& sheet : sheets) {
-      if (!(sheet.blocks >> block & 1)) continue;
-      const PerPixel<Floats> alphas = sheet.footprint.alphas(block);
+    for (const PlanarGaussian& gaussian : gaussians) {
+      if (!(gaussian.blocks >> block & 1)) continue;
+      const PerPixel<Floats> alphas = gaussian.footprint.alphas(block);
       PerPixel<Floats> depths;
       for (int v = 0; v < kBlockVectors; ++v)
-        depths.vectors[v] = sheet.plane.depth_at(sheet.footprint.dx(block), sheet.footprint.dy(block, v));
+        depths.vectors[v] =
+            gaussian.plane.depth_at(gaussian.footprint.dx(block), gaussian.footprint.dy(block, v));
       for (int p = 0; p < kBlockPixels; ++p) {
-        if (alphas.at(p) > 0.0f) fragments[p].push_back({depths.at(p), alphas.at(p), sheet.id});
+        if (alphas.at(p) > 0.0f) fragments[p].push_back({depths.at(p), alphas.at(p), gaussian.id});
       }
     }
     tile.for_pixels(block, [&](int local, long pixel) { blend_pixel(fragments[local], canvas, pixel); });

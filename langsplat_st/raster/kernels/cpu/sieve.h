@@ -1,9 +1,10 @@
-// A cheap test that most blocks fail: could this Gaussian win any of their samples?
+// A cheap, conservative culling test: could this Gaussian win any sample in this block? Most blocks fail.
 //
-// It never fails a block that the exact test would change, so it cannot change the picture. It needs no
-// exponential: log2(alpha) in fixed point, read as the bits of a float, is between alpha and 1.07 alpha. And
-// that is a quadratic in whole numbers, which a few additions carry from row to row. Far from the Gaussian
-// they wrap around, which can only let a hopeless block through.
+// The test never rejects a block that the exact test would change, so it cannot change the image. It bounds
+// alpha without an exponential: log2(alpha) in fixed point, reinterpreted as the bits of a float, lies
+// between alpha and 1.07 alpha. In fixed point, log2(alpha) is an integer quadratic of the pixel's position,
+// so a few additions step it from row to row. Far from the Gaussian the integers wrap around, which can only
+// pass a block that could have been rejected.
 #pragma once
 #include "tile_footprint.h"
 
@@ -11,11 +12,13 @@
 
 namespace ls {
 
-// For the first kSamples of a group. Times kSamples, their points on the circle all fall on one.
+// Tests the first kSamples samples of a group at once. Their draws are 1 / kSamples of a turn apart (see
+// random.h), so multiplying by kSamples maps them all to one value, which is compared with kSamples * alpha.
 template <int kSamples>
 class Sieve {
  public:
-  // Whether float32 rounds this footprint's quadratic by less than the slack. Only needles fail.
+  // Whether the float32 rounding error of this footprint's quadratic is below kSlack, so that the test is
+  // safe. Only very long, thin Gaussians fail.
   static LS_INLINE bool suits(const TileFootprint& t) {
     return (t.s_x * t.s_x + t.s_y * t.s_y + t.r_y * t.r_y < 8.0f) & (t.s * t.s + t.r * t.r < 2e4f) &
            (t.peak < 32.0f);
@@ -35,21 +38,21 @@ class Sieve {
     }
   }
 
-  // `beaten` is the depth that a fragment has to be in front of, to matter to any sample of each pixel.
-  LS_INLINE bool passes(unsigned block, const PerPixel<Uints>& keys, const PerPixel<Floats>& beaten,
+  // `cutoff` is, for each pixel, the depth that a fragment must be nearer than to change any of its samples.
+  LS_INLINE bool passes(unsigned block, const PerPixel<Uints>& keys, const PerPixel<Floats>& cutoff,
                         Floats depth) const {
     const unsigned x = block % kBlocksAcross * kBlockSide, y = block / kBlocksAcross * kBlockSide;
     const unsigned half_x = x_ + xx_ * x + xy_ * y, half_y = y_ + yy_ * y;
     const unsigned slope_x = half_x + xx_ * x, slope_y = half_y + yy_ * y + xy_ * x;
     Uints line =
         (one_ + half_x * x + half_y * y) + slope_x * Uints(lane_columns()) + slope_y * Uints(lane_rows(0));
-    Mask hope = {};
+    Mask may_win = {};
     LS_UNROLL for (int v = 0; v < kBlockVectors; ++v) {
       const Floats drawn = to_floats(Ints(draw(keys.vectors[v], key_)));
-      hope |= smaller(drawn, Floats(line + curve_.vectors[v])) & (depth < beaten.vectors[v]);
+      may_win |= smaller(drawn, Floats(line + curve_.vectors[v])) & (depth < cutoff.vectors[v]);
       line += slope_y * (kLanes / kBlockSide);
     }
-    return any(hope);
+    return any(may_win);
   }
 
  private:

@@ -39,7 +39,8 @@ LS_INLINE float logarithm(float x) { return __builtin_logf(x); }
 LS_INLINE float logarithm1p(float x) { return __builtin_log1pf(x); }
 LS_INLINE float normal_below(float x) { return 0.5f * __builtin_erfcf(-0.70710678f * x); }
 
-// lesser and greater return their second argument if the first is NaN. smaller is |a| < b, for b > 0.
+// lesser and greater are min and max, and return their second argument if the first is NaN. smaller is |a| <
+// b, for b > 0.
 #if defined(__aarch64__)
 LS_INLINE bool any(Mask mask) { return vmaxvq_u32(uint32x4_t(mask)) != 0; }
 LS_INLINE Floats lesser(Floats a, Floats b) { return vminnmq_f32(a, b); }
@@ -70,7 +71,7 @@ LS_INLINE Ints lane_index() { return Ints{0, 1, 2, 3, 4, 5, 6, 7}; }
 LS_INLINE Ints lane_index() { return Ints{0, 1, 2, 3}; }
 #endif
 
-// The bits from n upwards, for n from 0 to 30.
+// A mask with bit n and all higher bits set, for n from 0 to 30.
 LS_INLINE Ints ones_from(Ints n) {
 #if defined(__aarch64__) || defined(__AVX2__)
   return Ints(~Uints{} << Uints(n));
@@ -139,7 +140,7 @@ LS_INLINE Floats round_up(Floats x) {
 LS_INLINE Floats pow2(Floats x) {
   constexpr float kRounder = 12582912.0f;  // adding 1.5 * 2^23 leaves round(x) in the low bits
   const Floats shifted = x + kRounder, f = x - (shifted - kRounder), ff = f * f;
-  // A quartic as two factors, which takes fewer instructions than Horner's rule and half as long a chain.
+  // A factored quartic takes fewer instructions than Horner's rule, and halves the dependency chain.
   const Floats fraction =
       ((ff + 7.97972993f) + 5.044113f * f) * ((0.125317432f + 0.00957010206f * ff) + 0.00764518693f * f);
   return Floats(Uints(fraction) + (Uints(shifted) << 23));

@@ -1,4 +1,5 @@
-// Exact front-to-back blending. One walk works out the weights; what is done with them depends on the width.
+// Exact front-to-back blending. One traversal computes the weights; the channel count decides how the
+// weighted rows are summed.
 #include <array>
 #include <memory>
 
@@ -7,7 +8,7 @@
 namespace ls {
 namespace {
 
-// Up to four channels: a running sum for each, with a pixel to a lane.
+// For up to four channels: a running sum for each channel, with one pixel per lane.
 template <int kChannels>
 class NarrowSums {
  public:
@@ -39,8 +40,8 @@ class NarrowSums {
   PerPixel<Floats> sums_[kBlocks][kChannels];
 };
 
-// Any width: each block queues its weights, and then adds weights x rows as a small matrix product, with a
-// channel to a lane.
+// For any number of channels: each block queues its weights, and then adds weights x rows as a small matrix
+// product, with one channel per lane.
 class WideSums {
  public:
   using Row = const float*;
@@ -84,7 +85,7 @@ class WideSums {
  private:
   static constexpr int kQueueLength = 128;
 #ifdef __aarch64__
-  static constexpr int kStrip = 4;  // vectors of channels held for each of four pixels: half the registers
+  static constexpr int kStrip = 4;  // vectors of channels for each of four pixels: half the registers
 #else
   static constexpr int kStrip = 2;
 #endif
@@ -92,7 +93,7 @@ class WideSums {
   struct Queue {
     float weights[kQueueLength][kBlockPixels];
     Row rows[kQueueLength];
-    // For each row of pixels, the entries that have any weight in it.
+    // For each row of the block's pixels, the queue entries that have a nonzero weight in that row.
     unsigned char lit[kBlockSide][kQueueLength];
     int size, lit_counts[kBlockSide];
     bool started;
@@ -100,7 +101,8 @@ class WideSums {
 
   template <int kVectors>
   static void multiply(const Queue& queue, float* const* pixels, long channel) {
-    // Rows lie a power of two apart, or nearly, and would push each other out of the cache.
+    // Copy the strips together first. The rows' stride is often near a power of two, so they would evict each
+    // other from the cache.
     Floats strips[kQueueLength][kVectors];
     for (int i = 0; i < queue.size; ++i) {
       __builtin_prefetch(queue.rows[i] + channel + 2 * kVectors * kLanes, 0, 2);

@@ -1,15 +1,16 @@
-// The gradient of sorted blending, by the same walk from front to back.
+// The gradient of sorted blending, by the same front-to-back traversal as the forward pass.
 //
-// Call a fragment's worth d = v_image . row + v_alpha. The loss changes as the sum of w d over a pixel, which
-// the forward picture gives. So what lies behind a fragment is that sum less the part walked so far, and
-// v_log_alpha = w d - behind * alpha / (1 - alpha).
+// A fragment's `worth`, d = v_image . row + v_alpha, is the loss's gradient with respect to its blending
+// weight w. The sum of w d over a pixel's fragments can be computed from the forward image. Subtracting each
+// fragment's w d in turn leaves `behind`, the sum over the fragments behind it. Then
+//   v_log_alpha = w d - behind * alpha / (1 - alpha).
 #include "front_to_back.h"
 #include "gradient_sums.h"
 
 namespace ls {
 namespace {
 
-// kChannels is the width if it is small enough for its sums to stay in registers, or else 0.
+// kChannels is the channel count if that is small enough for the sums to stay in registers, or else 0.
 template <int kChannels>
 class Worker {
  public:

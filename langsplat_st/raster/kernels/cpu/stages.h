@@ -11,17 +11,17 @@ struct Gaussians {
   const float *means, *quats, *scales, *opacities;  // [N,3], [N,4], [N,3], [N]
 };
 
-// What projection made of a scene.
+// The projected Gaussians of one camera.
 struct Screen {
   long count;
   const Footprint* footprints;  // [N]
   const int* radii;             // [N,2]
   int width, height;
   Order order = kCenter;
-  const Shape* shapes = nullptr;  // [N], for the other orders
+  const Shape* shapes = nullptr;  // [N], for plane and volume modes
 };
 
-// A row of values for each Gaussian, and the picture to be made of them.
+// The values to blend, a row for each Gaussian, and the output image.
 struct Canvas {
   long channels;
   const float* rows;  // [N,D]
@@ -41,7 +41,7 @@ void shade_all(long count, const float* means, const float* sh, long coefficient
 
 void blend_sorted(const Screen& screen, const Canvas& canvas, int threads);
 
-// In plane mode, where each pixel has an order of its own.
+// Sorted blending in plane mode, where each pixel has its own depth order.
 void blend_pixel_sorted(const Screen& screen, const Canvas& canvas, int threads);
 
 void blend_stochastic(const Screen& screen, const Canvas& canvas, int spp, unsigned long long seed,
@@ -50,17 +50,17 @@ void blend_stochastic(const Screen& screen, const Canvas& canvas, int spp, unsig
 // `ids` is [spp,H,W].
 void find_winners(const Screen& screen, int* ids, int spp, unsigned long long seed, int threads);
 
-// The mean of the rows that `ids` [spp,H,W] names. The canvas need not have alphas.
+// Writes the mean of the rows that `ids` [spp,H,W] indexes. `canvas.alphas` may be null.
 void gather_rows(const int* ids, int spp, int width, int height, const Canvas& canvas, int threads);
 
-// The gradient of a loss on its way back through a Canvas. The last two are added to.
+// The gradients of a Canvas. A backward pass reads `image` and `alphas`, and adds to `rows` and `footprints`.
 struct CanvasGradient {
   const float *image, *alphas;  // [H,W,D], [H,W]
   float* rows;                  // [N,D]
   Footprint* footprints;        // [N]
 };
 
-// Here the canvas's picture is read: it is what blend_sorted made.
+// The canvas's image and alphas are inputs here: they must hold the output of blend_sorted.
 void blend_sorted_backward(const Screen& screen, const Canvas& canvas, const CanvasGradient& gradient,
                            int threads);
 

@@ -1,9 +1,11 @@
 // Unbiased estimates of the gradient of sorted blending, without sorting.
 //
-// Call a fragment's worth d = v_image . row + v_alpha; the background's is 0. A sample's winner gets v_image
-// for its row. For v_log_alpha:
-//   two winners: the winner gets its worth less that of the next accepted fragment, and no other gets any;
-//   replay:      the winner gets its worth d, and each fragment in front of it -d alpha / (1 - alpha).
+// A fragment's `worth`, d = v_image . row + v_alpha, is the loss's gradient with respect to its blending
+// weight. The background's is 0. Each sample adds v_image to the gradient of its winner's row. The two
+// estimators differ in what a sample adds to v_log_alpha:
+//   two winners: the winner gets its d minus the d of the next accepted fragment. No other gets anything.
+//   replay:      the winner gets its d, and each fragment in front of the winner gets -d alpha / (1 - alpha),
+//                with the winner's d and that fragment's alpha.
 #include <memory>
 #include <utility>
 
@@ -13,7 +15,8 @@
 namespace ls {
 namespace {
 
-// kPlaces is 2 for two winners, and 1 for replay. kChannels is the width if it is worth unrolling, or else 0.
+// kPlaces is 2 for two winners, and 1 for replay. kChannels is the channel count if that is small enough to
+// unroll, or else 0.
 template <int kPlaces, int kChannels>
 class Worker {
  public:
@@ -25,7 +28,7 @@ class Worker {
     lines_.assign(slabs.ends.empty() ? 0 : slabs.ends.back(), -1);
     for (int first = 0; first < spp_; first += kGroup) {
       const int samples = std::min(kGroup, spp_ - first);
-      contest_.run(screen_, tile, slabs, samples, salt_of(seed_, first / kGroup));
+      nearest_.run(screen_, tile, slabs, samples, salt_of(seed_, first / kGroup));
       credit_winners(tile, slabs, samples);
       if constexpr (kPlaces == 1) replay(tile, slabs, samples);
     }
@@ -64,11 +67,11 @@ class Worker {
         const float x = float(tile.xs(block)[local % kLanes]) + 0.5f;
         const float y = float(tile.ys(block, local / kLanes)[local % kLanes]) + 0.5f;
         for (int s = 0; s < samples; ++s) {
-          const int index = contest_.winner(s, block, local);
+          const int index = nearest_.winner(s, block, local);
           if (index < 0) continue;
           float worth = weight * worth_of(slabs, index, pixel);
           if constexpr (kPlaces == 2) {
-            worth -= weight * worth_of(slabs, contest_.place(s, block, 1).entries.at(local), pixel);
+            worth -= weight * worth_of(slabs, nearest_.place(s, block, 1).entries.at(local), pixel);
           } else {
             worth_[block][s].set(local, worth);
             last_winner_[block] = std::max(last_winner_[block], index);
@@ -103,7 +106,7 @@ class Worker {
         for_blocks(blocks, [&](int block) {
           PerPixel<Floats> behind = {};
           for (int s = 0; s < samples; ++s) {
-            const auto& winners = contest_.place(s, block);
+            const auto& winners = nearest_.place(s, block);
             LS_UNROLL for (int v = 0; v < kBlockVectors; ++v) {
               const Floats depth = winners.depths.vectors[v];
               const Floats own = tilted ? plane.depth_at(footprint.dx(block), footprint.dy(block, v))
@@ -131,7 +134,7 @@ class Worker {
   const CanvasGradient gradient_;
   const int spp_;
   const unsigned long long seed_;
-  Contest<kPlaces> contest_{Entry::kIndex};
+  NearestAccepted<kPlaces> nearest_{Entry::kIndex};
   TileGradients gradients_;
   std::vector<int> lines_;  // each candidate's line in `gradients_`, or -1
   PerPixel<Floats> worth_[kBlocks][kGroup];

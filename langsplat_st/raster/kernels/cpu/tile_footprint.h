@@ -1,10 +1,10 @@
-// A Gaussian made ready for one tile.
+// A Gaussian's footprint in the coordinates of one tile, for evaluating alpha and coverage by block.
 #pragma once
 #include "blocks.h"
 
 namespace ls {
 
-// Where each block starts in its tile. Reading these costs the vector units nothing, unlike converting.
+// Each block's offset within its tile. A table of floats keeps integer conversions off the vector units.
 struct Corners {
   float x[kBlocks], y[kBlocks];
   constexpr Corners() : x(), y() {
@@ -19,7 +19,7 @@ constexpr Corners kCorners;
 // In the tile's pixels (x, y), log2(alpha) = peak - (s + s_x x + s_y y)^2 - (r + r_y y)^2.
 struct TileFootprint {
   float peak, s, s_x, s_y, r, r_y;
-  float first_dx, first_dy;  // from the centre to the tile's first pixel
+  float first_dx, first_dy;  // from the Gaussian's centre to the tile's first pixel
 
   TileFootprint() = default;
   LS_INLINE TileFootprint(const Footprint& g, const Tile& tile)
@@ -30,7 +30,7 @@ struct TileFootprint {
     r = f.down * first_dy, r_y = f.down;
   }
 
-  // The offsets from the centre of the pixels in one vector of a block.
+  // The offsets from the Gaussian's centre to the pixels in one vector of a block.
   LS_INLINE Floats dx(int block) const { return first_dx + to_floats(lane_columns()) + kCorners.x[block]; }
   LS_INLINE Floats dy(int block, int vector) const {
     return first_dy + to_floats(lane_rows(vector)) + kCorners.y[block];
@@ -51,7 +51,7 @@ struct TileFootprint {
     return result;
   }
 
-  // The blocks that the ellipse alpha >= 1/255 touches: a span for each row of blocks, a row to a lane.
+  // The blocks that the ellipse alpha >= 1/255 touches. Each lane computes the span of one row of blocks.
   LS_INLINE Blocks coverage() const {
     // The slack keeps rounding here from losing a fragment that `alphas` would keep.
     const float reach = peak - kLog2MinAlpha + 0.01f;
@@ -67,7 +67,7 @@ struct TileFootprint {
       const auto room = [&](Floats down) { return reach - down * down; };
       const auto edge = [&](float side) {
         const Floats down = nearest(side * widest);
-        // Pixel centres are at whole numbers here: round inwards to one, and then up to a boundary of blocks.
+        // Pixel centres are at integers here. Round inwards to a pixel centre, then up to a block boundary.
         const Floats boundary = (middle + (side < 0 ? 0.999f / kBlockSide : 1.0f)) + lean * down +
                                 (side * scale) * root(greater(room(down), broadcast(0.0f)));
         return ones_from(truncate(lesser(greater(boundary, broadcast(0.0f)), broadcast(kBlocksAcross))));

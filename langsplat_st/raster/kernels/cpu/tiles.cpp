@@ -11,8 +11,8 @@ namespace ls {
 namespace {
 
 constexpr int kSlabBits = 8;
-// A scene of huge Gaussians has (Gaussians x tiles) candidates. Past this many, 256 MB, the rows of tiles are
-// taken a few at a time.
+// A scene of huge Gaussians has (Gaussians x tiles) candidates. Beyond this many (256 MB), the image is
+// processed a few rows of tiles at a time.
 constexpr long kCandidateBudget = 1L << 24;
 
 LS_INLINE unsigned depth_bits(const Candidate& candidate) {
@@ -50,12 +50,12 @@ struct Extent {
   std::uint16_t left, right, top, bottom;
 };
 
-// Writes those of Gaussians [begin, end), and returns their end.
+// Writes to `out` the extents of the visible Gaussians in [begin, end), and returns the end of the output.
 Extent* find_extents(const Screen screen, long begin, long end, Extent* out) {
   constexpr long kAtOnce = 256;
   const Floats size = {float(screen.width), float(screen.width), float(screen.height), float(screen.height)};
   for (; begin < end; begin += kAtOnce) {
-    unsigned ids[kAtOnce];  // gathered without a branch, since what is in view follows no pattern
+    unsigned ids[kAtOnce];  // compacted without a branch, since visibility is unpredictable
     int count = 0;
     for (long id = begin; id < std::min(begin + kAtOnce, end); ++id) {
       ids[count] = unsigned(id);
@@ -64,7 +64,7 @@ Extent* find_extents(const Screen screen, long begin, long end, Extent* out) {
     for (int i = 0; i < count; ++i) {
       const Footprint& g = screen.footprints[ids[i]];
       const int rx = screen.radii[2L * ids[i]], ry = screen.radii[2L * ids[i] + 1];
-      // box_of, with an edge to a lane.
+      // The same as box_of, with one edge per lane.
       const Floats edges = Floats{g.x, g.x, g.y, g.y} + to_floats(Ints{-rx, rx, -ry, ry}) + 0.5f;
       const Ints box = truncate(lesser(greater(edges, Floats{}), size));
       const Ints blocks = (box - Ints{0, 1, 0, 1}) >> 2;
@@ -80,7 +80,8 @@ Extent* find_extents(const Screen screen, long begin, long end, Extent* out) {
   return out;
 }
 
-// How many extents touch each tile: each marks its corners, and running sums fill in between.
+// Counts the extents that touch each tile. Each extent marks its four corners in a difference array, and a 2D
+// prefix sum gives the counts.
 void count_by_tile(const Extent* begin, const Extent* end, int columns, int rows, long* sizes) {
   std::vector<int> marks((columns + 1) * (rows + 1));
   for (const Extent* e = begin; e != end; ++e) {
@@ -103,7 +104,7 @@ LS_INLINE void for_overlaps(const Extent e, int columns, int first_row, int end_
   const int last_row = std::min(e.bottom / kBlocksAcross, end_row - 1);
   const int first_column = e.left / kBlocksAcross, last_column = e.right / kBlocksAcross;
   int row = std::max(e.top / kBlocksAcross, first_row), column = first_column;
-  while (row <= last_row) {  // one loop, whose end is mispredicted once, and not two
+  while (row <= last_row) {  // one loop instead of two nested loops, so only one exit is mispredicted
     const int x = column * kBlocksAcross, y = row * kBlocksAcross;
     const Blocks box = block_rows(std::max(e.top - y, 0), std::min(e.bottom - y, kBlocksAcross - 1)) &
                        block_columns(std::max(e.left - x, 0), std::min(e.right - x, kBlocksAcross - 1));

@@ -1,7 +1,8 @@
-// Hands each tile the Gaussians that may touch it, grouped into slabs of depth from near to far.
+// Binning: gives each tile its candidates, the Gaussians whose bounding boxes touch it, grouped into slabs. A
+// slab is a bucket of similar depths, and the slabs run from near to far.
 //
-// Slabs cost one counting pass, and leave the order within each of them arbitrary. They let both renderers
-// stop at the first surface: what lies behind it is neither drawn nor, in the sorted renderer, sorted.
+// Bucketing costs one counting pass, and does not sort by depth within a slab. It gives both renderers early
+// termination: slabs behind an opaque surface are neither drawn nor, in the sorted renderer, sorted.
 #pragma once
 #include <functional>
 #include <vector>
@@ -16,12 +17,12 @@ struct Candidate {
   Blocks box;  // the blocks of the tile that its bounding box touches
 };
 
-// Within a slab, candidates stand in order of id.
+// Within a slab, candidates are in order of id.
 struct Slabs {
   std::vector<Candidate> candidates;
-  std::vector<long> ends;  // of each slab that is not empty
+  std::vector<long> ends;  // the end index of each non-empty slab
 
-  // Starts fetching the footprint of a candidate a little way ahead, since ids are scattered over memory.
+  // Prefetches the footprint of an upcoming candidate, since the footprints are scattered over memory.
   LS_INLINE void look_ahead(long index, Blocks open, const Screen& screen) const {
     const Candidate& next = candidates[std::min(index + 8, ends.back() - 1)];
     __builtin_prefetch(screen.footprints + (next.box & open ? next.id : 0));

@@ -1,5 +1,5 @@
-// What sorted blending and its gradient share: a block's share of the channels, and the light left at a
-// pixel.
+// What sorted blending and its gradient share: the channels that a thread block handles, and each pixel's
+// transmittance (`light`).
 #pragma once
 #include "cuda/walk.h"
 
@@ -14,12 +14,12 @@ struct Channels {
   LS_INLINE explicit Channels(i64 total)
       : total(total), first(i64(blockIdx.y) * kWidth), used(int(min(total - first, i64(kWidth)))) {}
 
-  // Whether the rows of an array can be moved four floats at a time.
+  // Whether the rows of `array` are aligned for float4 loads and stores.
   LS_INLINE bool aligned(const float* array) const {
     return total % 4 == 0 && reinterpret_cast<u64>(array) % sizeof(float4) == 0;
   }
 
-  // From one row of an array [rows,total]. Channels past the end are zero.
+  // Loads this block's channels from one row of `array` [rows,total]. Channels past the end are zero.
   LS_INLINE void load(const float* array, i64 row, float (&values)[kWidth]) const {
     const float* const from = array + row * total + first;
     if (aligned(array)) {
@@ -47,15 +47,15 @@ struct Channels {
   }
 };
 
-// Takes a fragment's share of a pixel's light, and returns it: the blending weight.
+// Returns a fragment's blending weight, and subtracts it from the pixel's transmittance.
 LS_INLINE float absorb(float& light, float alpha) {
   const float weight = light >= kOpaque ? alpha * light : 0.0f;
   light -= weight;
   return weight;
 }
 
-// The transmittance of a lane's pixels. It gives a walk of a sorted list its `settle`, `hides` and
-// `hides_all_from`.
+// The transmittance of a lane's pixels. It implements the early termination that walk_tile needs (`settle`,
+// `hides` and `hides_all_from`) for a sorted list.
 struct Light {
   float light[kPerLane];
   bool all_opaque;

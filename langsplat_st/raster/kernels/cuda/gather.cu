@@ -1,8 +1,8 @@
-// Reads rows [count,units] through ids [samples,pixels] into an image [pixels,units], and back for the
-// gradient.
+// Gathers rows [count,units] by ids [samples,pixels] into an image [pixels,units], and scatters the gradient
+// back.
 //
-// A unit is one channel, or four where the rows allow it. A team of 2^shift neighbouring lanes takes a pixel.
-// They take its units in turn, so neighbouring lanes touch neighbouring memory.
+// A unit is one channel, or four where the rows' alignment allows float4. Each pixel is handled by a team of
+// 2^shift neighbouring lanes. The lanes interleave the pixel's units, so that memory accesses coalesce.
 #include "cuda/threads.h"
 
 using namespace ls;
@@ -14,13 +14,14 @@ LS_INLINE void add(float4& sum, float4 v) { sum.x += v.x, sum.y += v.y, sum.z +=
 
 LS_INLINE void store_scaled(float* out, float sum, float scale) { *out = sum * scale; }
 
-// A wide image is far larger than the cache, so it is written as a stream and does not push the rows out.
+// A wide image is far larger than the cache, so streaming stores keep it from evicting the rows.
 LS_INLINE void store_scaled(float4* out, float4 sum, float scale) {
   __stcs(out, float4{sum.x * scale, sum.y * scale, sum.z * scale, sum.w * scale});
 }
 
-// Sums the winners' rows into `image` and counts the hits into `alphas`, if that is given. With `resume` it
-// adds to what they hold. Both are then divided by `divisor`. An id past the rows makes its pixel NaN.
+// Sums the winners' rows into `image`, and counts the samples that have a winner into `alphas`, unless that
+// is null. With `resume`, the sums continue from the values already there. Both outputs are then divided by
+// `divisor`. An id of `count` or more makes its pixel NaN.
 template <class Unit>
 LS_INLINE void gather(i64 pixels, i64 units, i64 shift, i64 samples, const int* __restrict__ ids, i64 count,
                       const Unit* __restrict__ rows, bool resume, float divisor, Unit* __restrict__ image,
@@ -60,7 +61,7 @@ LS_INLINE void gather(i64 pixels, i64 units, i64 shift, i64 samples, const int* 
 LS_GATHER_KERNEL(gather_1, float)
 LS_GATHER_KERNEL(gather_4, float4)
 
-// Adds each pixel's gradient, over the number of samples, to its winners' rows.
+// Adds each pixel's gradient, divided by the number of samples, to the gradients of its winners' rows.
 LS_KERNEL gather_backward(i64 pixels, i64 channels, i64 shift, i64 samples, const int* __restrict__ ids,
                           i64 count, const float* __restrict__ v_image, float* v_rows) {
   const i64 pixel = thread_index() >> shift;

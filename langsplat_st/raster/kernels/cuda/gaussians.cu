@@ -42,7 +42,7 @@ LS_KERNEL orient_gaussians(i64 count, const float* means, const float* quats, co
   for (int k = 0; k < 10; ++k) shapes[10 * i + k] = shape[k];
 }
 
-// Writes the colour, which is black out of view. If `won` is given, only those that it marks are written.
+// Writes the colour, which is black out of view. If `won` is given, Gaussians it does not mark are skipped.
 LS_KERNEL shade_gaussians(i64 count, const float* means, const float* sh, i64 coefficients, i64 degree,
                           const float* viewmat, const int2* radii, const bool* won, float* rgb) {
   const i64 i = thread_index();
@@ -69,7 +69,7 @@ LS_KERNEL project_gaussians_backward(i64 count, const float* means, const float*
   v_opacities[i] += out.opacity[0];
 }
 
-// Writes the gradients by the mean and by the coefficients. `v_sh` must start as zeros.
+// Writes the gradients with respect to the mean and the coefficients. `v_sh` must start as zeros.
 LS_KERNEL shade_gaussians_backward(i64 count, const float* means, const float* __restrict__ sh,
                                    i64 coefficients, i64 degree, const float* viewmat, const float* rgb,
                                    const float* v_rgb, float* __restrict__ v_sh, float* v_means) {

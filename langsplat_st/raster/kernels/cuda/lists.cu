@@ -29,7 +29,7 @@ struct Screen {
     return b.x1 > b.x0 && b.y1 > b.y0;
   }
 
-  // The least depth that one of its fragments can have. A NaN gives zero, which is always safe.
+  // A lower bound on the depths of a Gaussian's fragments. A NaN gives zero, which is always a valid bound.
   LS_INLINE float nearest(i64 id, i64 order, const Shape* shapes) const {
     const float depth = footprints[id].depth;
     if (order == kCenter) return depth;
@@ -40,8 +40,8 @@ struct Screen {
       const float tilt = fabsf(plane.tilt_x) * float(radii[id].x) + fabsf(plane.tilt_y) * float(radii[id].y);
       least = fmaxf(least, depth / (1.0f + tilt));
     } else {
-      // Along any ray, the density is no wider than the Gaussian's standard deviation in camera z. That is
-      // one over the distance from the origin to the plane in which the shape's rays end.
+      // Along any ray, the density's sigma is at most the Gaussian's standard deviation in camera z. That
+      // deviation is 1 / the distance from the origin to the plane centre + dx per_x + dy per_y.
       const Vec3 normal = cross({s.per_x[0], s.per_x[1], s.per_x[2]}, {s.per_y[0], s.per_y[1], s.per_y[2]});
       const float volume = fabsf(dot(normal, {s.centre[0], s.centre[1], s.centre[2]}));
       least -= kFarthestFlight * root(dot(normal, normal)) / volume;
@@ -50,8 +50,8 @@ struct Screen {
   }
 };
 
-// A thread takes a Gaussian. Writes its slab and its number within the slab, or a slab of -1 if it does not
-// show. `counts` must start as zeros.
+// One thread per Gaussian. Writes its ticket: its slab and its index within the slab. The slab is -1 if the
+// Gaussian covers no pixel. `counts` must start as zeros.
 LS_KERNEL count_slabs(i64 count, const StoredFootprint* footprints, const int2* radii, i64 width, i64 height,
                       i64 order, const Shape* shapes, int* counts, int2* tickets) {
   const i64 i = thread_index();
@@ -61,8 +61,8 @@ LS_KERNEL count_slabs(i64 count, const StoredFootprint* footprints, const int2* 
   tickets[i] = {slab, slab < 0 ? 0 : atomicAdd(counts + slab, 1)};
 }
 
-// A thread takes a Gaussian, and writes its id at its place in the list. `ends` is the running sum of the
-// counts.
+// One thread per Gaussian. Writes its id at its position in the list. `ends` is the inclusive prefix sum of
+// the counts.
 LS_KERNEL place_by_slab(i64 count, const int2* tickets, const int* ends, int* ids, int* length) {
   const i64 i = thread_index();
   if (i == 0) *length = ends[kSlabs - 1];
@@ -71,7 +71,7 @@ LS_KERNEL place_by_slab(i64 count, const int2* tickets, const int* ends, int* id
   if (ticket.x >= 0) ids[ends[ticket.x] - 1 - ticket.y] = int(i);
 }
 
-// A thread takes a Gaussian, and writes what it is sorted by.
+// One thread per Gaussian. Writes its sort key: the bits of its depth, or kUnlisted.
 LS_KERNEL write_keys(i64 count, const StoredFootprint* footprints, const int2* radii, i64 width, i64 height,
                      int* keys) {
   const i64 i = thread_index();
@@ -80,8 +80,8 @@ LS_KERNEL write_keys(i64 count, const StoredFootprint* footprints, const int2* r
   keys[i] = screen.shows(i) ? __float_as_int(footprints[i].depth) : kUnlisted;
 }
 
-// A thread takes a place in the sorted keys, or the one after the last. The first that holds no Gaussian
-// writes the length.
+// One thread per sorted key, and one more past the end. The thread at the first position that holds no listed
+// Gaussian writes the list's length.
 LS_KERNEL place_by_key(i64 count, const int* keys, const i64* sorted_ids, int* ids, int* length) {
   const i64 i = thread_index();
   if (i > count) return;
@@ -92,13 +92,14 @@ LS_KERNEL place_by_key(i64 count, const int* keys, const i64* sorted_ids, int* i
   }
 }
 
-// Bit k says whether line `start + k` is among those from `first` to `last`.
+// Bit k is set if line `start + k` lies in [first, last].
 LS_INLINE unsigned bits_between(int first, int last, int start) {
   const int low = first - start, high = last - start;
   return low >= kWarp || high < 0 ? 0u : (kAllLanes << max(low, 0)) & (kAllLanes >> max(kWarp - 1 - high, 0));
 }
 
-// Writes one chunk of each of `count` lines. Each lane brings the first and last line of four Gaussians.
+// Writes one chunk of each of `count` lines. Each lane supplies the first and last line that each of its four
+// Gaussians touches.
 LS_INLINE void mark_axis(const int (&first)[4], const int (&last)[4], int count, i64 stride, uint4* chunks) {
   for (int start = 0; start < count; start += kWarp) {
     unsigned words[4];
@@ -108,8 +109,8 @@ LS_INLINE void mark_axis(const int (&first)[4], const int (&last)[4], int count,
   }
 }
 
-// A warp takes a chunk of the list. Writes its records, and its part of every line. `lines` holds the columns
-// and then the rows, `stride` chunks apart.
+// One warp per chunk of the list. Writes the chunk's records, and its bits in every line. `lines` holds the
+// tile columns' lines and then the tile rows' lines, `stride` chunks apart.
 LS_KERNEL mark_lines(const int* __restrict__ length, const int* __restrict__ ids,
                      const StoredFootprint* __restrict__ footprints, const int2* __restrict__ radii,
                      i64 width, i64 height, i64 order, const Shape* __restrict__ shapes,

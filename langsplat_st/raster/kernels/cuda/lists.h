@@ -1,9 +1,9 @@
 // The list of a frame's Gaussians, which lists.cu makes and walk.h reads.
 //
-// There is one list for the whole picture, from near to far. Each column of tiles, and each row, has a "line"
-// of bits: one for each entry of the list, set if that Gaussian's box reaches the column or row. A tile's
-// Gaussians are the AND of its two lines, already in order. All of this has a size that follows from the
-// number of Gaussians and of tiles, so the host never has to wait for a count.
+// There is one list for the whole image, from near to far. Each column of tiles and each row of tiles has a
+// "line": a bitset with one bit per list entry, set if that Gaussian's bounding box overlaps the column or
+// row. The AND of a tile's two lines gives its Gaussians, already in order. Every buffer's size follows from
+// the numbers of Gaussians and tiles, so the host never has to wait for a count from the GPU.
 #pragma once
 #include "cuda/threads.h"
 
@@ -15,21 +15,21 @@ constexpr int kChunk = 128;  // the entries in one uint4 of a line
 // An entry of the list.
 struct alignas(16) Record {
   float x, y;     // the centre, in pixels
-  float nearest;  // no fragment is nearer than this. In centre mode, it is the depth of all of them.
+  float nearest;  // a lower bound on the fragments' depths; in centre mode, their exact depth
   unsigned id;
   Falloff falloff;
 };
 
-// Sampling needs only a rough order, so its list is grouped into slabs of depth and is not sorted within
-// them. A positive float's bits grow with its value, and their upper part numbers the slabs: 2,048 to each
-// doubling, from 2^-12 to 2^20. The first and the last slab also take all that lies beyond.
+// Sampling needs only a rough order, so its list is bucketed into slabs of depth and is not sorted within a
+// slab. A positive float's bits increase with its value, so the upper bits of a depth give its slab: 2,048
+// slabs per doubling of depth, from 2^-12 to 2^20. Depths outside that range go to the first or last slab.
 constexpr int kSlabs = 65536, kSlabShift = 12, kFirstSlabBits = (127 - 12) << 23;
 
 LS_INLINE int slab_of(float depth) {
   return min((max(__float_as_int(depth), kFirstSlabBits) - kFirstSlabBits) >> kSlabShift, kSlabs - 1);
 }
 
-// The bits of the least depth that falls in the same slab.
+// The float bits of the smallest depth in the slab that contains `depth`.
 LS_INLINE unsigned slab_front(float depth) {
   const int slab = slab_of(depth);
   return slab == 0 ? 0 : kFirstSlabBits + (slab << kSlabShift);

@@ -6,18 +6,18 @@
 
 namespace ls {
 
-// A fragment as one number that orders by depth, and on a tie by id.
+// A fragment's depth and id, packed so that integer comparison orders by depth and then by id.
 using Entry = u64;
 constexpr Entry kNoEntry = ~0ull;  // behind all others; its id is -1
 
 LS_INLINE Entry entry_of(float depth, unsigned id) { return u64(__float_as_uint(depth)) << 32 | id; }
 LS_INLINE int id_in(Entry entry) { return int(unsigned(entry)); }
 
-// What gives one Gaussian's fragments their depths. `at` takes the fragment's offset from the centre, its
-// alpha, and the uniform number that accepted it.
+// Computes the depths of one Gaussian's fragments. `at` takes the fragment's offset from the centre, its
+// alpha, and the uniform random number with which the sample accepted it.
 //
-// No depth is less than the record's `nearest`, whatever the rounding. So skipping what is hidden cannot
-// change a winner, and neither can the arbitrary order within a slab.
+// Depths are clamped to at least the record's `nearest`, so that bound holds despite rounding. Therefore
+// neither occlusion culling nor the arbitrary order within a slab can change a winner.
 template <Order kOrder>
 struct Depths;
 
@@ -53,14 +53,14 @@ struct Depths<kVolume> {
   }
 };
 
-// For each of a lane's pixels and samples, the kKept nearest entries so far, from near to far. It gives a
-// walk its `settle`, `hides` and `hides_all_from`.
+// The kKept nearest entries so far, from near to far, for each of a lane's pixels and samples. It implements
+// the occlusion culling that walk_tile needs (`settle`, `hides` and `hides_all_from`).
 template <int kSamples, int kKept>
 struct Nearest {
   Entry kept[kPerLane][kSamples][kKept];
   unsigned farthest;  // the bits of the greatest depth that any of the warp's samples still keeps
 
-  // A sample that is not wanted starts with entries that nothing beats, so it never holds up the walk.
+  // An unused sample starts with entries at depth zero, so it never delays early termination.
   LS_INLINE void start(int p, int s, bool wanted) {
     LS_UNROLL for (int k = 0; k < kKept; ++k) kept[p][s][k] = wanted ? kNoEntry : 0;
   }

@@ -1,5 +1,6 @@
-// The gradient of stochastic rendering. cpu/stochastic_backward.cpp explains the two estimators, and what a
-// fragment's worth is. Sums are atomic, so their last bits vary from run to run.
+// The gradient of stochastic rendering. cpu/stochastic_backward.cpp explains the two estimators. A fragment's
+// `worth` is the loss's gradient with respect to its blending weight. Sums are atomic, so their last bits
+// vary from run to run.
 #include "cuda/winners.h"
 
 #include "gradients.h"
@@ -9,11 +10,12 @@ using namespace ls;
 LS_WINNERS_KERNELS(two_winners_center, kCenter, 2)
 LS_WINNERS_KERNELS(two_winners_plane, kPlane, 2)
 
-// Gives each sample's winner the pixel's gradient for its row, and its worth for its alpha. If `seconds` is
-// given, the worth of the second nearest is taken off. Otherwise the worth is kept in `worths`, for `replay`.
+// For each sample, adds the pixel's gradient to the gradient of the winner's row, and uses the winner's worth
+// as its v_log_alpha. If `seconds` is given, the worth of the second nearest accepted fragment is subtracted
+// first. Otherwise the worth is saved in `worths`, for the replay kernels.
 //
-// A team of 2^shift neighbouring lanes takes a pixel. They take its channels in turn, so they read each row
-// together.
+// Each pixel is handled by a team of 2^shift neighbouring lanes. The lanes interleave the channels, so that
+// reads of a row coalesce.
 LS_KERNEL credit_winners(i64 width, i64 height, i64 channels, i64 shift, i64 samples, float weight,
                          const int* __restrict__ winners, const int* __restrict__ seconds,
                          const StoredFootprint* __restrict__ footprints, const float* __restrict__ rows,
@@ -32,7 +34,7 @@ LS_KERNEL credit_winners(i64 width, i64 height, i64 channels, i64 shift, i64 sam
     }
     for (int step = team / 2; step > 0; step /= 2) worth += __shfl_xor_sync(kAllLanes, worth, step);
     if (member > 0 || id < 0) continue;
-    if (second < 0) worth += weight * v_alphas[pixel];  // a second's worth has the same term, which cancels
+    if (second < 0) worth += weight * v_alphas[pixel];  // otherwise this term cancels in the difference
     if (worths) worths[slot] = worth;
 
     const Footprint g = footprints[id];
@@ -48,7 +50,8 @@ LS_KERNEL credit_winners(i64 width, i64 height, i64 channels, i64 shift, i64 sam
   }
 }
 
-// Charges each fragment for the winners that lie behind it. The entries that it keeps are those winners.
+// The replay estimator's second pass: each fragment gets -worth * alpha / (1 - alpha) from every sample whose
+// winner lies behind it. `kept` holds those winners, so the traversal stops once it has passed them.
 template <Order kOrder>
 struct Replay : Nearest<kGroup, 1> {
   struct Extra {

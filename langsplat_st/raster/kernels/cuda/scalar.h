@@ -1,4 +1,4 @@
-// The platform for CUDA: one lane a thread. See cpu/simd.h for the same names as vectors.
+// The CUDA versions of the types and functions in cpu/simd.h. They are scalars here: a thread is one lane.
 #pragma once
 
 #define LS_INLINE __device__ __forceinline__

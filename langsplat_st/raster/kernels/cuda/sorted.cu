@@ -56,8 +56,8 @@ LS_BLEND_KERNEL(4)
 LS_BLEND_KERNEL(16)
 LS_BLEND_KERNEL(32)
 
-// Plane mode, in which each pixel has an order of its own. This is depth peeling: a walk finds each pixel's
-// next kLayers fragments, those are blended, and the tile is walked again until every pixel is done.
+// Plane mode, in which each pixel has its own depth order. This is depth peeling: each pass over the tile
+// finds and blends every pixel's next kLayers fragments, until all pixels are opaque or have no more.
 constexpr int kLayers = 8;
 
 struct Peel : Nearest<1, kLayers> {
@@ -66,7 +66,7 @@ struct Peel : Nearest<1, kLayers> {
   const Patch patch;
   const StoredFootprint* footprints;
   const Shape* shapes;
-  Entry next[kPerLane] = {};  // all the fragments before this one are blended
+  Entry next[kPerLane] = {};  // every fragment nearer than this entry is already blended
 
   LS_INLINE Peel(const Patch& patch, const StoredFootprint* footprints, const Shape* shapes)
       : patch(patch), footprints(footprints), shapes(shapes) {}
@@ -81,14 +81,14 @@ struct Peel : Nearest<1, kLayers> {
     }
   }
 
-  // Adds the layers of the last walk to one pixel. Returns whether there may be more to add.
+  // Blends the layers from the latest pass into one pixel. Returns whether the pixel needs another pass.
   LS_INLINE bool blend(int p, i64 channels, const float* rows, float& light, float* out) {
     float weights[kLayers] = {};
     LS_UNROLL for (int k = 0; k < kLayers; ++k) {
       const int id = id_in(kept[p][0][k]);
       if (id < 0) continue;
       const Footprint g = footprints[id];
-      // The walk found it over the cut-off, and other rounding here must not drop it.
+      // The pass found this fragment above the alpha cut-off, so different rounding here must not drop it.
       const float power = power_at(falloff_of(g), patch.dx(g.x), patch.dy(p, g.y));
       weights[k] = absorb(light, alpha_of(fmaxf(power, kLog2MinAlpha)));
     }

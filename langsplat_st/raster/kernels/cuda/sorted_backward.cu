@@ -1,16 +1,16 @@
-// The gradient of sorted blending, by the same walk from front to back. cpu/sorted_backward.cpp has the
-// formula.
+// The gradient of sorted blending, by the same front-to-back traversal as the forward pass.
+// cpu/sorted_backward.cpp has the formula, and defines `worth`.
 //
-// The gradient is a sum over the channels, so a block takes one tile and some of them, as in the forward
-// pass. The first block of a tile also takes the gradient of alpha. Sums are atomic, so their last bits vary
-// from run to run.
+// The gradient is a sum over the channels, so each thread block handles one tile and a range of channels, as
+// in the forward pass. A tile's first block also handles the gradient of alpha. Sums are atomic, so their
+// last bits vary from run to run.
 #include "cuda/front_to_back.h"
 
 #include "gradients.h"
 
 using namespace ls;
 
-// A picture, and a loss's gradient on its way back through it. The last two are added to.
+// The forward image and its gradients. The backward pass adds to `v_rows` and `v_footprints`.
 struct Gradient {
   const float *image, *alphas, *v_image, *v_alphas;
   float* v_rows;
@@ -29,7 +29,7 @@ struct BlendBackward : Light {
   const float* rows;
   const Gradient gradient;
   float v_image[kPerLane][kWidth] = {}, v_alpha[kPerLane] = {};
-  float behind[kPerLane] = {};  // the weighted worth of the fragments that are still to come
+  float behind[kPerLane] = {};  // the sum of weight * worth over the fragments not yet visited
 
   LS_INLINE BlendBackward(const Patch& patch, i64 total, const StoredFootprint* footprints, const float* rows,
                           const Gradient& gradient)

@@ -19,8 +19,8 @@ constexpr unsigned kAllLanes = 0xFFFFFFFFu;
 LS_INLINE i64 thread_index() { return i64(blockIdx.x) * kThreads + threadIdx.x; }
 LS_INLINE int lane_index() { return threadIdx.x % kWarp; }
 
-// A footprint in one of the arrays that the rasterizer allocates. Their alignment lets it move in two
-// instructions, and not eight.
+// A footprint in an array that the rasterizer allocates. The alignment lets a load or store take two
+// instructions instead of eight.
 struct alignas(16) StoredFootprint : Footprint {};
 
 // The whole warp must call each of the functions below.
@@ -34,7 +34,7 @@ LS_INLINE unsigned warp_max(unsigned x) {
 #endif
 }
 
-// The sum over this lane and the lanes before it.
+// The inclusive prefix sum over the warp's lanes.
 LS_INLINE int warp_running_sum(int x) {
   LS_UNROLL for (int step = 1; step < kWarp; step *= 2) {
     const int before = __shfl_up_sync(kAllLanes, x, step);
@@ -43,7 +43,7 @@ LS_INLINE int warp_running_sum(int x) {
   return x;
 }
 
-// Takes 32 bits from each lane as the rows of a matrix, and gives each lane a column.
+// Transposes a 32x32 bit matrix: each lane passes in one row and gets back one column.
 LS_INLINE unsigned warp_transpose(unsigned bits) {
   unsigned low = 0x0000FFFFu;
   LS_UNROLL for (int step = kWarp / 2; step > 0; step /= 2, low ^= low << step) {

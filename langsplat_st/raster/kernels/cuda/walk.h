@@ -1,12 +1,12 @@
-// The walk through one tile's Gaussians, which all kinds of rendering and their gradients share.
+// The traversal of one tile's Gaussians, which every renderer and backward pass shares.
 //
-// A block of threads takes a tile (blockIdx.x), a warp takes a patch of 8x8 pixels, and a lane takes two of
-// those, four rows apart. The block collects the tile's Gaussians into batches in shared memory. A warp tests
-// 32 of them at once against its patch, and evaluates only those that pass.
+// A thread block handles a tile (blockIdx.x), a warp handles a patch of 8x8 pixels, and a lane handles two
+// pixels of the patch, four rows apart. The block collects the tile's Gaussians into batches in shared
+// memory. A warp culls 32 Gaussians at once against its patch, and evaluates only those that survive.
 #pragma once
 #include "cuda/lists.h"
 
-// The first parameters of every kernel that walks, and the `Frame` that they make.
+// The first parameters of every kernel that calls walk_tile, and the `Frame` built from them.
 #define LS_FRAME_PARAMETERS \
   const int *length, const Record *records, const uint4 *lines, i64 stride, i64 width, i64 height
 #define LS_FRAME \
@@ -30,7 +30,7 @@ struct Frame {
   LS_INLINE int row() const { return blockIdx.x / tiles_across(width); }
 };
 
-// This warp's pixels. `p` says which of this lane's is meant.
+// This warp's pixels. `p` selects one of the calling lane's kPerLane pixels.
 struct Patch {
   int left, top, width, height;
 
@@ -52,8 +52,8 @@ struct Patch {
     return alpha_of(power_at(g.falloff, dx(g.x), dy(p, g.y)));
   }
 
-  // Whether any of the patch is over the cut-off. The greatest alpha in a rectangle lies on its row, or on
-  // its column, that is nearest to the centre.
+  // Whether the Gaussian's alpha reaches the cut-off anywhere in the patch. The maximum over a rectangle lies
+  // on the row or on the column that is nearest to the Gaussian's centre.
   LS_INLINE bool touches(const Record& g) const {
     const Falloff& f = g.falloff;
     const float x0 = (float(left) + 0.5f) - g.x, x1 = x0 + (kPatchSide - 1);
@@ -67,8 +67,8 @@ struct Patch {
   }
 };
 
-// The bits of one chunk of the list, for the tile's column and for its row. They are combined only when they
-// are needed, because a thread stalls at the first use of a value that it has loaded.
+// One chunk of the lines of the tile's column and row. The AND is deferred until it is needed, because a
+// thread stalls at the first use of a loaded value.
 struct Chunk {
   uint4 column, row;
 
@@ -79,7 +79,7 @@ struct Chunk {
   }
 };
 
-// One thread's share of the tile's bits: those of one chunk that it has not yet handed out.
+// The tile's Gaussians in one thread's chunk of the list that are not yet queued, one bit each.
 struct Bits {
   u64 low, high;
 
@@ -88,7 +88,8 @@ struct Bits {
     low = (a.x & b.x) | u64(a.y & b.y) << 32, high = (a.z & b.z) | u64(a.w & b.w) << 32;
   }
 
-  // Writes their places in the list into the queue from `at`, as far as there is room, and returns the end.
+  // Moves list indices from the bits into `queue`, from position `at` until the queue is full. Returns the
+  // position after the last index written.
   LS_INLINE int hand_out(int chunk, int* queue, int at) {
     for (; low && at < kBatch; low &= low - 1) queue[at++] = chunk * kChunk + __ffsll(low) - 1;
     for (; high && at < kBatch; high &= high - 1) queue[at++] = chunk * kChunk + 64 + __ffsll(high) - 1;
@@ -96,7 +97,7 @@ struct Bits {
   }
 };
 
-// Shows one batch to this warp's pixels.
+// Culls one batch against this warp's patch, and visits the Gaussians that survive.
 template <class Pixels>
 LS_INLINE void visit_batch(const Patch& patch, Pixels& pixels, const Record* batch,
                            const typename Pixels::Extra* extras, int size) {
@@ -114,28 +115,28 @@ LS_INLINE void visit_batch(const Patch& patch, Pixels& pixels, const Record* bat
   }
 }
 
-// Hands the tile's Gaussians to `pixels`, in the order of the list, until the rest are hidden. The whole
-// block must call it. `Pixels` is one lane's state, and has:
-//   Extra, extra(record)   what it needs of a Gaussian beside its record; this is loaded once for the tile
-//   visit(record, extra)   called by the whole warp
-//   settle()               called by the whole warp after some visits, to bring the next two up to date
-//   hides(nearest)         whether such a Gaussian can be skipped
-//   hides_all_from(nearest)  whether it and all later ones can; the same in every lane of a warp
+// Passes the tile's Gaussians to `pixels` in list order, and stops early once the rest are occluded. The
+// whole block must call it. `Pixels` is one lane's state, and provides:
+//   Extra, extra(record)     per-Gaussian data needed besides the record, loaded once per tile
+//   visit(record, extra)     processes one Gaussian; called by the whole warp
+//   settle()                 updates the two tests below; called by the whole warp after some visits
+//   hides(nearest)           whether a Gaussian with this lower bound on its depth is occluded
+//   hides_all_from(nearest)  whether all later Gaussians are occluded too; equal in every lane of a warp
 template <class Pixels>
 LS_INLINE void walk_tile(const Frame& frame, const Patch& patch, Pixels& pixels) {
   __shared__ Record batch[kBatch];
   __shared__ typename Pixels::Extra extras[kBatch];
   __shared__ int queue[kBatch];
-  __shared__ int warp_totals[2][kWarps];  // rounds take turns, so that one barrier a round is enough
+  __shared__ int warp_totals[2][kWarps];  // double-buffered, so that one barrier per round is enough
   const int thread = threadIdx.x, warp = thread / kWarp, chunks = (*frame.length + kChunk - 1) / kChunk;
 
   int waiting = 0;  // Gaussians that have been found and not yet visited
   Chunk next = Chunk::load(frame, thread, chunks);
   for (int first = 0, turn = 0; first < chunks; first += kThreads, turn ^= 1) {
     Bits bits(next);
-    next = Chunk::load(frame, first + kThreads + thread, chunks);  // on its way while this round runs
+    next = Chunk::load(frame, first + kThreads + thread, chunks);  // prefetched for the next round
 
-    // This thread's Gaussians queue behind those that wait, and behind those of the threads before it.
+    // This thread's Gaussians go after those already waiting, and after those of lower-numbered threads.
     const int own = __popcll(bits.low) + __popcll(bits.high), through_own = warp_running_sum(own);
     if (lane_index() == kWarp - 1) warp_totals[turn][warp] = through_own;
     __syncthreads();
