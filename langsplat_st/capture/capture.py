@@ -19,7 +19,8 @@ from langsplat_st.support.errors import InputError
 
 log = logging.getLogger(__name__)
 
-# nerfstudio keeps its COLMAP model under colmap/, in another frame than its transforms.json, which comes first.
+# Where poses are looked for, in order. transforms.json comes before colmap/sparse/0 because nerfstudio writes both, and
+# its COLMAP model is in a different coordinate frame.
 _POSES = ("sparse/0", "sparse", ".", "transforms.json", "transforms_train.json", "colmap/sparse/0")
 
 Points = Callable[[], tuple[Tensor, Tensor]]
@@ -28,13 +29,14 @@ Points = Callable[[], tuple[Tensor, Tensor]]
 @dataclass(frozen=True)
 class Capture:
     folder: Path
-    cameras: dict[str, Camera]  # every posed view, by its photo's name without the extension, in order
-    photos: dict[str, Photo]  # those whose photo is present
+    # Every posed view, sorted, and keyed by its photo's name without the extension.
+    cameras: dict[str, Camera]
+    photos: dict[str, Photo]  # only the views whose photo file exists
     read_points: Points  # positions [P,3] and colours [P,3]; P may be 0
 
 
 def find_poses(folder: Path) -> Path | None:
-    """A COLMAP model's folder, or a transforms.json."""
+    """Returns the capture's COLMAP model folder or transforms.json, or None if it has neither."""
     places = (folder / place for place in _POSES)
     return next((place for place in places if place.is_file() or colmap.is_model(place)), None)
 
@@ -63,11 +65,10 @@ def _from_transforms(folder: Path, path: Path) -> Capture:
     transforms = Transforms(path)
     paths = [_posix(listed) for listed in transforms.listed]
     depths = zip(*(p.parts[:-1] for p in paths), strict=False)
-    shared = len(
-        list(takewhile(lambda names: len(set(names)) == 1, depths))
-    )  # folders that all paths start with
+    # The number of leading folders that all the paths have in common.
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, depths)))
     base = Path(*paths[0].parts[:shared]) if paths else Path()
-    # Files often hold paths of the machine that made them, so images/ is tried too.
+    # A transforms.json often holds paths from the machine that made it, so images/ is searched too.
     finders = [PhotoFinder((folder / place).absolute()) for place in (base, "images")]
     views = []
     for listed, full in zip(transforms.listed, paths, strict=True):

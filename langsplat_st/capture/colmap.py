@@ -14,8 +14,9 @@ from langsplat_st.geometry.camera import Camera, intrinsics
 from langsplat_st.geometry.lens import Lens
 from langsplat_st.support.errors import InputError
 
-# Each model's parameters, in the order of the models' ids. k are radial terms and d their divisors.
-# The models with none listed are those that we cannot undistort.
+# Each camera model's parameters, listed in the order of COLMAP's model ids. k1, k2, ... are radial distortion
+# coefficients, and d1, d2, ... are those of the rational model's denominator. An empty string marks a model that we
+# cannot undistort.
 _MODELS = {
     "SIMPLE_PINHOLE": "f cx cy",
     "PINHOLE": "fx fy cx cy",
@@ -103,7 +104,10 @@ class _Cursor:
 
 
 def _fields(line: str, *kinds: Callable[[str], object], rest: Callable[[str], object] | None = None) -> list:
-    """A line's words as these types. Any further words are of the type `rest`, or else part of the last."""
+    """Splits a line into words, and converts each with the matching function in `kinds`.
+
+    Extra words are converted with `rest`. Without `rest`, they stay part of the last field.
+    """
     words = line.split(maxsplit=-1 if rest else len(kinds) - 1)
     further = [rest] * (len(words) - len(kinds)) if rest else []
     try:
@@ -146,13 +150,13 @@ def _text_cameras(lines: Iterator[str]) -> Iterator[tuple[int, tuple[Tensor, int
 def _binary_image(cursor: _Cursor) -> _Image:
     _, *pose, camera_id = cursor.take("I7dI")
     name = cursor.text()
-    cursor.skip_list(24)  # its feature points
+    cursor.skip_list(24)  # the image's 2D feature points
     return _Image(name, camera_id, pose)
 
 
 def _text_images(lines: Iterator[str]) -> Iterator[_Image]:
-    # Each image's line is followed by one of feature points, which is often empty and is lost when a
-    # program drops empty lines. So lines are told apart by their last word: a name, or a point's id.
+    # Each image line is followed by a line of feature points, which is often empty and which some programs drop. So
+    # lines cannot be read in pairs. Instead, an image line ends in a file name, and a point line in an integer id.
     for line in filter(None, lines):
         if not line.rsplit(maxsplit=1)[-1].removeprefix("-").isdecimal():
             _, *pose, camera_id, name = _fields(line, int, *[float] * 7, int, str)
@@ -160,7 +164,7 @@ def _text_images(lines: Iterator[str]) -> Iterator[_Image]:
 
 
 def read_points(folder: Path) -> tuple[Tensor, Tensor]:
-    """Positions [P,3] and colours [P,3] in [0, 1]. A model that has no file of points has none."""
+    """Returns the 3D points' positions [P,3] and colours [P,3] in [0, 1]. P is 0 if there is no points3D file."""
     present = any((folder / f"points3D{suffix}").is_file() for suffix in (".bin", ".txt"))
     rows = _read(folder, "points3D", _binary_point, _text_points) if present else []
     table = torch.tensor(rows, dtype=torch.float32).view(-1, 6)
@@ -169,7 +173,7 @@ def read_points(folder: Path) -> tuple[Tensor, Tensor]:
 
 def _binary_point(cursor: _Cursor) -> Sequence[float]:
     row = cursor.take("8x3d3B8x")
-    cursor.skip_list(8)  # its track
+    cursor.skip_list(8)  # the point's track
     return row
 
 

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 class Footage:
-    """Its poses go in a folder of the caller's choosing, never among the user's photos."""
+    """Photos or a video without poses. Estimated poses go in a folder that the caller names, never in the source."""
 
     def __init__(self, source: Path) -> None:
         self.source, self._is_video = source, source.is_file()
@@ -42,7 +42,7 @@ class Footage:
             programs.require("colmap", f"{self.source} has no poses. Finding them")
 
     def posed(self, poses: Path, progress: Progress = silent) -> Capture:
-        """Runs colmap, unless `poses` already has its result for these very files."""
+        """Returns the posed capture. Runs colmap, unless `poses` already holds a result for the same input files."""
         self.require_programs(poses)
         folder = poses / self._key
         images = folder / "images" if self._is_video else self._images
@@ -68,12 +68,15 @@ def open_source(source: Path) -> Capture | Footage:
 
 
 def poses_beside(splats: Path) -> Path:
-    """Where `train` keeps the poses that it found, and where they are looked for along with its splats."""
+    """Returns the folder beside a splat file where `train` saves estimated poses, and where they are read back."""
     return splats.with_name(f"{splats.name}.poses")
 
 
 def capture_of(splats: Path, source: Capture | Footage) -> Capture:
-    """The capture that existing splats were trained on. New poses would be in some other frame than theirs."""
+    """Returns the posed capture that existing splats were trained on.
+
+    Poses are never estimated here, because new poses would be in a different coordinate frame from the splats.
+    """
     if isinstance(source, Capture):
         return source
     if not source.is_posed_in(poses_beside(splats)):

@@ -19,14 +19,14 @@ class _Entry(BaseModel):
     img_name: str
     width: PositiveInt
     height: PositiveInt
-    position: _Vector  # with `rotation`, world from camera
+    position: _Vector  # `position` and `rotation` form the camera-to-world transform
     rotation: tuple[_Vector, _Vector, _Vector]
     fx: PositiveFloat
     fy: PositiveFloat
 
 
 def read_cameras(path: Path) -> dict[str, Camera]:
-    """In order of name. That trainer puts the principal point at the centre, and ignores distortion."""
+    """Returns the cameras sorted by name. The 3DGS trainer assumes a centred principal point and no distortion."""
     if not path.is_file():
         raise InputError(f"{path}: no such file.")
     cameras = {}

@@ -16,7 +16,7 @@ Polygon = list[tuple[float, float]]
 
 @dataclass
 class Truth:
-    """All the objects of one view that have exactly the same text."""
+    """The ground truth of one query in one view: all the objects labelled with exactly that text."""
 
     boxes: list[Box] = field(default_factory=list)
     polygons: list[Polygon] = field(default_factory=list)
@@ -25,13 +25,16 @@ class Truth:
 @dataclass(frozen=True)
 class Label:
     path: Path
-    name: str  # of its view
+    name: str  # the name of the labelled view
     width: int
     height: int
     queries: dict[str, Truth]
 
     def view_among(self, views: Collection[str]) -> str:
-        """By name, never by position: a capture with a gap in its frames would shift every later label."""
+        """Returns the one name in `views` that this label refers to.
+
+        Views are matched by name and never by index, because a missing frame would shift every later label.
+        """
         stem = PurePosixPath(self.name).name
         matches = [self.name] if self.name in views else [v for v in views if PurePosixPath(v).name == stem]
         if len(matches) != 1:
@@ -67,7 +70,7 @@ def label_files(folder: Path) -> list[Path]:
 
 
 def read_labels(folder: Path | None) -> list[Label]:
-    """One scene's labels. No folder has none."""
+    """Reads one scene's label files. Returns an empty list if `folder` is None."""
     if folder is None:
         return []
     if not (files := label_files(folder)):

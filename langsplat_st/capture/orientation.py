@@ -1,7 +1,7 @@
-"""Brings a camera and its photo upright together.
+"""Rotates a photo and its camera upright together.
 
-A photo's EXIF tag may say that it is stored on its side. COLMAP poses the pixels as stored, other tools pose
-them upright, and no file says which was done.
+A photo's EXIF tag may say that it is stored rotated. COLMAP estimates the pose of the pixels as stored, other tools
+estimate it for the upright photo, and pose files do not record which convention was used.
 """
 
 from collections.abc import Callable
@@ -19,14 +19,14 @@ _THUMBNAIL_SIDE = 96
 def posed_photo(
     path: Path, camera: Camera, read_points: Callable[[], tuple[Tensor, Tensor]], is_reduced_copy: bool
 ) -> Photo:
-    """The photo with an upright camera. That has the photo's size, unless the photo is a reduced copy."""
+    """Pairs a photo with an upright camera, which is resized to the photo unless the photo is a reduced copy."""
     width, height, turns = read_header(path)
     upright = (height, width) if turns % 2 else (width, height)
     turned = camera
     for _ in range(turns):
         turned = turned.turned()
-    readings = [turned, camera] if turns else [camera]
-    fitting = [c if is_reduced_copy else c.resized(*upright) for c in readings if c.has_shape_of(*upright)]
+    candidates = [turned, camera] if turns else [camera]
+    fitting = [c if is_reduced_copy else c.resized(*upright) for c in candidates if c.has_shape_of(*upright)]
     photos = [Photo(path, c, max(upright), turns) for c in fitting]
     if not photos:
         raise InputError(
@@ -35,12 +35,13 @@ def posed_photo(
         )
     if len(photos) == 1:
         return photos[0]
-    # Upside down or square, so the shape does not tell. Without points, COLMAP's reading comes first.
-    return min(photos, key=lambda photo: _disagreement(photo, *read_points()))
+    # The photo is upside down or square, so both conventions fit its shape and the 3D points' colours decide. Without
+    # points, the tie goes to COLMAP's convention, which is listed first.
+    return min(photos, key=lambda photo: _color_error(photo, *read_points()))
 
 
-def _disagreement(photo: Photo, positions: Tensor, colors: Tensor) -> float:
-    """How far the colours of the points in view are from those of the pixels that they land on."""
+def _color_error(photo: Photo, positions: Tensor, colors: Tensor) -> float:
+    """Returns the mean absolute colour difference between the 3D points in view and the pixels they project to."""
     camera, pixels, _ = photo.load(_THUMBNAIL_SIDE)
     places, seen = camera.locate(positions)
     x, y = places[seen].T

@@ -1,4 +1,4 @@
-"""Finds the file that a list of poses means by a photo's name."""
+"""Finds the photo file for a name that a pose file lists."""
 
 import unicodedata
 from functools import cache
@@ -15,7 +15,7 @@ def view_name(file_name: str) -> str:
 
 
 def photos_in(folder: Path) -> list[Path]:
-    """In order. Stray files are passed over, and so are hidden ones, such as the ._ files that macOS leaves."""
+    """Returns a folder's photos, sorted. Skips other file types and hidden files, such as macOS's ._ files."""
     found = sorted(folder.iterdir()) if folder.is_dir() else []
     return [
         p for p in found if p.suffix.lower() in PHOTO_SUFFIXES and not p.name.startswith(".") and p.is_file()
@@ -23,14 +23,14 @@ def photos_in(folder: Path) -> list[Path]:
 
 
 class PhotoFinder:
-    """Looks in a folder of photos, and then in its reduced copies, where the extension may differ."""
+    """Searches a photo folder, then its downscaled copies (images_2, _4, _8). The file extension may differ."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._index = cache(lambda folder: {view_name(path.name): path for path in photos_in(folder)})
 
     def find(self, relative: PurePosixPath) -> tuple[Path, bool] | None:
-        """The file, and whether it is a reduced copy."""
+        """Returns the file and whether it is a downscaled copy, or None if there is no such photo."""
         for reduction in _REDUCTIONS:
             exact = self._folder.with_name(self._folder.name + reduction) / relative
             if path := exact if exact.is_file() else self._index(exact.parent).get(view_name(relative.name)):

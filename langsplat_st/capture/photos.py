@@ -1,4 +1,4 @@
-"""A posed photo on disk, and how it becomes the picture that its pinhole camera would take."""
+"""Loads a posed photo as the undistorted image that an ideal pinhole camera would take."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,7 +20,7 @@ _CLOCKWISE_TURNS = {6: 1, 3: 2, 8: 3}  # by EXIF orientation; the mirrored ones 
 class Picture(NamedTuple):
     camera: Camera
     pixels: Tensor  # [H,W,3] uint8
-    valid: Tensor | None = None  # [H,W] bool: false where the photo says nothing. None if that is nowhere.
+    valid: Tensor | None = None  # [H,W] bool: False where undistortion left no data. None if all are valid
 
 
 class Header(NamedTuple):
@@ -40,13 +40,13 @@ def _opened(path: Path) -> Iterator[Image.Image]:
 
 def read_header(path: Path) -> Header:
     with _opened(path) as image:
-        # Not through the PNG plugin's own getexif, which decodes the whole picture to look behind it.
+        # Call the base class's getexif: the PNG plugin's version decodes the whole image to look for later EXIF data.
         orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
         return Header(image.width, image.height, _CLOCKWISE_TURNS.get(orientation, 0))
 
 
 def read_rgba(path: Path, width: int, height: int, turns: int) -> Tensor:
-    """uint8 [height,width,4], after the turns."""
+    """Returns uint8 RGBA [height,width,4], resized and rotated by `turns` clockwise quarter turns."""
     size = (height, width) if turns % 2 else (width, height)
     with _opened(path) as image:
         image.draft(None, size)  # JPEG can skip most of the work of a large reduction
@@ -60,11 +60,14 @@ def read_rgba(path: Path, width: int, height: int, turns: int) -> Tensor:
 class Photo:
     path: Path
     camera: Camera  # upright, at the size of the original
-    side: int  # the longer one of the file, which may be a reduced copy
+    side: int  # the file's longer side in pixels; the file may be a reduced copy
     turns: int
 
     def load(self, longest_side: int) -> Picture:
-        """Upright, reduced and undistorted. What is transparent is black, as an empty render is."""
+        """Returns the photo upright, downscaled and undistorted.
+
+        Transparent pixels become black, like empty renders.
+        """
         camera = self.camera.reduced(min(longest_side, self.side))
         rgba = read_rgba(self.path, camera.width, camera.height, self.turns).float()
         rgb = rgba[..., :3] * (rgba[..., 3:] / 255)

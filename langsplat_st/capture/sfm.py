@@ -14,12 +14,15 @@ from langsplat_st.support.errors import InputError
 from langsplat_st.support.progress import Progress
 
 _SIDE, _FEATURES = 1600, 4096  # more would take a CPU far longer to match, for little gain
-_MATCH_ALL_UP_TO = 50  # photos; past this, neighbours by name are tried first
-_ENOUGH_POSED = 0.8
+_MATCH_ALL_UP_TO = 50  # with more photos than this, sequential matching (by file name) is tried first
+_ENOUGH_POSED = 0.8  # once this fraction of the photos is posed, no further matcher is tried
 
 
 def reconstruct(images: Path, photos: list[Path], model: Path, progress: Progress) -> None:
-    """Writes the largest model that colmap finds. Features and matches are kept until then, to resume from."""
+    """Runs colmap, and moves the largest model that it finds to `model`.
+
+    Features and matches stay on disk until that succeeds, so an interrupted run can resume.
+    """
     work = model.with_name("colmap").absolute()
     work.mkdir(parents=True, exist_ok=True)
     listing = work / "photos.txt"
@@ -89,7 +92,10 @@ def reconstruct(images: Path, photos: list[Path], model: Path, progress: Progres
 
 
 def _arguments(command: str, options: dict[str, str | Path], subject: Path) -> list[str | Path]:
-    """The options under their full names, whose prefixes differ between releases, as the command's help has them."""
+    """Returns command-line arguments for `options`, dropping any that this colmap release does not have.
+
+    Option prefixes differ between releases, so the full names are looked up in the command's --help.
+    """
     lines: list[str] = []
     programs.run(["colmap", command, "--help"], subject, lines.append)
     names = {full.rpartition(".")[2]: full for full in re.findall(r"--([\w.]+) arg", "\n".join(lines))}

@@ -22,7 +22,7 @@ _MODELS = ("SIMPLE_PINHOLE", "PINHOLE", "SIMPLE_RADIAL", "RADIAL", "OPENCV", "OP
 
 
 class _Optics(BaseModel):
-    """These may stand at the top of the file, or in a frame, which wins."""
+    """Camera intrinsics. They may appear at the top level of the file or in a frame, and a frame's values win."""
 
     model_config = ConfigDict(allow_inf_nan=False)
 
@@ -46,13 +46,13 @@ class _Optics(BaseModel):
 
 class _Frame(_Optics):
     file_path: str
-    transform_matrix: _Matrix  # world from camera, with y up and z backward
+    transform_matrix: _Matrix  # camera-to-world, with y up and z backward
 
 
 class _File(_Optics):
     frames: list[_Frame]
     ply_file_path: str | None = None
-    applied_transform: _Matrix | None = None  # this file's world from COLMAP's
+    applied_transform: _Matrix | None = None  # from COLMAP's world frame to this file's
 
 
 class Transforms:
@@ -71,7 +71,7 @@ class Transforms:
         return path if path.is_file() else None
 
     def camera(self, listed: str, photo_size: tuple[int, int] | None) -> Camera | None:
-        """None if neither the file nor a photo gives its size."""
+        """Returns a listed photo's camera, or None if neither the file nor `photo_size` gives the image size."""
         frame = self._frames[listed]
         optics = _Optics(**self._file.model_dump(exclude={"frames"}) | frame.model_dump(exclude_unset=True))
         size = (round(optics.w), round(optics.h)) if optics.w and optics.h else photo_size
@@ -95,7 +95,10 @@ class Transforms:
         return Camera(viewmat.float().contiguous(), intrinsics(fx or fy, fy or fx, cx, cy), *size, lens)
 
     def read_points(self) -> tuple[Tensor, Tensor]:
-        """From the PLY that the file names; or else from the COLMAP model that nerfstudio made it of; or none."""
+        """Returns the 3D points' positions [P,3] and colours [P,3].
+
+        They come from the PLY that the file names, or else from nerfstudio's COLMAP model. With neither, P is 0.
+        """
         if self._point_cloud:
             return ply.read_points(self._point_cloud)
         if self._file.applied_transform is None:

@@ -11,9 +11,9 @@ _MOST_FRAMES = 120
 
 
 def extract_frames(video: Path, folder: Path) -> None:
-    """Upright and at full size. The folder appears only once it is whole."""
+    """Writes upright, full-size JPEG frames to `folder`, which appears only once all of them are written."""
     programs.require("ffmpeg", "Reading a video")
-    source = f"file:{video.absolute()}"  # so that no name is taken for an option or an address
+    source = f"file:{video.absolute()}"  # the prefix stops ffmpeg reading the name as an option or a URL
     lines: list[str] = []
     count = ["-select_streams", "v:0", "-count_packets", "-show_entries", "stream=nb_read_packets"]
     programs.run(["ffprobe", "-v", "error", *count, "-of", "default=nw=1:nk=1", source], video, lines.append)

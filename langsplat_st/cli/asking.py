@@ -1,4 +1,4 @@
-"""`query`."""
+"""The `query` command."""
 
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +13,10 @@ def query(
     folder: options.SceneFolder,
     text: options.Text,
     view: Annotated[
-        str | None, typer.Option(metavar="NAME", help="By default, the one that shows it best.")
+        str | None,
+        typer.Option(
+            metavar="NAME", help="The view to answer in. By default, the one that shows the match best."
+        ),
     ] = None,
     spp: options.Spp = "sorted",
     output: Annotated[
@@ -24,7 +27,7 @@ def query(
     device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
-    """Find something in a scene."""
+    """Find an object in a scene from a text description."""
     from langsplat_st.render import pictures
     from langsplat_st.scene import Scene
     from langsplat_st.support.safe_writes import replacing

@@ -1,4 +1,4 @@
-"""`bench`."""
+"""The `bench` command."""
 
 from pathlib import Path
 from typing import Annotated
@@ -16,23 +16,31 @@ _MOST_CHANNELS = 65_536
 def bench(
     source: Annotated[
         Path | None,
-        typer.Argument(metavar="[SOURCE]", help="A splat file or a scene. By default, a made one."),
+        typer.Argument(metavar="[SOURCE]", help="A splat file or a scene. By default, a synthetic scene."),
     ] = None,
     view: Annotated[
-        str | None, typer.Option(metavar="NAME", help="By default, the one that sees the most.")
+        str | None,
+        typer.Option(metavar="NAME", help="The view to render. By default, the one that shows the most."),
     ] = None,
-    size: Annotated[int, typer.Option(min=16, max=8192, help="The longer side, in pixels.")] = 988,
-    spp: Annotated[str, typer.Option(metavar="LIST", help="The methods.")] = "sorted,1,2,4,8,16",
-    channels: Annotated[str, typer.Option(metavar="LIST", help="The widths of the picture.")] = "3,32,768",
+    size: Annotated[int, typer.Option(min=16, max=8192, help="The image's longer side, in pixels.")] = 988,
+    spp: Annotated[
+        str,
+        typer.Option(metavar="LIST", help="The methods to time: sorted, or numbers of samples per pixel."),
+    ] = "sorted,1,2,4,8,16",
+    channels: Annotated[
+        str, typer.Option(metavar="LIST", help="The numbers of channels per pixel to time.")
+    ] = "3,32,768",
     sweeps: Annotated[
-        str, typer.Option(metavar="LIST", help="What to vary.")
+        str, typer.Option(metavar="LIST", help="The sweeps to run. Each varies one factor.")
     ] = "channels,backward,resolution,gaussians,threads",
-    seconds: Annotated[float, typer.Option(min=0, max=60, help="To spend on each time.")] = 0.5,
+    seconds: Annotated[
+        float, typer.Option(min=0, max=60, help="Seconds to spend on each measurement.")
+    ] = 0.5,
     output: options.RunFolder = None,
     device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
-    """Time sorted beside stochastic rendering. On a GPU that has nvcc, gsplat is timed too."""
+    """Time sorted and stochastic rendering. With a GPU and nvcc, gsplat is timed too."""
     from langsplat_st.bench import report, synthetic, tables
     from langsplat_st.bench import sweeps as timing
     from langsplat_st.cli.drawable import Drawable

@@ -1,4 +1,4 @@
-"""`build`."""
+"""The `build` command."""
 
 import time
 from pathlib import Path
@@ -21,7 +21,10 @@ def build(
         Path, typer.Option("-o", "--output", metavar="SCENE", help="The scene folder to write.")
     ],
     splats: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Its splats. Without them, they are trained.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Splats already trained on SOURCE. By default, new ones are trained."
+        ),
     ] = None,
     preset: options.Preset = "default",
     set: options.Changes = None,
@@ -35,11 +38,16 @@ def build(
     ] = None,
     up: options.Up = None,
     segmenter: Annotated[
-        str | None, typer.Option(metavar="NAME", help="SAM: a Hugging Face name or a path.")
+        str | None, typer.Option(metavar="NAME", help="The SAM model: a Hugging Face name or a path.")
     ] = None,
-    model: Annotated[str | None, typer.Option(metavar="NAME", help="The open_clip model, likewise.")] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The open_clip model: a Hugging Face name or a path.")
+    ] = None,
     features: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Ready features of --model, as an [N,D] .npy.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Precomputed per-Gaussian features from --model, as an [N,D] .npy."
+        ),
     ] = None,
     autoencoder: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A LangSplat model's best_ckpt.pth.")
@@ -51,7 +59,7 @@ def build(
     device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
-    """Make a scene that can be asked questions. Run it again to resume."""
+    """Build a scene that can be queried with text. Run it again to resume."""
     from langsplat_st.building import api
 
     start = time.perf_counter()

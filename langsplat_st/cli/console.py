@@ -1,4 +1,4 @@
-"""What the commands print: results on standard output, and messages in the command line's own terms."""
+"""Prints command results, and rewrites library messages to name command-line flags."""
 
 import json
 import logging

@@ -1,4 +1,4 @@
-"""`extract`."""
+"""The `extract` command."""
 
 from pathlib import Path
 from typing import Annotated
@@ -12,23 +12,34 @@ from langsplat_st.support.errors import InputError
 def extract(
     folder: options.SceneFolder,
     text: options.Text,
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The thing, as splats.")],
-    rest: Annotated[Path | None, typer.Option(metavar="FILE", help="The scene without it.")] = None,
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="FILE", help="The splat file to write the object to.")
+    ],
+    rest: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write the rest of the scene to this splat file.")
+    ] = None,
     instance: Annotated[
-        str, typer.Option(metavar="N|all", help="Which of the answers, as `query` ranks them.")
+        str,
+        typer.Option(metavar="N|all", help="Which match to extract, as `query` ranks them, or all of them."),
     ] = "1",
     level: Annotated[
-        int | None, typer.Option(min=1, max=3, help="1 subpart, 2 part, 3 whole. By default, the best.")
+        int | None,
+        typer.Option(
+            min=1, max=3, help="Granularity: 1 subpart, 2 part, 3 whole. By default, the best match."
+        ),
     ] = None,
-    threshold: Annotated[float, typer.Option(min=0.05, max=0.95, help="Lower takes more.")] = 0.5,
+    threshold: Annotated[
+        float,
+        typer.Option(min=0.05, max=0.95, help="Selection threshold. A lower value includes more Gaussians."),
+    ] = 0.5,
     guess: Annotated[
-        bool, typer.Option("--guess", help="If it is not found, cut out the best guess.")
+        bool, typer.Option("--guess", help="If the object is not found, extract the best guess.")
     ] = False,
     embedder: options.TextModel = None,
     device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
-    """Cut a thing out of a scene. Every Gaussian goes to exactly one of the two files."""
+    """Cut an object out of a scene. With --rest, every Gaussian goes to exactly one of the two files."""
     from langsplat_st.formats.splat_files import require_savable, save_splats
     from langsplat_st.scene import Scene
 

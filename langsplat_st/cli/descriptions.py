@@ -1,4 +1,4 @@
-"""What there is to say of a splat file, a capture or a scene."""
+"""Collects and formats the facts that `info` prints about a splat file, a capture or a scene."""
 
 from collections import Counter
 from collections.abc import Iterable

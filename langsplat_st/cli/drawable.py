@@ -1,4 +1,4 @@
-"""Something to draw: a scene, or a splat file with views planned for it."""
+"""Opens a scene or a splat file for rendering. A splat file has no cameras, so views are planned for it."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`eval`, `fetch` and `reproduce`."""
+"""The `eval`, `fetch` and `reproduce` commands."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,11 +12,19 @@ from langsplat_st.support.progress_bars import progress_bars
 if TYPE_CHECKING:
     from langsplat_st.evaluation.results import Results
 
-Spps = Annotated[str, typer.Option("--spp", metavar="LIST", help="The rows of the table.")]
-Seeds = Annotated[int, typer.Option(min=1, max=1000, help="How often each SPP is run.")]
-DataSet = Annotated[str, typer.Argument(metavar="NAME", help="lerf_ovs, or a manifest of your own.")]
+Spps = Annotated[
+    str,
+    typer.Option(
+        "--spp", metavar="LIST", help="The methods to score: sorted, or numbers of samples per pixel (SPP)."
+    ),
+]
+Seeds = Annotated[int, typer.Option(min=1, max=1000, help="How many random seeds to run at each SPP.")]
+DataSet = Annotated[
+    str, typer.Argument(metavar="NAME", help="The data set: lerf_ovs, or the path of your own manifest.")
+]
 From = Annotated[
-    Path | None, typer.Option("--from", metavar="PATH", help="A zip or folder to use, and not download.")
+    Path | None,
+    typer.Option("--from", metavar="PATH", help="Use this local zip or folder instead of downloading."),
 ]
 _SPPS = "sorted,1,4,16"
 
@@ -29,7 +37,10 @@ def evaluate(
     spp: Spps = _SPPS,
     seeds: Seeds = 5,
     blend_first: Annotated[
-        bool, typer.Option("--blend-first", help="Render features, and score those.")
+        bool,
+        typer.Option(
+            "--blend-first", help="Render feature maps first, then score each pixel against the query."
+        ),
     ] = False,
     output: options.RunFolder = None,
     embedder: options.TextModel = None,
@@ -59,11 +70,14 @@ def fetch(
     name: DataSet,
     source: From = None,
     output: Annotated[
-        Path | None, typer.Option("-o", "--output", metavar="DIR", help="By default, data/NAME.")
+        Path | None,
+        typer.Option(
+            "-o", "--output", metavar="DIR", help="Where to put the data set. By default, data/NAME."
+        ),
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Download a data set, or adopt a copy of it, and check it against its manifest."""
+    """Download a data set, or import a local copy, and check it against its manifest."""
     from langsplat_st.evaluation import fetching
     from langsplat_st.evaluation.manifests import load_manifest
 
@@ -78,16 +92,22 @@ def reproduce(
     name: DataSet,
     source: From = None,
     data: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Where the data is kept: data/NAME.")
+        Path | None, typer.Option(metavar="DIR", help="Where the data set is kept. By default, data/NAME.")
     ] = None,
     output: Annotated[
-        Path | None, typer.Option("-o", "--output", metavar="DIR", help="By default, runs/NAME.")
+        Path | None,
+        typer.Option(
+            "-o", "--output", metavar="DIR", help="Where to write scenes and results. By default, runs/NAME."
+        ),
     ] = None,
     preset: options.Preset = "default",
     set: options.Changes = None,
     steps: options.Steps = None,
     hold_out: Annotated[
-        bool, typer.Option("--hold-out", help="Build without labelled views, unlike the papers.")
+        bool,
+        typer.Option(
+            "--hold-out", help="Leave the labelled views out of the build. The papers keep them in."
+        ),
     ] = False,
     spp: Spps = _SPPS,
     seeds: Seeds = 5,
@@ -104,7 +124,7 @@ def reproduce(
     from langsplat_st.support.ray_cluster import job_runner
 
     manifest = load_manifest(name)
-    load_settings(preset, set or ())  # a mistake in them should not wait for the download
+    load_settings(preset, set or ())  # report invalid settings before the download, not after it
     settings, resolved = EvaluationSettings(parse_spps(spp), seeds), devices.resolve(device)
     data, output = data or Path("data", manifest.name), output or Path("runs", manifest.name)
     fetching.fetch(manifest, data, source)

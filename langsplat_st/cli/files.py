@@ -1,4 +1,4 @@
-"""`info` and `convert`."""
+"""The `info` and `convert` commands."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""Puts the commands together, and turns a user's mistake into one message."""
+"""Registers the commands, and prints user errors as one message without a traceback."""
 
 import logging
 import sys
@@ -21,7 +21,7 @@ from langsplat_st.support.errors import LangSplatError
 
 app = typer.Typer(
     name="langsplat-st",
-    help="Ask a 3D Gaussian splat scene a question in words, and see where it is.",
+    help="Find objects in a 3D Gaussian splat scene by describing them in words.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -58,7 +58,7 @@ def main() -> None:
 
 
 def _flags_of(names: list[str]) -> dict[str, str]:
-    """The options of the commands with these names, by Python argument."""
+    """Maps each Python argument name of the named commands to its command-line flag."""
     commands = vars(typer.main.get_command(app))["commands"]
     parameters = [parameter for name in names if name in commands for parameter in commands[name].params]
     return {p.name: p.opts[-1] for p in parameters if p.opts[-1].startswith("--")}

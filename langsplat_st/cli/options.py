@@ -18,17 +18,25 @@ class DepthMode(Enum):
 
 
 Depth = Annotated[
-    DepthMode, typer.Option(help="What orders fragments. plane does not pop; volume also mixes overlaps.")
+    DepthMode,
+    typer.Option(
+        help="How Gaussians are ordered by depth. plane avoids popping; volume also mixes overlapping Gaussians."
+    ),
 ]
 SceneFolder = Annotated[Path, typer.Argument(metavar="SCENE", help="A folder that `build` or `demo` made.")]
 Text = Annotated[str, typer.Argument(metavar="TEXT", help='What to look for, such as "red mug".')]
 Capture = Annotated[
     Path, typer.Argument(metavar="CAPTURE", help="A folder of photos, with or without poses, or a video.")
 ]
-HoldOut = Annotated[Path | None, typer.Option(metavar="LABELS", help="Do not use the views labelled here.")]
-Steps = Annotated[int | None, typer.Option(min=1, help="Of training: 30,000 on a GPU, 5,000 on a CPU.")]
+HoldOut = Annotated[
+    Path | None, typer.Option(metavar="LABELS", help="Leave out the views that have labels in this folder.")
+]
+Steps = Annotated[
+    int | None, typer.Option(min=1, help="Training steps. By default, 30,000 on a GPU and 5,000 on a CPU.")
+]
 Preset = Annotated[
-    str, typer.Option(metavar="NAME", help="default, fast, quality, langsplat, or a TOML file.")
+    str,
+    typer.Option(metavar="NAME", help="Build settings: default, fast, quality, langsplat, or a TOML file."),
 ]
 Changes = Annotated[
     list[str] | None,
@@ -40,16 +48,27 @@ Ray = Annotated[
     typer.Option(metavar="local|ADDRESS", help="Spread the work over this machine's GPUs, or a Ray cluster."),
 ]
 RunFolder = Annotated[
-    Path | None, typer.Option("-o", "--output", metavar="DIR", help="By default, in runs/.")
+    Path | None,
+    typer.Option(
+        "-o", "--output", metavar="DIR", help="The folder for results. By default, a new one in runs/."
+    ),
 ]
 Up = Annotated[
     str | None,
-    typer.Option(metavar="AXIS", help="Of a splat file: +z, say, or 0,-1,0.2. By default, it is found."),
+    typer.Option(
+        metavar="AXIS",
+        help="A splat file's up direction, such as +z or 0,-1,0.2. By default, it is estimated.",
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
-Spp = Annotated[str, typer.Option(metavar="N|sorted", help="Samples a pixel, or exact sorted blending.")]
-Seed = Annotated[int, typer.Option(help="Chooses the random samples.")]
-Port = Annotated[int | None, typer.Option(min=1, max=65535, help="By default, the first free one from 7860.")]
+Spp = Annotated[
+    str, typer.Option(metavar="N|sorted", help="Samples per pixel, or sorted for exact blending.")
+]
+Seed = Annotated[int, typer.Option(help="The random seed for stochastic rendering.")]
+Port = Annotated[
+    int | None,
+    typer.Option(min=1, max=65535, help="The port to serve on. By default, the first free one from 7860."),
+]
 TextModel = Annotated[
     str | None,
     typer.Option("--model", metavar="PATH", help="Where the scene's text model is, if it has moved."),
@@ -57,7 +76,7 @@ TextModel = Annotated[
 
 
 def words(text: str) -> list[str]:
-    """Of a list with commas or spaces."""
+    """Splits a list that is separated by commas or spaces."""
     return text.replace(",", " ").split() or [text]
 
 
@@ -66,7 +85,7 @@ def default_run_folder() -> Path:
 
 
 def spare_photos(path: Path, views: Collection[str]) -> None:
-    """Refuses to write over what looks like the photo of one of a scene's views."""
+    """Raises InputError if writing to `path` would overwrite what looks like the photo of one of the views."""
     folders = (parent.name for parent in path.resolve().parents[:2])
     if (
         path.exists()

@@ -1,4 +1,4 @@
-"""`render`."""
+"""The `render` command."""
 
 import time
 from collections.abc import Iterator
@@ -31,31 +31,47 @@ def render(
     output: Annotated[
         Path,
         typer.Option(
-            "-o", "--output", metavar="FILE", help="A .png; a .npy of the values; or an .mp4, .webm or .gif."
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="A .png image, a .npy of raw values, or an .mp4, .webm or .gif video.",
         ),
     ],
     view: Annotated[
-        str | None, typer.Option(metavar="NAME", help="By default, the one that sees the most.")
+        str | None,
+        typer.Option(metavar="NAME", help="The view to render. By default, the one that shows the most."),
     ] = None,
     spp: Annotated[
-        str | None, typer.Option(metavar="N|sorted", help="By default sorted, or 64 for --depth volume.")
+        str | None,
+        typer.Option(
+            metavar="N|sorted", help="Samples per pixel. By default sorted, or 64 for --depth volume."
+        ),
     ] = None,
     depth: options.Depth = options.DepthMode.center,
     show: Annotated[
-        Show, typer.Option(help="In a picture, features are shown through the scene's PCA.")
+        Show,
+        typer.Option(help="What to render. In an image, features are reduced to RGB by the scene's PCA."),
     ] = Show.color,
-    level: Annotated[int, typer.Option(min=1, max=3, help="Of features: 1 subpart, 2 part, 3 whole.")] = 2,
+    level: Annotated[
+        int, typer.Option(min=1, max=3, help="The feature level: 1 subpart, 2 part, 3 whole.")
+    ] = 2,
     size: Annotated[
-        int | None, typer.Option(min=1, max=32_768, help="The longer side. By default, the view's.")
+        int | None,
+        typer.Option(min=1, max=32_768, help="The longer side, in pixels. By default, the view's own size."),
     ] = None,
     path: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME,NAME,...", help="A video goes through these views. By default, it orbits."
+            metavar="NAME,NAME,...",
+            help="The views that a video passes through. By default, the camera orbits.",
         ),
     ] = None,
-    degrees: Annotated[float, typer.Option(min=0, max=360, help="Of an orbit. 360 is a full turn.")] = 30,
-    frames: Annotated[int, typer.Option(min=2, max=36_000, help="Of a video, at 30 a second.")] = 90,
+    degrees: Annotated[
+        float, typer.Option(min=0, max=360, help="The angle that an orbit sweeps. 360 is a full turn.")
+    ] = 30,
+    frames: Annotated[
+        int, typer.Option(min=2, max=36_000, help="The number of video frames, at 30 per second.")
+    ] = 90,
     up: options.Up = None,
     seed: options.Seed = 0,
     device: options.Device = "auto",

@@ -1,4 +1,4 @@
-"""`demo` and `app`."""
+"""The `demo` and `app` commands."""
 
 import os
 from pathlib import Path
@@ -17,7 +17,13 @@ Browser = Annotated[bool, typer.Option(help="Open the page in your browser.")]
 
 def demo(
     output: Annotated[
-        Path | None, typer.Option("-o", "--output", metavar="SCENE", help="By default, your cache folder.")
+        Path | None,
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="SCENE",
+            help="Where to build the scene. By default, in your cache folder.",
+        ),
     ] = None,
     no_app: Annotated[bool, typer.Option("--no-app", help="Only build the scene.")] = False,
     port: options.Port = None,
@@ -25,8 +31,8 @@ def demo(
     device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
-    """Build a real scene of a garage, the first time, and open the app on it."""
-    _share_the_cores()
+    """Open the app on a demo scene of a real garage, which is built on first use."""
+    _disable_busy_waiting()
     from langsplat_st.support import devices
 
     resolved = devices.resolve(device)
@@ -39,20 +45,25 @@ def demo(
 
 def app(
     folders: Annotated[
-        list[Path] | None, typer.Argument(metavar="[SCENE]...", help="By default, the demo.")
+        list[Path] | None,
+        typer.Argument(metavar="[SCENE]...", help="The scenes to open. By default, the demo scene."),
     ] = None,
     port: options.Port = None,
     host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="Any but loopback needs a password.")
+        str,
+        typer.Option(
+            metavar="ADDRESS", help="The address to listen on. A non-loopback address needs a password."
+        ),
     ] = "127.0.0.1",
     password: Annotated[
         str | None,
         typer.Option(
-            envvar="LANGSPLAT_ST_PASSWORD", help="The variable hides it from other users of this machine."
+            envvar="LANGSPLAT_ST_PASSWORD",
+            help="The app's password. Set LANGSPLAT_ST_PASSWORD instead to hide it from this machine's other users.",
         ),
     ] = None,
     labels: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="For the Evaluate tab, as in `eval`.")
+        Path | None, typer.Option(metavar="DIR", help="Labels for the Evaluate tab, as in `eval`.")
     ] = None,
     runs: Annotated[Path, typer.Option(metavar="DIR", help="Where evaluations are logged.")] = Path("runs"),
     uploads: Annotated[
@@ -65,7 +76,7 @@ def app(
     as_json: options.Json = False,
 ) -> None:
     """Explore, compare, evaluate and build scenes in a web page."""
-    _share_the_cores()
+    _disable_busy_waiting()
     from langsplat_st.app.library import Library, Places
     from langsplat_st.app.page import create_page
     from langsplat_st.app.server import Address, start
@@ -79,8 +90,11 @@ def app(
     page.block_thread()
 
 
-def _share_the_cores() -> None:
-    """torch's idle threads spin, on cores that the rasterizer and the browser need. It reads this at import."""
+def _disable_busy_waiting() -> None:
+    """Stops torch's idle threads from busy-waiting on cores that the rasterizer and the browser need.
+
+    Call it before importing torch, which reads the variable at import.
+    """
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 

@@ -1,4 +1,4 @@
-"""`train`."""
+"""The `train` command."""
 
 import time
 from pathlib import Path
@@ -11,28 +11,38 @@ from langsplat_st.cli import console, options
 
 def train(
     source: options.Capture,
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="A .ply, .glb or .gltf.")],
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="FILE", help="The .ply, .glb or .gltf to write.")
+    ],
     steps: options.Steps = None,
     spp: options.Spp = "sorted",
     depth: options.Depth = options.DepthMode.center,
     init: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Fine-tune these splats, for 1,000 steps.")
+        Path | None, typer.Option(metavar="FILE", help="Fine-tune these splats, by default for 1,000 steps.")
     ] = None,
     noise_penalty: Annotated[
-        bool, typer.Option(help="With --spp, also lower the samples' noise. The paper does not.")
+        bool, typer.Option(help="With --spp, add the sampling variance to the loss. The paper does not.")
     ] = True,
     test_every: Annotated[
-        int | None, typer.Option(min=2, metavar="N", help="Score every Nth photo, and do not train on it.")
+        int | None,
+        typer.Option(min=2, metavar="N", help="Keep every Nth photo out of training, and score on those."),
     ] = None,
     hold_out: options.HoldOut = None,
     size: Annotated[
-        int | None, typer.Option(min=16, help="The photos' longer side: 1600 on a GPU, 512 on a CPU.")
+        int | None,
+        typer.Option(
+            min=16, help="Reduce photos to this longer side. By default, 1600 on a GPU and 512 on a CPU."
+        ),
     ] = None,
     max_gaussians: Annotated[
-        int | None, typer.Option(min=100, help="3,000,000 on a GPU, 100,000 on a CPU.")
+        int | None,
+        typer.Option(
+            min=100,
+            help="Cap on the number of Gaussians. By default, 3,000,000 on a GPU and 100,000 on a CPU.",
+        ),
     ] = None,
     seed: Annotated[
-        int, typer.Option(min=0, max=2**31, help="Chooses the order of photos, and the samples.")
+        int, typer.Option(min=0, max=2**31, help="The random seed for the photo order and the samples.")
     ] = 0,
     device: options.Device = "auto",
     as_json: options.Json = False,

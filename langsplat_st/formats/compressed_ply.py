@@ -1,4 +1,4 @@
-"""PlayCanvas's compressed PLY: four 32-bit words a Gaussian, as fractions of its chunk's ranges."""
+"""PlayCanvas's compressed PLY: four 32-bit words per Gaussian, quantised within per-chunk min/max ranges."""
 
 import math
 
@@ -12,7 +12,7 @@ from langsplat_st.formats.quaternions import from_smallest_three
 from langsplat_st.geometry.splats import Splats, sh_from_rgb
 from langsplat_st.support.errors import InputError
 
-CHUNK = 256  # Gaussians that share their ranges
+CHUNK = 256  # consecutive Gaussians that share one set of min/max ranges
 
 
 def unpack(data: PlyData) -> Splats:
@@ -40,18 +40,18 @@ def unpack(data: PlyData) -> Splats:
 
 
 def _fractions(words: Tensor, widths: tuple[int, ...]) -> Tensor:
-    """The bit fields at the low end of each word, highest first, each scaled to [0, 1]."""
+    """Unpacks bit fields of these widths from the low end of each word, highest first, scaled to [0, 1]."""
     fields = [(words >> sum(widths[i + 1 :]) & 2**bits - 1) / (2**bits - 1) for i, bits in enumerate(widths)]
     return torch.stack(fields, dim=1).float()
 
 
 def _quaternions(words: Tensor) -> Tensor:
-    """The top two bits say which component is the largest. It is positive, and left out."""
+    """Decodes quaternions [N,4]. The top two bits index the largest component, which is positive and not stored."""
     return from_smallest_three((_fractions(words, (10, 10, 10)) - 0.5) * math.sqrt(2), words >> 30 & 3)
 
 
 def _higher_harmonics(data: PlyData) -> Tensor:
-    """One byte a coefficient: 256 equal bins over [-4, 4]."""
+    """Decodes the harmonics above degree 0 [N,K-1,3]. Each is a byte: one of 256 equal bins over [-4, 4]."""
     count = data["vertex"].count
     if "sh" not in data or not data["sh"].properties:
         return torch.empty(count, 0, 3, dtype=torch.float32)

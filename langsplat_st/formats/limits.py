@@ -1,9 +1,9 @@
-"""What no splat file may exceed. Each is checked before the memory for it is taken."""
+"""Size limits for splat files. Each limit is checked before the memory is allocated."""
 
 from langsplat_st.support.errors import InputError
 
 MAX_GAUSSIANS = 100_000_000
-MAX_UNPACKED_BYTES = 4 * 2**30  # of a compressed file
+MAX_UNPACKED_BYTES = 4 * 2**30  # the decompressed size of a compressed file
 CUT_OFF = "the file is cut off: it holds less than its header lists"
 
 

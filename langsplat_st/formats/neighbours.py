@@ -1,4 +1,4 @@
-"""Files that one file names."""
+"""Resolves references from one file to another, such as from a .gltf to its buffers."""
 
 import os
 from pathlib import Path
@@ -7,7 +7,10 @@ from langsplat_st.support.errors import InputError
 
 
 def beside(naming: Path, name: str) -> Path:
-    """Only in its own folder or below: a file from a stranger must not read the rest of the disk."""
+    """Returns the path of the file `name`, relative to the folder of the file `naming`.
+
+    Paths outside that folder are refused, so that an untrusted file cannot read the rest of the disk.
+    """
     folder = naming.absolute().parent
     path = Path(os.path.normpath(folder / name.replace("\\", "/")))
     if not path.is_relative_to(os.path.normpath(folder)) or not os.path.isfile(path):  # noqa: PTH113

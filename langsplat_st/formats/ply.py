@@ -1,4 +1,4 @@
-"""Splat PLY as the 3DGS trainer writes it: one vertex a Gaussian, stored before activation."""
+"""Splat PLY as the 3DGS trainer writes it: one vertex per Gaussian, with log scales and logit opacities."""
 
 import io
 import os
@@ -17,20 +17,20 @@ from langsplat_st.geometry import Splats
 from langsplat_st.support.errors import InputError, about
 
 _STANDARD = re.compile(r"[xyz]|opacity|scale_[0-2]|rot_[0-3]|f_dc_[0-2]|f_rest_\d+")
-_OF_SPLATS = re.compile(rb"property\s+\S+\s+(opacity|scale_0|packed_position)\b")
-_MIP = (
-    "SplatRenderMode: mip"  # as Brush and splat-transform mark it; the others are Postshot's and a plain one
-)
+_SPLAT_PROPERTY = re.compile(rb"property\s+\S+\s+(opacity|scale_0|packed_position)\b")
+# Header comments that mark antialiased splats. We write the marker that Brush and splat-transform use, and also
+# read Postshot's marker and a plain "antialiased 1".
+_MIP = "SplatRenderMode: mip"
 _ANTIALIASED = re.compile(
     rb"(?im)^comment\s+(SplatRenderMode:\s*mip|postshot\.anti_aliasing=1|antialiased\s+1)\b"
 )
 _LONGEST_HEADER = 2**20
-_LOGIT_LIMIT = 20.0  # float32 cannot tell its sigmoid from 1
-_LOG_SCALE_LIMIT = 80.0  # within float32's range
+_LOGIT_LIMIT = 20.0  # in float32, the sigmoid of this value rounds to 1
+_LOG_SCALE_LIMIT = 80.0  # exp() of this value is still within float32's range
 
 
 class _PlainHeader(io.BufferedReader):
-    """Shows plyfile a header with no accents, which it would refuse even in a comment."""
+    """A reader that replaces non-ASCII header bytes with "?", because plyfile refuses them even in comments."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(io.FileIO(path))
@@ -45,11 +45,11 @@ class _PlainHeader(io.BufferedReader):
 
 def read(path: Path) -> Splats:
     with _PlainHeader(path) as file:
-        # Said from the header alone, since a mesh's faces take long to parse.
+        # Reject files that are not splats from the header alone, because a mesh's faces are slow to parse.
         if (
             len(file.header) < file.seek(0, os.SEEK_END)
             and file.header.startswith(b"ply")
-            and not _OF_SPLATS.search(file.header)
+            and not _SPLAT_PROPERTY.search(file.header)
         ):
             raise InputError(
                 "it has no opacities or scales, so it is a plain point cloud or a mesh, not splats"
@@ -97,7 +97,7 @@ def _activate(vertex: PlyElement) -> Splats:
     return Splats(
         means=columns(vertex, ["x", "y", "z"]),
         quats=columns(vertex, numbered("rot", 4)),
-        scales=torch.nn.functional.pad(scales, (0, 3 - scales.shape[1])),  # 2DGS is flat
+        scales=torch.nn.functional.pad(scales, (0, 3 - scales.shape[1])),  # 2DGS has no third scale
         opacities=columns(vertex, ["opacity"])[:, 0].sigmoid(),
         sh=torch.cat([columns(vertex, numbered("f_dc", 3))[:, None], higher_harmonics(vertex)], dim=1),
         extras={

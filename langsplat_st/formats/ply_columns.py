@@ -15,7 +15,7 @@ def numbered(prefix: str, count: int) -> list[str]:
 
 
 def columns(element: PlyElement, names: list[str], dtype: type[np.generic] = np.float32) -> Tensor:
-    """[rows, len(names)]."""
+    """Returns the named properties as a tensor [rows, len(names)]."""
     if missing := [name for name in names if name not in element or element[name].dtype == object]:
         raise InputError(f"its `{element.name}` element lacks {', '.join(missing)}")
     table = np.empty((element.count, len(names)), dtype)
@@ -28,7 +28,7 @@ def columns(element: PlyElement, names: list[str], dtype: type[np.generic] = np.
 
 
 def higher_harmonics(element: PlyElement) -> Tensor:
-    """The `f_rest` properties as [N,K-1,3]. Files hold all the red ones, then green, then blue."""
+    """Returns the `f_rest` properties as [N,K-1,3]. Files store all red coefficients, then green, then blue."""
     count = sum(prop.name.startswith("f_rest_") for prop in element.properties)
     if count not in _HIGHER_HARMONICS:
         raise InputError(f"it has {count} f_rest properties, and harmonics come as 9, 24, 45 or 72")

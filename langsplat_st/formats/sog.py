@@ -63,7 +63,7 @@ class _Manifest(BaseModel):
 
 
 def read(path: Path) -> Splats:
-    """`path` is the bundle, the folder, or the folder's manifest."""
+    """Reads a SOG from a zip bundle, a folder, or the meta.json in such a folder."""
     if path.is_dir() or path.name.lower() == MANIFEST:
         manifest = path / MANIFEST if path.is_dir() else path
         return _unpacked(lambda name: (manifest if name == MANIFEST else beside(manifest, name)).read_bytes())
@@ -76,7 +76,7 @@ def read(path: Path) -> Splats:
 
 
 def _member(bundle: zipfile.ZipFile, name: str) -> bytes:
-    """Someone who zips the folder by hand gets its name before each file's."""
+    """Reads a file from the zip. It may be one folder deep, as it is when someone zips the SOG folder by hand."""
     found = [
         member for member in bundle.infolist() if name in (member.filename, member.filename.partition("/")[2])
     ]
@@ -114,7 +114,8 @@ def _unpacked(load: Callable[[str], bytes]) -> Splats:
             _texels(load(name), name, most=2**21),
             rows(meta.shN.files[1])[:, :2].long() @ torch.tensor([1, 256]),
         )
-        each = centroids.shape[1] // _PALETTE_ROW  # not from `bands`, which some writers leave out or at zero
+        # The manifest's `bands` is not used, because some writers omit it or set it to zero.
+        each = centroids.shape[1] // _PALETTE_ROW
         if centroids.shape[1] not in _PALETTE_WIDTHS or (labels >= _PALETTE_ROW * len(centroids)).any():
             raise InputError(f"{name} is not a palette of harmonics that has all its labels")
         sh.append(_decoded(centroids[..., :3], meta.shN.codebook).view(-1, each, 3)[labels])
@@ -129,11 +130,10 @@ def _unpacked(load: Callable[[str], bytes]) -> Splats:
 
 
 def _texels(data: bytes, name: str, most: int) -> Tensor:
-    """uint8 [H,W,4]."""
+    """Decodes a WebP image of at most `most` pixels to uint8 [H,W,4]."""
     try:
-        image: Image.Image = WebPImagePlugin.WebPImageFile(
-            BytesIO(data)
-        )  # not open(), whose limit is for photos
+        # Image.open() is avoided because its pixel limit is meant for photos.
+        image: Image.Image = WebPImagePlugin.WebPImageFile(BytesIO(data))
         limits.require_unpacked(4 * image.width * image.height, 4 * most)
         return torch.from_numpy(np.array(image.convert("RGBA")))
     except (OSError, SyntaxError, EOFError) as error:

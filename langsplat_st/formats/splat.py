@@ -1,4 +1,4 @@
-"""The .splat of antimatter15's viewer: 32 bytes a Gaussian, and no header."""
+"""The .splat format of antimatter15's viewer: 32 bytes per Gaussian, and no header."""
 
 from pathlib import Path
 
@@ -24,7 +24,7 @@ def read(path: Path) -> Splats:
         torch.from_numpy(rows[name].astype(np.float32)) for name in _ROW.names or ()
     )
     quats = (quats - 128) / 128
-    # With no header, only unit quaternions show that this is a .splat at all.
+    # The format has no header, so unit-length quaternions are the only evidence that this is a .splat file.
     if ((quats.norm(dim=1) - 1).abs() > 0.1).float().mean() > 0.5:
         raise InputError("this is not a .splat file, for its rows do not hold rotations")
     return Splats(means, quats, scales, rgba[:, 3] / 255, sh_from_rgb(rgba[:, :3] / 255))

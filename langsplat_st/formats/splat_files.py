@@ -29,16 +29,28 @@ _LFS_POINTER = b"version https://git-lfs"
 
 
 def is_splat_file(path: Path) -> bool:
-    """By its name. An unbundled SOG is a folder, and has no photos in it."""
+    """Whether `path` looks like splats, from file names alone. An unzipped SOG folder counts, if it has no images/."""
     if path.is_dir():
         return (path / sog.MANIFEST).is_file() and any(path.glob("*.webp")) and not (path / "images").exists()
     return path.suffix.lower() in _READERS or path.name.lower() == sog.MANIFEST
 
 
 def load_splats(path: str | PathLike[str]) -> Splats:
-    """Reads PLY (plain or compressed), .splat, .spz, .sog or glTF into activated CPU tensors, in PLY's frame.
+    """Reads a splat file.
 
-    Rows keep the file's order and number. One that has a NaN or an infinity is kept as an invisible Gaussian.
+    The Gaussians keep the file's order and count. A Gaussian that has a NaN, an infinite value or an all-zero
+    quaternion is kept but made invisible, and a warning is logged.
+
+    Args:
+        path: A .ply (plain or compressed), .splat, .spz, .sog, .glb or .gltf file. An unzipped SOG can be given
+            as its folder or its meta.json.
+
+    Returns:
+        The splats as float32 CPU tensors in PLY's frame (x right, y down, z forward). Values are activated:
+        scales are lengths and opacities lie in [0, 1].
+
+    Raises:
+        InputError: The file is missing, damaged, too large or in an unsupported format.
     """
     path = Path(path)
     with about(path):
@@ -54,7 +66,7 @@ def load_splats(path: str | PathLike[str]) -> Splats:
         if not path.is_dir():
             _require_contents(path)
         splats = (sog.read if path.is_dir() else _READERS.get(path.suffix.lower(), sog.read))(path)
-    splats, broken = _mended(splats)
+    splats, broken = _sanitized(splats)
     if broken:
         log.warning(
             "%s: %d of its %d Gaussians have a NaN or an infinite value, and are made invisible.",
@@ -66,11 +78,25 @@ def load_splats(path: str | PathLike[str]) -> Splats:
 
 
 def save_splats(splats: Splats, path: str | PathLike[str]) -> None:
-    """Writes a standard 3DGS PLY, or glTF with KHR_gaussian_splatting as .glb or .gltf."""
+    """Writes splats to a file, in the format given by its extension.
+
+    An existing file is replaced only once the write has succeeded, and missing folders are created. A Gaussian that has
+    a NaN, an infinite value or an all-zero quaternion is written as an invisible one.
+
+    Args:
+        splats: The splats to write, on any device.
+        path: A .ply for a standard 3DGS PLY, or a .glb or .gltf for glTF with KHR_gaussian_splatting.
+
+    Raises:
+        InputError: The extension is unsupported, the file cannot be written, or the format cannot hold these
+            splats. glTF needs at least one Gaussian, and holds at most 4 GB and harmonics up to degree 3.
+    """
     path = Path(path)
     require_savable(path)
     means, quats, scales, opacities, sh = (t.detach().cpu().float() for t in (*splats.geometry, splats.sh))
-    plain, _ = _mended(replace(splats, means=means, quats=quats, scales=scales, opacities=opacities, sh=sh))
+    plain, _ = _sanitized(
+        replace(splats, means=means, quats=quats, scales=scales, opacities=opacities, sh=sh)
+    )
     with replacing(path) as partial, about(path):
         _WRITERS[path.suffix.lower()](plain, partial)
 
@@ -92,16 +118,20 @@ def _require_contents(path: Path) -> None:
         )
 
 
-def _mended(splats: Splats) -> tuple[Splats, int]:
-    """Broken rows get no opacity, no size, and a sound row's place, so that they stretch no box."""
-    sound = splats.opacities.isfinite() & splats.quats.any(1)
+def _sanitized(splats: Splats) -> tuple[Splats, int]:
+    """Returns the splats with invalid Gaussians made invisible, and how many were invalid.
+
+    An invalid Gaussian gets zero opacity and size, and moves to a valid one's position so that it does not enlarge the
+    scene's bounding box.
+    """
+    valid = splats.opacities.isfinite() & splats.quats.any(1)
     for values in (splats.means, splats.quats, splats.scales, splats.sh.flatten(1)):
-        sound &= values.amax(1).isfinite() & values.amin(1).isfinite()
-    if sound.all():
+        valid &= values.amax(1).isfinite() & values.amin(1).isfinite()
+    if valid.all():
         return splats, 0
-    broken = ~sound
+    broken = ~valid
     means, quats, scales, opacities, sh = (values.clone() for values in (*splats.geometry, splats.sh))
-    means[broken] = means[sound.int().argmax()].clone() if sound.any() else 0
+    means[broken] = means[valid.int().argmax()].clone() if valid.any() else 0
     quats[broken], scales[broken], opacities[broken], sh[broken] = torch.tensor([1.0, 0, 0, 0]), 0, 0, 0
     return replace(splats, means=means, quats=quats, scales=scales, opacities=opacities, sh=sh), int(
         broken.sum()

@@ -35,7 +35,7 @@ class _Header(NamedTuple):
 
     @property
     def widths(self) -> list[int]:
-        """Bytes a Gaussian: position, opacity, colour, scale, rotation and harmonics."""
+        """Bytes per Gaussian for each of position, opacity, colour, scale, rotation and harmonics."""
         return [9, 1, 3, 3, 3 if self.version == 2 else 4, 3 * ((self.degree + 1) ** 2 - 1)]
 
 
@@ -115,7 +115,10 @@ def _whole(part: bytes, size: int) -> bytes:
 
 
 def _quaternions(rows: Tensor) -> Tensor:
-    """As xyzw. Version 2 leaves out w. Later ones leave out the largest, and give each other a sign and nine bits."""
+    """Decodes quaternions [N,4] in xyzw order.
+
+    Version 2 omits w. Later versions omit the largest component, and store each of the others as a sign and nine bits.
+    """
     if rows.shape[1] == 3:
         return from_smallest_three(rows / 127.5 - 1, torch.full((len(rows),), 3))
     words = rows.contiguous().view(torch.int32) if len(rows) else torch.zeros(0, 1, dtype=torch.int32)

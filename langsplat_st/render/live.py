@@ -1,4 +1,4 @@
-"""One viewer's picture of a scene: noisy while the camera moves, and sharper with each frame that it rests."""
+"""Progressive rendering for one viewer: noisy while the camera moves, and converging while it is still."""
 
 import itertools
 from dataclasses import replace
@@ -13,7 +13,7 @@ from langsplat_st.render.renderer import Renderer
 
 class LiveView:
     def __init__(self, renderer: Renderer, heat: Tensor | None = None, shown: Tensor | None = None) -> None:
-        """`heat` [N] is drawn beside the colour. Only the Gaussians in `shown` [N] are there."""
+        """`heat` [N] is an optional value to render along with the colour. Gaussians outside `shown` [N] are hidden."""
         splats = renderer.on_device
         if shown is not None:
             renderer = renderer.with_splats(
@@ -21,18 +21,17 @@ class LiveView:
             )
         self._renderer, self._accumulator, self._seeds = renderer, Accumulator(), itertools.count()
         self._has_heat, self._shaded = heat is not None, False
-        self._rows = splats.means.new_ones(
-            len(splats), 6
-        )  # colour, heat, depth and 1, so that one gather reads all
+        # Each row holds RGB, heat, depth and a constant 1 (for alpha), so that one gather reads them all.
+        self._rows = splats.means.new_ones(len(splats), 6)
         self._rows[:, 3] = 0 if heat is None else heat
 
     @property
     def samples(self) -> int:
-        """The fewest behind any pixel."""
+        """The smallest number of samples accumulated in any pixel."""
         return int(self._accumulator.samples.min())
 
     def draw(self, camera: Camera, spp: int) -> tuple[Tensor, Tensor | None]:
-        """The colour [H,W,3] and the heat [H,W], with the frames before."""
+        """Renders a frame, and returns the colour [H,W,3] and heat [H,W] averaged with the earlier frames."""
         splats, viewmat = self._renderer.on_device, camera.viewmat.to(self._renderer.device)
         if splats.sh_degree > 0 or not self._shaded:
             self._rows[:, :3], self._shaded = (

@@ -1,4 +1,4 @@
-"""Turns maps into pictures for people."""
+"""Turns rendered colour, relevancy and depth maps into images for display."""
 
 import math
 from collections.abc import Mapping
@@ -11,11 +11,12 @@ from matplotlib import colormaps
 from PIL import Image, ImageDraw, ImageOps
 from torch import Tensor
 
-_MUTING = 0.8 * (0.6 * np.eye(3) + 0.4 / 3)  # darker and greyer, so that nothing else looks hot
+# Darkens and desaturates the render, so that its own colours are not mistaken for the heatmap.
+_MUTING = 0.8 * (0.6 * np.eye(3) + 0.4 / 3)
 
 
 def as_image(rgb: Tensor) -> Image.Image:
-    """From [H,W,3] in [0, 1]."""
+    """Converts RGB [H,W,3] in [0, 1] to an 8-bit image."""
     return Image.fromarray(cv2.merge([_bytes(plane) for plane in rgb.unbind(2)]))
 
 
@@ -25,7 +26,7 @@ def _bytes(plane: Tensor) -> np.ndarray:
 
 @cache
 def ramp(name: str) -> Tensor:
-    """[256,3]: one of matplotlib's colour maps."""
+    """Returns the named matplotlib colour map as RGB [256,3]."""
     return torch.from_numpy(colormaps[name](range(256))[:, :3]).float()
 
 
@@ -41,7 +42,7 @@ def heat_over(
 
     The colour scale is fixed. The colours fade in, and are at full strength from the threshold.
     """
-    # In bytes, through OpenCV: the viewport does this for every frame.
+    # This works on uint8 with OpenCV for speed, because the viewport calls it for every frame.
     steps, cover = (
         _bytes(heat),
         (0.75 * (2 * heat / threshold - 1).nan_to_num_().clamp_(0, 1)).cpu().contiguous().numpy(),
@@ -62,7 +63,7 @@ def ringed(image: Image.Image, peak: tuple[int, int] | None) -> Image.Image:
 
 
 def answer_over(color: Tensor, heat: Tensor, peak: tuple[int, int], found: bool) -> Image.Image:
-    """`heat_over`, except that an absent thing gets no heat, and its ring is named as a guess."""
+    """Like `heat_over`, but if the query was not found, draws no heatmap and captions the ring as a guess."""
     image = heat_over(color, heat if found else torch.zeros_like(heat), peak)
     if not found:
         size = max(10, image.width // 32)
@@ -86,7 +87,7 @@ def contact_sheet(images: Mapping[str, Image.Image], side: int = 320) -> Image.I
 
 
 def depth_colors(depth: Tensor) -> Tensor:
-    """[H,W,3]: bright is near, and black is empty."""
+    """Colours a depth map [H,W] as RGB [H,W,3]. Near pixels are bright, and empty pixels are black."""
     hit = depth > 0
     if not hit.any():
         return depth.new_zeros((*depth.shape, 3))

@@ -12,13 +12,13 @@ from langsplat_st.support import timing
 
 _KEPT_SAMPLES = 2**24  # the largest id buffer that is kept between calls: 64 MB
 _KEPT_SPP = 16  # past this, gathering from a buffer is no faster than rasterizing again
-_VALUES_AT_ONCE = 2**26  # of the rows of a wide map: 256 MB
+_VALUES_AT_ONCE = 2**26  # the most values that `blend_in_parts` handles at a time: 256 MB
 
 
 class RenderPass:
-    """One camera's view with one set of samples, through which any rows can be blended.
+    """One camera's view with a fixed set of samples, which can blend any rows of per-Gaussian values.
 
-    With `keep`, the samples' winners stay with the renderer, so that the same pass again rasterizes nothing.
+    With `keep`, the renderer caches which Gaussian each sample sees, so repeating the pass needs no rasterization.
     """
 
     def __init__(
@@ -29,11 +29,11 @@ class RenderPass:
         self._seed = 0 if spp is None else checks.seed(seed)
 
     def blend(self, rows: Tensor) -> Tensor:
-        """[H,W,D] from a row for each Gaussian."""
+        """Blends per-Gaussian values [N,D] into an image [H,W,D]."""
         return self.blend_lazily(lambda ids: rows if ids is None else rows[ids.to(rows.device)])
 
     def blend_lazily(self, rows_of: Callable[[Tensor | None], Tensor]) -> Tensor:
-        """`blend`, where `rows_of` takes the ids whose rows are needed, or None for all."""
+        """Like `blend`, but computes only the rows needed. `rows_of` takes their Gaussian ids, or None for all."""
         winners = self._winners
         rows = rows_of(winners.ids if winners else None).to(self.device)
         with timing.stage("rasterization"):
@@ -46,14 +46,17 @@ class RenderPass:
         return len(self._winners.ids if self._winners else self._renderer.splats)
 
     def blend_in_parts(self, rows_of: Callable[..., Tensor], channels: int) -> Iterator[tuple[slice, Tensor]]:
-        """`blend_lazily`, some channels at a time. `rows_of` also takes a slice, as `channels`."""
+        """Like `blend_lazily`, but yields (channel slice, image) a few channels at a time, to limit memory.
+
+        `rows_of` also receives the slice, as the keyword argument `channels`.
+        """
         step = max(1, _VALUES_AT_ONCE // max(self.rows_needed, self.camera.height * self.camera.width))
         for some in (slice(first, first + step) for first in range(0, channels, step)):
             yield some, self.blend_lazily(partial(rows_of, channels=some))
 
     @cached_property
     def _winners(self) -> Winners | None:
-        """None if it sorts, or has too many samples to hold."""
+        """The Gaussian that each sample sees. None for sorted blending, or if there are too many samples to store."""
         spp, camera = self._spp, self.camera
         if spp is None or spp > _KEPT_SPP or spp * camera.width * camera.height > _KEPT_SAMPLES:
             return None

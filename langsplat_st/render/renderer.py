@@ -1,4 +1,4 @@
-"""Draws one set of splats from any camera, and remembers what an unmoved camera sees."""
+"""Renders one set of splats from any camera, and caches an id buffer for as long as the camera stays still."""
 
 import copy
 from typing import Any, NamedTuple
@@ -12,14 +12,20 @@ from langsplat_st.raster.stages import DEPTHS
 
 
 class Winners(NamedTuple):
-    """An id buffer, renumbered. Few of a scene's Gaussians win a sample, and only their rows are needed."""
+    """A compacted id buffer. A Gaussian "wins" a sample if it is the one that the sample sees.
 
-    ids: Tensor  # [U]
-    places: Tensor  # [S,H,W]: indices into those, or -1
+    Few of a scene's Gaussians win any sample, so values need to be computed only for those listed in `ids`.
+    """
+
+    ids: Tensor  # [U]: the Gaussians that win at least one sample
+    places: Tensor  # [S,H,W]: each sample's index into `ids`, or -1 if it sees nothing
 
 
 class Renderer:
-    """`splats` stay where they are, and `on_device` is the copy that is drawn. `spp=None` sorts."""
+    """Renders splats on a device. In every method, `spp=None` selects sorted blending.
+
+    `splats` stays on its original device, and `on_device` is the copy that is rendered.
+    """
 
     def __init__(
         self, splats: Splats, device: torch.device, near_plane: float = 0.01, depth: str = "center"
@@ -49,12 +55,12 @@ class Renderer:
         return other
 
     def describe(self, spp: int | None) -> str:
-        """How and where such a frame is drawn, to stand beside its time."""
+        """Returns the method and device as text to show beside a timing, such as "4 SPP, on the GPU"."""
         method = "sorted" if spp is None else f"{spp} SPP"
         return f"{method}, on the {'GPU' if self.device.type == 'cuda' else 'CPU'}"
 
     def color(self, camera: Camera, spp: int | None, seed: int | None, backdrop: float = 0.0) -> Tensor:
-        """[H,W,3], in [0, 1]."""
+        """Renders RGB [H,W,3] in [0, 1], over a background of the grey level `backdrop`."""
         splats = self.on_device
         backgrounds = splats.sh.new_full((1, 3), backdrop) if backdrop else None
         return self.rasterize(
@@ -81,11 +87,11 @@ class Renderer:
         won = torch.zeros(len(self.splats) + 1, dtype=torch.bool, device=self.device).index_fill_(
             0, ids.flatten(), True
         )
-        won[:1].zero_()  # that place stands for no winner
+        won[:1].zero_()  # index 0 stands for samples that see no Gaussian
         return Winners(won[1:].nonzero()[:, 0], won.cumsum(0, dtype=torch.int32).sub_(1)[ids])
 
     def kept_winners(self, camera: Camera, spp: int, seed: int) -> Winners:
-        """`winners`, which are not drawn again if they are the last ones asked for."""
+        """Like `winners`, but returns the cached result if the arguments are the same as in the last call."""
         key = (camera.viewmat.tolist(), camera.K.tolist(), camera.width, camera.height, spp, seed)
         kept = self._kept  # read once: another thread may replace it
         if kept is None or kept[0] != key:

@@ -1,4 +1,4 @@
-"""Reads a choice of samples per pixel (SPP) as a user gives it. Everywhere else, None stands for sorted."""
+"""Parses a user's choice of samples per pixel (SPP). In the rest of the package, None means sorted blending."""
 
 from collections.abc import Iterable
 
@@ -6,7 +6,7 @@ from langsplat_st.support.errors import InputError
 
 
 def parse_spp(value: int | str | None) -> int | None:
-    """From a number, its digits, "sorted" or None."""
+    """Returns the SPP given as an integer or a string of digits, or None for "sorted" or None."""
     word = str(value).strip().lower()
     if value is None or word == "sorted":
         return None
@@ -16,7 +16,7 @@ def parse_spp(value: int | str | None) -> int | None:
 
 
 def parse_spps(values: Iterable[int | str | None] | int | str | None) -> tuple[int | None, ...]:
-    """From one such value, several, or a text such as "sorted,1,4". Repeats are dropped."""
+    """Parses one SPP value, an iterable of them, or a string such as "sorted,1,4". Duplicates are dropped."""
     if isinstance(values, str):
         values = values.replace(",", " ").split() or [values]
     spps = tuple(dict.fromkeys(map(parse_spp, values if isinstance(values, Iterable) else [values])))

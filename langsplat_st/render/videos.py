@@ -10,7 +10,8 @@ from PIL import Image
 from langsplat_st.support import programs
 from langsplat_st.support.safe_writes import replacing
 
-_EVEN_SIDES = ["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-pix_fmt", "yuv420p"]  # as players need
+# Video players need yuv420p, which requires an even width and height.
+_EVEN_SIDES = ["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-pix_fmt", "yuv420p"]
 _ENCODINGS = {
     ".mp4": [*_EVEN_SIDES, "-crf", "18", "-movflags", "+faststart"],
     ".webm": [*_EVEN_SIDES, "-crf", "24", "-b:v", "0"],
@@ -25,7 +26,7 @@ def write_video(frames: Iterable[Image.Image], path: Path, rate: int) -> None:
         for i, frame in enumerate(frames):
             frame.save(Path(folder, f"{i}.png"), compress_level=1)
         source = ["-framerate", str(rate), "-i", f"file:{folder.replace('%', '%%')}/%d.png"]
-        # Not straight to its place: some versions of ffmpeg report success on a full disk.
+        # Encode to a temporary file and then copy it, because some ffmpeg versions report success on a full disk.
         encoded = Path(folder, f"video{path.suffix.lower()}")
         programs.run(
             ["ffmpeg", "-v", "error", "-xerror", *source, *_ENCODINGS[encoded.suffix], f"file:{encoded}"],

@@ -1,1 +1,1 @@
-"""Plumbing that knows nothing of splats: errors, progress, timing, devices, safe writes and jobs."""
+"""General utilities that do not depend on splats: errors, progress, timing, devices, safe writes and jobs."""

@@ -13,7 +13,7 @@ from langsplat_st.support.safe_writes import replacing
 
 
 def digest(arrays: Mapping[str, np.ndarray]) -> str:
-    """SHA-256 of the names, types, shapes and values."""
+    """Returns the SHA-256 hex digest of the arrays' names, dtypes, shapes and values."""
     sha = hashlib.sha256()
     for name, array in sorted(arrays.items()):
         sha.update(f"{name} {array.dtype.str} {list(array.shape)}\n".encode())
@@ -22,15 +22,14 @@ def digest(arrays: Mapping[str, np.ndarray]) -> str:
 
 
 def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
-    """Lets other threads run meanwhile, and makes no copy of the arrays."""
+    """Writes the arrays atomically. Other threads can run during the write, and the arrays are not copied."""
     with replacing(path) as partial:
         try:
             save_file({name: np.ascontiguousarray(array) for name, array in arrays.items()}, partial)
         except SafetensorError as error:
             raise OSError(str(error).partition(" at path")[0]) from error
-        partial.chmod(
-            partial.parent.stat().st_mode & 0o666
-        )  # safetensors makes files that only their owner can read
+        # safetensors creates files that only their owner can read, so copy the folder's permissions.
+        partial.chmod(partial.parent.stat().st_mode & 0o666)
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:

@@ -1,4 +1,4 @@
-"""A small cache that an object can own."""
+"""A small least-recently-used cache that an object can hold without creating a reference cycle."""
 
 import threading
 from collections import OrderedDict
@@ -21,7 +21,7 @@ class RecentValues(Generic[Key, Value]):
         self._values: OrderedDict[Key, Value] = OrderedDict()
 
     def get(self, key: Key, make: Callable[[Key], Value]) -> Value:
-        """The value kept for `key`, or else `make(key)`. Other threads do not wait while that runs."""
+        """Returns the value cached for `key`, or else caches `make(key)`. No lock is held while `make` runs."""
         with self._lock:
             if key in self._values:
                 self._values.move_to_end(key)

@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 
 def resolve(name: str | torch.device) -> torch.device:
-    """Takes "cpu", "cuda" or "cuda:N"; or "auto", which is the first GPU that works, and otherwise the CPU."""
+    """Returns the device named by "cpu", "cuda" or "cuda:N". "auto" is the first usable GPU, or else the CPU."""
     if name == "auto":
         return _first_usable()
     kind, _, index = str(name).lower().partition(":")
@@ -32,7 +32,7 @@ def architecture_of(index: int) -> int:
 
 
 def require_usable(index: int) -> None:
-    """Says why, if torch sees this GPU but the rasterizer cannot run on it."""
+    """Raises SetupError with the reason if torch sees this GPU but the rasterizer cannot run on it."""
     if reason := _why_unusable(index):
         raise SetupError(
             f"cuda:{index} ({torch.cuda.get_device_properties(index).name}) cannot be used: {reason}."
@@ -62,7 +62,7 @@ def _why_unusable(index: int) -> str | None:
             f"it is sm_{architecture}, and torch {torch.__version__} is built only for {', '.join(targets)}"
         )
     try:
-        # This loads NVRTC itself, which bindings for another major version of CUDA do not find.
+        # The call loads the NVRTC library. It fails if the bindings are for another major version of CUDA.
         import_module("cuda.bindings.nvrtc").nvrtcVersion()
     except (ImportError, RuntimeError):
         major = (torch.version.cuda or "12").split(".")[0]
@@ -71,7 +71,10 @@ def _why_unusable(index: int) -> str | None:
 
 
 def _runs_on(target: str, architecture: int) -> bool:
-    """Machine code, such as "sm_86", also runs on later GPUs of its major version. PTX runs on all later ones."""
+    """Whether code compiled for `target` runs on a GPU of this architecture.
+
+    Machine code ("sm_86") also runs on later GPUs of the same major version. PTX ("compute_86") runs on all later GPUs.
+    """
     kind, _, version = target.partition("_")
     least = int(version.rstrip("af"))
     return least <= architecture and (kind == "compute" or least // 10 == architecture // 10)

@@ -5,20 +5,26 @@ from contextlib import contextmanager
 
 
 class LangSplatError(Exception):
-    """Something that the user can put right."""
+    """Base class of the errors that a user can fix. Catch it to handle both `InputError` and `SetupError`."""
 
 
 class InputError(LangSplatError, ValueError):
-    """A file, argument or query is wrong. The message names it and the cause."""
+    """A file, argument or query is invalid.
+
+    The message names the input and says what is wrong with it. This error is also a `ValueError`.
+    """
 
 
 class SetupError(LangSplatError, RuntimeError):
-    """The machine lacks something, such as a model or a CUDA library. The message says how to get it."""
+    """The machine lacks something that is needed, such as a model, a program or a CUDA library.
+
+    The message says what is missing and how to get it. This error is also a `RuntimeError`.
+    """
 
 
 @contextmanager
 def about(source: object) -> Iterator[None]:
-    """Turns a bare cause into a message that names the file."""
+    """Rewrites the message of any InputError raised in the block as "source: message.", to name the file."""
     try:
         yield
     except InputError as error:

@@ -1,4 +1,4 @@
-"""Says what a figure was measured on."""
+"""Describes the hardware that a measurement was taken on."""
 
 import os
 import platform

@@ -14,19 +14,19 @@ Result = TypeVar("Result")
 
 
 def ignore(*progress: object) -> None:
-    """Stands in for a listener where nobody listens."""
+    """A progress callback that does nothing."""
 
 
 class Worker:
-    """What a job gets from the process that runs it."""
+    """The per-process state that a job receives: the device, a progress callback and a cached model."""
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
-        self.report: Callable[[float], None] = ignore  # takes the share of the current job that is done
+        self.report: Callable[[float], None] = ignore  # called with the fraction of the job that is done
         self._loaded: tuple[tuple, Any] | None = None
 
     def model(self, make: Callable[..., Result], *arguments: object) -> Result:
-        """`make(*arguments)`, reused from job to job. Only the latest is kept, because models are large."""
+        """Returns `make(*arguments)`, cached between jobs. Only the latest model is kept, as models are large."""
         if self._loaded is None or self._loaded[0] != (make, arguments):
             self._loaded = None  # frees the old model before the new one loads
             self._loaded = (make, arguments), make(*arguments)
@@ -42,7 +42,7 @@ class JobRunner(Protocol):
     ) -> Iterator[tuple[Key, Result]]:
         """Calls `function(worker, *arguments)` for each (key, arguments), and yields (key, result) as each ends.
 
-        `report` hears how far a job has got, if that job runs in this process.
+        `report(key, fraction done)` is called only for jobs that run in this process.
         """
 
 

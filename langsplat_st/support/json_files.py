@@ -1,4 +1,4 @@
-"""Reads JSON into a declared shape, and words what does not fit."""
+"""Reads JSON, validates it against a pydantic model, and turns any failure into a readable InputError."""
 
 import json
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Tables for people, in which the user's text stays text."""
+"""Builds Markdown tables, and escapes user text so that it is not interpreted as markup."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -14,5 +14,5 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def literal(text: str) -> str:
-    """The text on one line, with what Markdown or HTML would act on escaped."""
+    """Returns the text on one line, with Markdown and HTML special characters escaped."""
     return re.sub(r"([\\`*\[\]<>|&~$:@!]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", " ".join(text.split()))

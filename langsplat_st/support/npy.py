@@ -9,7 +9,7 @@ from langsplat_st.support.safe_writes import replacing
 
 
 def read_npy(path: Path, shape: tuple[int | str, ...]) -> np.ndarray:
-    """Mapped, not read, and never unpickled. In `shape`, a letter stands for any length."""
+    """Memory-maps a numeric array and checks its shape. Never unpickles. A letter in `shape` matches any length."""
     if not path.is_file():
         raise InputError(f"{path}: no such file.")
     try:
@@ -28,7 +28,7 @@ def read_npy(path: Path, shape: tuple[int | str, ...]) -> np.ndarray:
 
 
 def write_npy(path: Path, array: np.ndarray) -> None:
-    """Not through np.save, whose error does not say when the disk is full."""
+    """Writes an array atomically. Avoids np.save, whose error message does not say when the disk is full."""
     array = np.ascontiguousarray(array)
     with replacing(path) as partial, partial.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))

@@ -1,4 +1,4 @@
-"""Runs the outside programs."""
+"""Runs external programs, such as colmap and ffmpeg."""
 
 import shutil
 import subprocess
@@ -18,7 +18,10 @@ def require(program: str, purpose: str) -> None:
 
 
 def run(command: list[str | Path], subject: Path, on_line: Callable[[str], None] = lambda line: None) -> None:
-    """Passes on each line that the program prints. A failure names `subject` and quotes the last of them."""
+    """Runs a command, and calls `on_line` with each non-empty line of its output.
+
+    If the command fails, raises an InputError that names `subject` and quotes the last two lines.
+    """
     last: deque[str] = deque(maxlen=2)
     with subprocess.Popen(
         command,

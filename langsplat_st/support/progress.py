@@ -1,4 +1,4 @@
-"""How long jobs report to whoever started them. One-off notes go through `logging` instead."""
+"""Progress callbacks for long-running work. One-off messages go through `logging` instead."""
 
 from collections.abc import Callable
 
@@ -7,7 +7,7 @@ Progress = Callable[[str, float, str], None]
 
 
 def silent(stage: str, done: float, detail: str) -> None:
-    """The progress of a caller that does not want to know."""
+    """A progress callback that does nothing."""
 
 
 class Tally:

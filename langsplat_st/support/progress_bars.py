@@ -13,7 +13,10 @@ _BAR = "{desc} {percentage:3.0f}% |{bar}| {elapsed} so far, {remaining} left{pos
 
 @contextmanager
 def progress_bars(choice: Progress | bool = True) -> Iterator[Progress]:
-    """A bar on standard error for each stage in turn. False shows nothing, and a function is used as it is."""
+    """Yields a progress callback that draws one bar per stage on standard error.
+
+    If `choice` is False, the callback does nothing. If `choice` is a function, that function is yielded instead.
+    """
     if choice is not True:
         yield choice or silent
         return
@@ -23,7 +26,7 @@ def progress_bars(choice: Progress | bool = True) -> Iterator[Progress]:
         if not bars or bars[-1].desc != stage:
             if bars:
                 bars[-1].close()
-            # A log file gets a line now and then, not ten a second.
+            # Update rarely when the output is not a terminal, so that a log file is not flooded.
             interval = 0.2 if sys.stderr.isatty() else 10
             bars.append(
                 tqdm(

@@ -18,8 +18,8 @@ from langsplat_st.support.errors import LangSplatError, SetupError
 from langsplat_st.support.jobs import JobRunner, Key, Result, SerialRunner, Worker, ignore
 
 LOCAL = "local"
-_RETRIES = 3  # of a job whose worker dies
-_MOST_CORES = 4  # for one job; the models gain little from more
+_RETRIES = 3  # how often a job is retried after its worker dies
+_MOST_CORES = 4  # per job; the models gain little from more cores
 
 
 class RayCluster:
@@ -44,7 +44,7 @@ class RayCluster:
         jobs: Iterable[tuple[Key, tuple]],
         report: Callable[[Key, float], None] = ignore,
     ) -> Iterator[tuple[Key, Result]]:
-        # With max_calls=0 a worker, and the models that it has loaded, lasts from job to job.
+        # max_calls=0 keeps a worker process alive between jobs, so its models stay loaded.
         task = self._ray.remote(num_cpus=self._cores, num_gpus=self._gpus, max_retries=_RETRIES, max_calls=0)(
             _job
         )
@@ -76,32 +76,36 @@ def _job(function: Callable[..., Result], cores: int, gpus: int, arguments: tupl
 
 @cache
 def _worker(has_gpu: bool) -> Worker:
-    """One for each of Ray's worker processes."""
+    """Returns the Worker of this Ray process, which is created on first use."""
     return Worker(devices.resolve("auto" if has_gpu else "cpu"))
 
 
 @contextmanager
 def job_runner(address: str | None, device: torch.device, cluster_gpus: bool) -> Iterator[JobRunner]:
-    """Joins the cluster at an address, or starts a private one for LOCAL. For None, jobs run here on `device`."""
+    """Yields a runner for the Ray cluster at `address`.
+
+    For LOCAL, a private cluster is started on this machine. For None, jobs run serially in this process on `device`.
+    """
     if address is None:
         yield SerialRunner(device)
         return
     private = {
-        # Whoever can reach a cluster can run code on it, so ours listens on loopback and wants a token.
+        # Anyone who can reach a cluster can run code on it, so ours listens on loopback and requires a token.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "RAY_USAGE_STATS_ENABLED": "0",
     }
-    # Ray reports a lost worker on standard output, which is for results.
+    # Ray reports lost workers on standard output, which is reserved for results.
     with patch.dict(os.environ, private if address == LOCAL else {}), redirect_stdout(sys.stderr):
         try:
             import ray
         except ImportError as error:
             raise SetupError("`ray` needs the Ray package: pip install 'langsplat-st[ray]'") from error
         try:
-            # The dashboard's process starts even when it is switched off, and then asks the cloud providers'
-            # metadata addresses where it is. There is no option for that, and nothing here needs the process.
+            # Ray starts its dashboard process even when the dashboard is disabled, and that process queries cloud
+            # providers' metadata addresses. No option prevents this and nothing here needs the process, so it is
+            # patched out.
             with patch("ray._private.node.Node.start_api_server"):
                 ray.init(address, include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
         except (ConnectionError, ValueError, ray.exceptions.RayError) as error:

@@ -1,4 +1,4 @@
-"""Writes that either happen whole or leave the old file alone."""
+"""Atomic writes: a file is either written completely or left unchanged."""
 
 import os
 import secrets
@@ -15,7 +15,7 @@ PARTIAL_PREFIX = ".partial-"
 
 
 def require_writable(path: Path) -> None:
-    """Finds out now, and not after minutes of work."""
+    """Raises InputError if no file can be written at `path`. Call it before long work, to fail early."""
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"{path}: a file cannot be written here.")
@@ -23,9 +23,9 @@ def require_writable(path: Path) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A path to write to, with the same name. It becomes `path` if the block ends without an error.
+    """Yields a temporary path with the same file name, and moves it to `path` if the block raises no error.
 
-    It is in a folder of its own, so that a library's temporary files are cleared away with it.
+    The temporary path is in a folder of its own, so any temporary files that a library puts beside it are removed too.
     """
     partial = path.with_name(f"{PARTIAL_PREFIX}{secrets.token_hex(8)}") / path.name
     try:
@@ -41,7 +41,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def unused_folder(parent: Path) -> Path:
-    """Named by the time, so that a run never overwrites another."""
+    """Returns a new, timestamped folder path in `parent`, so that one run never overwrites another."""
     stamp = f"{datetime.now():%Y-%m-%d_%H%M%S}"
     candidates = (parent / (f"{stamp}-{n}" if n > 1 else stamp) for n in count(1))
     return next(folder for folder in candidates if not folder.exists())

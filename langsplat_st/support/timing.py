@@ -1,4 +1,4 @@
-"""Splits the time of some work by stage, for those who ask. Otherwise a stage costs next to nothing."""
+"""Measures how long each named stage of some work takes. Outside `recording`, a stage costs almost nothing."""
 
 import time
 from collections import defaultdict
@@ -19,7 +19,7 @@ class _Stopwatch:
         self._since += seconds
 
     def switch(self, stage: str) -> str:
-        """Returns the stage that was running."""
+        """Starts timing `stage`, and returns the name of the stage that was running before."""
         if self._device.type == "cuda":
             torch.cuda.synchronize(self._device)
         now, before = time.perf_counter(), self._stage
@@ -43,7 +43,11 @@ _UNTIMED = nullcontext()
 
 @contextmanager
 def recording(device: torch.device, fine: bool = False) -> Iterator[dict[str, float]]:
-    """Collects seconds by stage. A stage inside another counts only for itself. Fine ones count if asked for."""
+    """Yields a dict that collects the seconds spent in each stage.
+
+    Time in a nested stage is not counted toward the enclosing stage. Stages marked `fine` are timed separately only if
+    `fine` is also set here.
+    """
     stopwatch = _Stopwatch(device, fine)
     token = _running.set(stopwatch)
     try:
@@ -58,6 +62,6 @@ def stage(name: str, fine: bool = False) -> AbstractContextManager[None]:
 
 
 def credit(name: str, seconds: float) -> None:
-    """Gives a fine stage, which was timed elsewhere, that much of the running stage's time."""
+    """Moves `seconds` from the running stage to the fine stage `name`, which was timed elsewhere (in a kernel)."""
     if (stopwatch := _running.get()) and stopwatch.fine and seconds:
         stopwatch.move(name, seconds)

@@ -9,7 +9,7 @@ from langsplat_st.support.errors import InputError
 
 
 def read_named(folder: str, name: str, kind: str) -> dict[str, Any]:
-    """`name` is that of a file in one of the package's folders, or a path."""
+    """Parses the TOML file called `name` in the package's `folder`, or else the file at the path `name`."""
     ours = {
         file.name.removesuffix(".toml"): file for file in (resources.files("langsplat_st") / folder).iterdir()
     }

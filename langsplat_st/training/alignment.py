@@ -1,7 +1,8 @@
-"""Notices splats and cameras that are in different frames, by comparing a few renders with their photos.
+"""Detects splats and cameras that are in different coordinate frames, by comparing renders with their photos.
 
-The test is not how good a render is, but whether its detail fits the photo better where it lies than shifted
-to any side. So rough splats, a cut-out and another exposure all pass, and a shift of a few percent fails.
+The test does not measure render quality. It high-pass filters both images, and checks that their correlation peaks at
+zero shift. So rough splats, a cut-out object and a different exposure all pass, while a misalignment of a few percent
+of the image fails.
 """
 
 from collections.abc import Sequence
@@ -16,16 +17,22 @@ from langsplat_st.raster import rasterization
 from langsplat_st.support.errors import InputError
 
 _VIEWS = 7
-_RENDER_SIDE = 640  # drawn any smaller, the rasterizer's blur would swell fine Gaussians out of shape
-_COMPARED_SIDES = (96, 192, 384)  # the larger ones are for splats that are small in the picture
-_REACH, _SLACK = 6, 1  # pixels: how far shifts are tried, and how far the best may be
+_RENDER_SIDE = 640  # at lower resolutions, the rasterizer's blur would visibly inflate small Gaussians
+_COMPARED_SIDES = (96, 192, 384)  # the larger sizes are for splats that cover little of the image
+_MAX_SHIFT, _ALIGNED_SHIFT = (
+    6,
+    1,
+)  # in pixels: the largest shift tried, and the largest that counts as aligned
 _LEAST_PIXELS, _LEAST_CORRELATION = 100, 0.1
 
 
 def require_same_frame(
     splats: Splats, photos: Sequence[Photo], splats_name: str, capture_name: str, device: torch.device
 ) -> None:
-    """Takes a second or two, and saves the minutes that would go into a field or a fit that means nothing."""
+    """Raises InputError unless the splats line up with the photos in at least half of the views that can be judged.
+
+    The check takes a second or two, and avoids minutes spent building a meaningless language field or fit.
+    """
     splats, stride = splats.to(device), -(-len(photos) // _VIEWS)
     verdicts = []
     for offset in range(min(stride, 4)):  # a cut-out may be missing from the first few views that are tried
@@ -42,7 +49,7 @@ def require_same_frame(
 
 
 def _fits(splats: Splats, photo: Photo) -> bool | None:
-    """None if the view has too little in it to tell."""
+    """Whether the render lines up with the photo. None if the view shows too little to tell."""
     camera, pixels, _ = photo.load(_RENDER_SIDE)
     view = camera.arguments(splats.means.device)
     render, alphas, _ = rasterization(
@@ -53,16 +60,19 @@ def _fits(splats: Splats, photo: Photo) -> bool | None:
     ).permute(2, 0, 1)
     for side in _COMPARED_SIDES:
         small = camera.reduced(side)
-        ours, theirs, alpha = interpolate(planes[None], (small.height, small.width), mode="area")[0].split(3)
+        rendered, observed, alpha = interpolate(planes[None], (small.height, small.width), mode="area")[
+            0
+        ].split(3)
         covered = max_pool2d(1 - alpha, 3, stride=1, padding=1) < 0.5
         if covered.sum() >= _LEAST_PIXELS:
-            detail = theirs - _local_mean(theirs)
+            detail = observed - _local_mean(observed)
             if detail.abs().max() < 1 / 255:
                 return None
-            # Plain things have only their outlines to go by. A cut-out's outline is false, so it is left out.
-            inner = (ours - alpha * _local_mean(ours) / _local_mean(alpha).clamp(min=1e-6)) * covered
-            whole = ours - _local_mean(ours)
-            return _peaks_in_place(whole, detail, torch.ones_like(covered)) or _peaks_in_place(
+            # Two comparisons are tried. An untextured object can be matched only by its silhouette, which `whole`
+            # keeps. A cut-out's silhouette is not an edge in the photo, so `inner` removes it.
+            inner = (rendered - alpha * _local_mean(rendered) / _local_mean(alpha).clamp(min=1e-6)) * covered
+            whole = rendered - _local_mean(rendered)
+            return _peaks_at_zero_shift(whole, detail, torch.ones_like(covered)) or _peaks_at_zero_shift(
                 inner, detail, covered
             )
     return None
@@ -72,13 +82,15 @@ def _local_mean(planes: Tensor) -> Tensor:
     return avg_pool2d(planes, 9, stride=1, padding=4, count_include_pad=False)
 
 
-def _peaks_in_place(ours: Tensor, theirs: Tensor, covered: Tensor) -> bool:
-    height, width = ours.shape[1:]
-    padded, shifts = pad(theirs, (_REACH,) * 4), range(2 * _REACH + 1)
+def _peaks_at_zero_shift(rendered: Tensor, observed: Tensor, covered: Tensor) -> bool:
+    """Whether the correlation of two images [3,H,W] near zero shift is close to the best over all shifts."""
+    height, width = rendered.shape[1:]
+    padded, shifts = pad(observed, (_MAX_SHIFT,) * 4), range(2 * _MAX_SHIFT + 1)
     windows = (padded[:, y : y + height, x : x + width] * covered for y in shifts for x in shifts)
-    correlations = torch.stack([torch.cosine_similarity(ours.flatten(), w.flatten(), dim=0) for w in windows])
-    near = slice(_REACH - _SLACK, _REACH + _SLACK + 1)
+    correlations = torch.stack(
+        [torch.cosine_similarity(rendered.flatten(), w.flatten(), dim=0) for w in windows]
+    )
+    near = slice(_MAX_SHIFT - _ALIGNED_SHIFT, _MAX_SHIFT + _ALIGNED_SHIFT + 1)
     in_place = correlations.view(len(shifts), -1)[near, near].max()
-    return bool(
-        in_place >= _LEAST_CORRELATION and in_place >= 0.9 * correlations.max()
-    )  # edges match along themselves
+    # The peak need not be strict, because a straight edge also matches when shifted along its length.
+    return bool(in_place >= _LEAST_CORRELATION and in_place >= 0.9 * correlations.max())

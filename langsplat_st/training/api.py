@@ -1,4 +1,4 @@
-"""`ls.train`."""
+"""The public training function, `langsplat_st.train`."""
 
 import tempfile
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class TrainedSplats(Splats):
 
     Attributes:
         psnr: The mean PSNR in dB, at the size and SPP of training.
-        ssim: The mean SSIM, likewise.
+        ssim: The mean SSIM, on the same renders.
         scored_on: "test" if some photos were kept out of training for this score, and otherwise "training".
     """
 
@@ -60,16 +60,17 @@ def train(
         capture: A folder of photos, with or without poses, or a video.
         output: A .ply, .glb or .gltf to write. Checkpoints and new poses are kept beside it, so that a stopped
             run can resume. Without it, nothing is kept on disk.
-        steps: By default 30,000 on a GPU and 5,000 on a CPU, or 1,000 with `init`.
-        spp: Trains through stochastic rendering with this many samples per pixel. None sorts.
+        steps: The number of training steps: by default 30,000 on a GPU and 5,000 on a CPU, or 1,000 with `init`.
+        spp: Trains through stochastic rendering with this many samples per pixel. None or "sorted" uses
+            sorted blending.
         depth: The depth mode: "center", or "plane" together with `spp`.
         init: A splat file to fine-tune, in place of starting from the capture's points.
         noise_penalty: With `spp`, whether the loss also includes the variance of the samples.
         test_every: Keeps every Nth photo out of training, and scores the result on those.
         hold_out: A folder of labels. The views that it labels are neither trained on nor scored.
         size: Photos are reduced to this longer side: by default 1,600 on a GPU and 512 on a CPU.
-        max_gaussians: By default 3,000,000 on a GPU and 100,000 on a CPU.
-        seed: Chooses the order of the photos, and the samples.
+        max_gaussians: The cap on the number of Gaussians: by default 3,000,000 on a GPU and 100,000 on a CPU.
+        seed: The random seed for the order of the photos and for the samples.
         device: "auto", "cpu", "cuda" or "cuda:N".
         progress: True draws progress bars. A function is called with (stage, share done, detail) instead.
 

@@ -1,4 +1,4 @@
-"""Saves a run as it goes, so that killing it loses little."""
+"""Saves training state periodically, so that an interrupted run can resume."""
 
 import time
 from collections.abc import Callable
@@ -16,10 +16,12 @@ SECONDS_BETWEEN_SAVES = 30.0
 
 
 class Checkpoint:
-    """Its name holds a hash of the run's inputs, so another run neither resumes from it nor overwrites it.
+    """The checkpoint file of one training run.
 
-    A GPU's state can be gigabytes, so another thread writes it while training goes on. Save inside a `with`
-    block, whose end waits for that thread.
+    The file name includes a hash of the run's inputs, so a different run neither resumes from it nor overwrites it.
+
+    State on a GPU can be gigabytes, so a background thread writes it while training continues. Save inside a `with`
+    block, which waits for that thread on exit.
     """
 
     def __init__(self, output: Path, fingerprint: str) -> None:
@@ -35,7 +37,7 @@ class Checkpoint:
         self._writer.shutdown()
 
     def load(self) -> tuple[int, dict[str, Tensor]]:
-        """The next step and the state before it; or 0 and nothing."""
+        """Returns the step to resume from and the saved state, or (0, {}) if there is no checkpoint."""
         if not self.path.exists():
             return 0, {}
         state = {name: torch.from_numpy(array) for name, array in read_arrays(self.path).items()}
@@ -45,7 +47,7 @@ class Checkpoint:
         if self._writing is not None:
             if not self._writing.done():
                 return
-            self._writing.result()  # raises what the write raised, such as a full disk
+            self._writing.result()  # re-raises any error from the background write, such as a full disk
             self._writing = None
         if time.monotonic() - self._saved_at >= SECONDS_BETWEEN_SAVES:
             self._save(state() | {"next_step": torch.tensor(next_step)})
@@ -55,8 +57,8 @@ class Checkpoint:
         size = sum(tensor.nbytes for tensor in state.values())
         if gpu is None or 2 * size > torch.cuda.mem_get_info(gpu)[0]:
             return self._write(state)
-        # The clones are queued ahead of the next step, so they hold this step's values. They are downloaded on
-        # a stream of their own, beside the training.
+        # The clones are queued before the next step's kernels, so they hold this step's values. They are copied to the
+        # CPU on a separate CUDA stream, in parallel with training.
         snapshot = {name: tensor.clone() for name, tensor in state.items()}
         stream = torch.cuda.Stream(gpu)
         stream.wait_stream(torch.cuda.current_stream(gpu))

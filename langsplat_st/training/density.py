@@ -1,4 +1,4 @@
-"""Density control: gsplat's DefaultStrategy, with a cap on the count and a working opacity reset."""
+"""Densification and pruning: gsplat's DefaultStrategy, plus a cap on the Gaussian count and a working opacity reset."""
 
 from typing import Any
 
@@ -27,28 +27,34 @@ class DensityControl:
         return {name: self._state[name] for name in _STATISTICS if self._state[name] is not None}
 
     def watch(self, model: TrainableSplats, step: int, meta: dict[str, Any]) -> None:
-        """Call it before the backward pass."""
+        """Retains the screen-space gradients that densification needs. Call it before the backward pass."""
         self._strategy.step_pre_backward(model.parameters, model.optimizers, self._state, step, meta)
 
     def refine(self, model: TrainableSplats, step: int, meta: dict[str, Any]) -> None:
-        """Call it after the optimisers have stepped."""
+        """Accumulates gradient statistics, and densifies and prunes when due. Call it after the optimisers' step."""
         strategy, arguments = self._strategy, (model.parameters, model.optimizers, self._state)
         if step not in self._schedule.refine_steps:
             strategy.step_post_backward(*arguments, step, meta)
             return
         self._keep_within_cap(len(model), meta)
         device = meta["means2d"].device
-        # Splitting draws from torch's generator. Seeding it by the step lets a resumed run match an unbroken one.
+        # Splitting uses torch's global generator. Seeding it per step makes a resumed run match an uninterrupted one.
         with torch.random.fork_rng([device] if device.type == "cuda" else []):
             torch.manual_seed(self._schedule.seed + step)
             strategy.step_post_backward(*arguments, step, meta)
-        if step % strategy.reset_every == 0:  # gsplat 1.5.3 means to do this, but its condition is never true
+        # gsplat 1.5.3 intends to reset opacities itself, but its condition is never true.
+        if step % strategy.reset_every == 0:
             ops.reset_opa(*arguments, value=2 * strategy.prune_opa)
 
     def _keep_within_cap(self, count: int, meta: dict[str, Any]) -> None:
-        """Each Gaussian that grows adds one. So all but the neediest few are made to look content."""
+        """Limits the next densification so that the count stays within `max_gaussians`.
+
+        Each clone or split adds one Gaussian, so only as many may densify as there is room for. The Gaussians with the
+        largest mean gradient stay eligible. The rest have their gradients zeroed, which puts them below the gradient
+        threshold.
+        """
         room = max(0, self._schedule.max_gaussians - count)
-        need = self._state["grad2d"] / self._state["count"].clamp(min=1)
-        content = need.argsort(descending=True, stable=True)[room:]
-        self._state["grad2d"][content] = 0
-        meta["means2d"].grad[:, content] = 0  # this step's, which the strategy has yet to add
+        mean_gradient = self._state["grad2d"] / self._state["count"].clamp(min=1)
+        excluded = mean_gradient.argsort(descending=True, stable=True)[room:]
+        self._state["grad2d"][excluded] = 0
+        meta["means2d"].grad[:, excluded] = 0  # the strategy has not accumulated this step's gradient yet

@@ -24,7 +24,7 @@ from langsplat_st.training.start import scene_extent
 
 log = logging.getLogger(__name__)
 
-_REPORT_EVERY = 10  # steps; reading the PSNR waits for a GPU
+_REPORT_EVERY = 10  # steps between progress reports; reading the PSNR forces a GPU synchronisation
 _SMALLEST_COARSE_SIDE = 128
 
 
@@ -36,7 +36,10 @@ def fit(
     checkpoint: Checkpoint,
     progress: Progress,
 ) -> Splats:
-    """The fitted splats, on the CPU. Each step's randomness depends on its number alone, so a run can resume."""
+    """Trains the splats and returns them on the CPU.
+
+    Each step's randomness depends only on the seed and the step number, so a run can resume from a checkpoint.
+    """
     first, saved = checkpoint.load()
     if saved:
         log.info("Resuming from step %d of %d.", first, schedule.steps)
@@ -81,7 +84,7 @@ def fit(
 def _render(
     splats: Splats, camera: Camera, schedule: Schedule, rasterize_mode: str, seed: int
 ) -> tuple[Tensor, Tensor | None, dict[str, Any]]:
-    """The picture; the mean variance of its values, if that is to be lowered too; and `meta`."""
+    """Returns the image [H,W,3], its mean sampling variance (None without the noise penalty) and gsplat's `meta`."""
     view, spp = camera.arguments(splats.means.device), schedule.spp
     options: dict[str, Any] = {
         "spp": spp,
@@ -98,12 +101,13 @@ def _render(
     rows = torch.cat([rgb, rgb.square().mean(1, keepdim=True)], dim=1)
     image, _, meta = rasterization(*splats.geometry, rows, *view, **options)
     color, squares = image[0].split(3, dim=2)
-    # Its value is too low, and zero at 1 SPP. But the backward pass draws new samples, so its gradient is right.
+    # This variance estimate is biased low, and is zero at 1 SPP. Its gradient is still correct, because the backward
+    # pass draws new samples.
     return color, (squares.mean() - color.square().mean()) / spp, meta
 
 
 def _target(picture: Picture, scale: float, device: torch.device) -> tuple[Camera, Tensor, Tensor | None]:
-    """The camera, the photo [H,W,3] and where it is valid [H,W,1], at a share of their size."""
+    """Returns the camera, the photo [H,W,3] and its validity mask [H,W,1], downscaled by the factor `scale`."""
     camera, pixels, valid = picture
     side = max(camera.width, camera.height)
     camera = camera.reduced(max(_SMALLEST_COARSE_SIDE, round(scale * side)))

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from langsplat_st.geometry import Splats
 
-# As published. The rate of the means comes from the schedule at each step.
+# Learning rates from the 3DGS paper. The schedule sets the rate of the means at each step.
 _RATES = {"means": 0.0, "quats": 1e-3, "scales": 5e-3, "opacities": 0.05, "sh0": 2.5e-3, "shN": 2.5e-3 / 20}
 _ADAM = ("step", "exp_avg", "exp_avg_sq")
 
@@ -31,7 +31,7 @@ class TrainableSplats:
         return len(self.parameters["means"])
 
     def splats(self, sh_degree: int | None = None) -> Splats:
-        """Activated, with gradients, and with no more harmonics than the degree needs."""
+        """Returns the activated splats, attached to the autograd graph, with harmonics truncated to `sh_degree`."""
         p = self.parameters
         higher = p["shN"] if sh_degree is None else p["shN"][:, : (sh_degree + 1) ** 2 - 1]
         sh = torch.cat([p["sh0"], higher], dim=1) if higher.shape[1] else p["sh0"]

@@ -1,4 +1,4 @@
-"""From a capture to a splat file: which photos are used, the fit, and its score."""
+"""Runs training from a capture to a splat file: splits the photos, fits the splats and scores the result."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -31,7 +31,10 @@ class Split(NamedTuple):
 
 
 def split_views(capture: Capture, test_every: int | None = None, held_out: Collection[str] = ()) -> Split:
-    """Every Nth photo by name, from the first, is for testing. Held-out ones are in neither part."""
+    """Splits the photos into training and test views. Views in `held_out` go in neither.
+
+    Every `test_every`-th photo in name order, starting with the first, is a test view.
+    """
     test = set(list(capture.photos)[::test_every]) if test_every else set()
     usable = [name for name in capture.photos if name not in held_out]
     split = Split([name for name in usable if name not in test], [name for name in usable if name in test])
@@ -50,7 +53,11 @@ class TrainingResult:
 
 
 class TrainingRun:
-    """Reads the photos and makes the first Gaussians, which fixes all that the result depends on."""
+    """One training run.
+
+    The constructor loads the photos and creates the initial Gaussians. `fingerprint` hashes those inputs and the
+    schedule, which together determine the result.
+    """
 
     def __init__(
         self,

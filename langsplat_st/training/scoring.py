@@ -16,7 +16,7 @@ class Quality(NamedTuple):
 
 
 def quality(renderer: Renderer, pictures: Iterable[Picture], spp: int | None) -> Quality:
-    """The means over the pictures. Pixels that a photo does not cover count as right."""
+    """Returns the mean PSNR and SSIM over the pictures. Pixels outside a photo's valid mask count as exact matches."""
     scores = []
     for seed, (camera, pixels, valid) in enumerate(pictures):
         render, photo = renderer.color(camera, spp, seed), pixels.to(renderer.device) / 255

@@ -12,13 +12,16 @@ from langsplat_st.geometry.splats import Splats, sh_from_rgb
 
 _OPACITY, _SH_DEGREE = 0.1, 3
 _ENOUGH_POINTS = 100
-_GUESSED_POINTS, _GUESSED_DEPTHS, _WITNESSES = 20_000, 96, 6
+_GUESSED_POINTS, _GUESSED_DEPTHS, _COMPARED_VIEWS = 20_000, 96, 6
 
 
 def initial_splats(
     positions: Tensor, colors: Tensor, pictures: Sequence[Picture], most: int, seed: int
 ) -> Splats:
-    """One for each point, as wide as the distance to its neighbours. Too few points are made up from the photos."""
+    """Creates one Gaussian per point, up to `most`, scaled by the RMS distance to its three nearest neighbours.
+
+    If the capture has too few points, they are replaced with points estimated from the photos.
+    """
     generator = torch.Generator().manual_seed(seed)
     finite = positions.isfinite().all(1)
     positions, colors = positions[finite], colors[finite]
@@ -37,10 +40,13 @@ def initial_splats(
 
 
 def scene_extent(cameras: Sequence[Camera], means: Tensor) -> float:
-    """The radius of the cameras' path, as in 3DGS; or, if they hardly move, a share of how far they look."""
+    """Returns the radius of the camera positions, as in 3DGS.
+
+    The result is at least a fifth of the median distance to the Gaussians, in case the cameras hardly move.
+    """
     eyes = torch.stack([camera.position for camera in cameras])
-    sight = (means - eyes.mean(0)).norm(dim=1).nanmedian().nan_to_num()
-    return max(_path_radius(eyes), 0.2 * float(sight))
+    viewing_distance = (means - eyes.mean(0)).norm(dim=1).nanmedian().nan_to_num()
+    return max(_path_radius(eyes), 0.2 * float(viewing_distance))
 
 
 def _path_radius(eyes: Tensor) -> float:
@@ -48,7 +54,10 @@ def _path_radius(eyes: Tensor) -> float:
 
 
 def _guess_points(pictures: Sequence[Picture], generator: torch.Generator) -> tuple[Tensor, Tensor]:
-    """Random pixels, each at the depth along its ray where nearby photos agree best with its colour."""
+    """Estimates positions [P,3] and colours [P,3] by a depth sweep along the rays of random pixels.
+
+    Each point is placed at the depth where nearby photos agree best with its pixel's colour.
+    """
     eyes = torch.stack([picture.camera.position for picture in pictures])
     depths = (_path_radius(eyes) or 1.0) * torch.logspace(-0.7, 1.3, _GUESSED_DEPTHS)
     count, positions, colors = _GUESSED_POINTS // len(pictures) + 1, [], []
@@ -57,15 +66,16 @@ def _guess_points(pictures: Sequence[Picture], generator: torch.Generator) -> tu
         rays = torch.cat([places, torch.ones(count, 1)], 1) @ (camera.K @ camera.viewmat[:3, :3]).inverse().T
         candidates = eye + rays[:, None] * depths[:, None]
         color, _ = _colors_at(camera, pixels, eye + rays)
-        nearby = (eyes - eye).norm(dim=1).argsort()[1 : 1 + max(_WITNESSES, len(pictures) // 6)]
-        # A depth that no other photo sees starts from a middling error, and ties are broken at random.
+        nearby = (eyes - eye).norm(dim=1).argsort()[1 : 1 + max(_COMPARED_VIEWS, len(pictures) // 6)]
+        # Every depth starts with a moderate error, so a depth that no other photo sees does not win by default. The
+        # noise breaks ties.
         error = 0.1 + 0.01 * torch.rand(count, len(depths), generator=generator)
-        witnesses = torch.ones_like(error)
-        for other in nearby[:: max(1, len(nearby) // _WITNESSES)].tolist():
+        observations = torch.ones_like(error)
+        for other in nearby[:: max(1, len(nearby) // _COMPARED_VIEWS)].tolist():
             seen, inside = _colors_at(pictures[other].camera, pictures[other].pixels, candidates)
             error += (seen - color[:, None]).abs().mean(-1).clamp(max=0.2) * inside
-            witnesses += inside
-        positions.append(candidates[torch.arange(count), (error / witnesses).argmin(1)])
+            observations += inside
+        positions.append(candidates[torch.arange(count), (error / observations).argmin(1)])
         colors.append(color)
     return torch.cat(positions), torch.cat(colors)
 

@@ -1,1 +1,1 @@
-"""Chooses cameras: among those of a capture, or new ones for splats that have none. Finds which way is up."""
+"""Selects cameras from a capture, plans new cameras for splats that have none, and estimates the up direction."""

@@ -1,4 +1,4 @@
-"""Chooses a few views that between them show what the whole capture shows."""
+"""Chooses a small set of views that covers the scene, by greedy weighted set cover."""
 
 import numpy as np
 import torch
@@ -10,19 +10,21 @@ from langsplat_st.geometry.grids import cell_keys
 from langsplat_st.render.renderer import Renderer
 from langsplat_st.support.progress import Progress
 
-_CANDIDATES = 200  # more views than this are thinned out evenly; neighbours in a capture are much alike
-_FEWEST = 8  # that stop for having covered enough: a thing seen from one side only has no back
-_SIDE = 128  # of the id buffers that the choice is made on
-_CELL_PIXELS = 3  # how wide a cell of space looks in them, at the usual distance
+_CANDIDATES = 200  # larger captures are subsampled evenly, since neighbouring views are much alike
+# The search never stops early with fewer views than this, because an object needs views from several sides.
+_MIN_VIEWS = 8
+_SIDE = 128  # longer side, in pixels, of the id buffers used to measure coverage
+_CELL_PIXELS = 3  # width of a grid cell in those buffers, in pixels, at the median viewing distance
 
 
 def choose_views(
     renderer: Renderer, cameras: dict[str, Camera], count: int, enough: float, progress: Progress
 ) -> list[str]:
-    """Up to `count` names, the most useful first; fewer, if they cover a share `enough` of the scene.
+    """Returns up to `count` view names, most useful first. Stops early once a fraction `enough` is covered.
 
-    Space is cut into cells. A cell matters by how much of the capture is spent on it, and a view covers it
-    by how large it shows it, against the view that shows it largest. A view of nothing is never chosen.
+    Space is divided into grid cells. A cell's importance is the number of pixels that show it, summed over all
+    candidate views. A view's coverage of a cell is its pixel count for that cell, relative to the view with the highest
+    count. Views that see no Gaussians are never chosen.
     """
     names = list(cameras)
     names = [
@@ -45,16 +47,20 @@ def choose_views(
 
 
 def cover(coverage: sparse.csr_array, importance: np.ndarray, count: int, enough: float) -> list[int]:
-    """Up to `count` views, greedily. `coverage` [V,cells] is how well each shows each cell, from 0 to 1."""
-    wanted = importance.astype(float)
+    """Picks up to `count` view indices by greedy weighted set cover, stopping once a fraction `enough` is covered.
+
+    `coverage` [V,cells] says how well each view shows each cell, from 0 to 1. `importance` [cells] weights the cells.
+    """
+    uncovered = importance.astype(float)
     chosen: list[int] = []
     for _ in range(min(count, coverage.shape[0])):
-        if len(chosen) >= _FEWEST and wanted.sum() < (1 - enough) * importance.sum():
+        if len(chosen) >= _MIN_VIEWS and uncovered.sum() < (1 - enough) * importance.sum():
             break
-        gains = coverage @ wanted
+        gains = coverage @ uncovered
         gains[chosen] = -1
         chosen.append(int(gains.argmax()))
-        wanted *= 1 - 0.9 * coverage[[chosen[-1]]].toarray()[0]  # a second look is still worth a little
+        # A covered cell keeps a tenth of its weight, because a second view of it still helps a little.
+        uncovered *= 1 - 0.9 * coverage[[chosen[-1]]].toarray()[0]
     return chosen
 
 

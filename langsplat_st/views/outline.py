@@ -1,4 +1,4 @@
-"""A scene as evenly spread points, with its floaters and its far background left out."""
+"""Summarises a scene as a voxel-downsampled point cloud, without floaters or distant background."""
 
 from dataclasses import dataclass
 
@@ -10,8 +10,8 @@ from langsplat_st.support.errors import InputError
 
 _MOST_GAUSSIANS = 400_000
 _CELLS_IN_RADIUS = 40
-_REACH = 2.5  # radii
-_BULK = 0.85  # the share of the Gaussians that the radius holds
+_MAX_RADII = 2.5  # Gaussians more than this many radii from the centre are dropped
+_RADIUS_QUANTILE = 0.85  # the fraction of the Gaussians that lie within the radius
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,8 +19,9 @@ class Outline:
     centre: Tensor  # [3]
     radius: float
     points: Tensor  # [P,3]: the mean of the Gaussians in each cell of a grid
-    counts: Tensor  # [P]: of those Gaussians. Training puts many where there is something to see.
-    beyond: float  # the share of the Gaussians that were left out
+    # [P]: Gaussians per cell. This measures detail, since training densifies where there is detail.
+    counts: Tensor
+    beyond: float  # the fraction of the Gaussians that were dropped for being too far from the centre
 
     @property
     def cell(self) -> float:
@@ -37,8 +38,12 @@ class Outline:
         centre = means.median(0).values
         distances = (means - centre).norm(dim=1)
         radius = (
-            max(float(distances.quantile(_BULK)), 2 * float(splats.scales[solid].amax(1).nanmedian())) or 1.0
+            max(
+                float(distances.quantile(_RADIUS_QUANTILE)),
+                2 * float(splats.scales[solid].amax(1).nanmedian()),
+            )
+            or 1.0
         )
-        means = means[distances <= _REACH * radius] - centre
+        means = means[distances <= _MAX_RADII * radius] - centre
         points, counts, _ = pooled(means, radius / _CELLS_IN_RADIUS)
         return cls(centre, radius, points + centre, counts.float(), 1 - len(means) / len(solid))

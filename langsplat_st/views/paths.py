@@ -15,7 +15,7 @@ from langsplat_st.render.renderer import Renderer
 
 
 def distance_to_subject(renderer: Renderer, camera: Camera) -> float:
-    """The usual depth in the middle of the picture, or else anywhere in it."""
+    """Returns the median depth in the middle of the image, or in the whole image if the middle is empty."""
     depths = renderer.depth(camera.reduced(24), 4, seed=0)
     down, across = (length // 4 for length in depths.shape)
     middle = depths[down : len(depths) - down, across : depths.shape[1] - across]
@@ -23,7 +23,10 @@ def distance_to_subject(renderer: Renderer, camera: Camera) -> float:
 
 
 def orbit(camera: Camera, distance: float, up: Tensor, degrees: float, frames: int) -> list[Camera]:
-    """Round the point that it looks at: a full turn for 360 degrees, and for less, to each side and back."""
+    """Returns cameras that orbit, about the `up` axis, the point `distance` in front of `camera`.
+
+    360 degrees gives one full turn. A smaller angle swings half of it to each side and back.
+    """
     pivot, cameras = camera.position + distance * camera.viewmat[2, :3], []
     for phase in (frame / frames for frame in range(frames)):
         angle = math.radians(360 * phase if degrees >= 360 else degrees / 2 * math.sin(2 * math.pi * phase))
@@ -35,7 +38,7 @@ def orbit(camera: Camera, distance: float, up: Tensor, degrees: float, frames: i
 
 
 def through(stops: Sequence[Camera], frames: int) -> list[Camera]:
-    """From the first to the last, with the first one's lens."""
+    """Returns cameras interpolated smoothly through `stops`, all with the first stop's intrinsics."""
     knots, times = np.arange(len(stops)), np.linspace(0, len(stops) - 1, frames)
     turns = Slerp(knots, Rotation.from_matrix(np.stack([stop.viewmat[:3, :3] for stop in stops])))(
         times

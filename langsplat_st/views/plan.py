@@ -16,17 +16,19 @@ from langsplat_st.views.choice import cover
 from langsplat_st.views.outline import Outline
 from langsplat_st.views.up import Up, find_up
 
-_SIDE = 128  # of the id buffers that the choice is made on
-_CELL_PIXELS = 4  # how wide a cell of space looks in them, at the usual distance
-_SURROUNDINGS = 0.015  # with fewer of its Gaussians far out, a scene is a lone object
-_BLURRED = 0.01  # of the picture's width: Gaussians look wider than this from where no photo was taken
+_SIDE = 128  # longer side, in pixels, of the id buffers used to measure coverage
+_CELL_PIXELS = 4  # width of a grid cell in those buffers, in pixels, at the median viewing distance
+# A scene with a smaller fraction of distant background Gaussians is treated as an isolated object.
+_MIN_BACKGROUND = 0.015
+# A Gaussian wider than this fraction of the image counts as blurry. That happens far from the training cameras.
+_BLURRY_WIDTH = 0.01
 
 
 @dataclass(frozen=True)
 class ViewPlan:
     cameras: dict[str, Camera]  # the most useful first
     up: Up
-    coverage: float  # of what all the cameras that were tried can see, the share that these see
+    coverage: float  # the fraction that these cameras see of everything that any candidate camera sees
 
 
 def plan_views(
@@ -37,16 +39,17 @@ def plan_views(
     up: Up | None = None,
     progress: Progress = silent,
 ) -> ViewPlan:
-    """Up to `count` views; fewer, if they show a share `enough` of the scene well.
+    """Generates candidate cameras and picks up to `count`. Stops early once a fraction `enough` is covered well.
 
-    A cell of space matters by how many of its Gaussians can be seen. A sharp view with a pixel for each covers it.
+    Space is divided into grid cells. A cell's importance is its number of visible Gaussians, capped at the most pixels
+    that any view has of it. A view covers a cell fully if the view is sharp and has that many pixels of the cell.
     """
     outline = Outline.of(renderer.splats, name)
     up = up or find_up(outline)
     within = viewpoints.inside(renderer, outline, up.direction, progress)
     cameras = within or viewpoints.around(outline, up.direction)
-    alone = not within and outline.beyond < _SURROUNDINGS
-    if not alone:
+    isolated = not within and outline.beyond < _MIN_BACKGROUND
+    if not isolated:
         cameras = cameras + viewpoints.toward_detail(renderer, outline, up.direction, within, progress)
 
     means, widths = renderer.splats.means, renderer.splats.scales.amax(1)
@@ -55,7 +58,9 @@ def plan_views(
         ids = renderer.ids(camera.reduced(_SIDE), spp=1, seed=0).cpu()
         seen.append(ids[ids >= 0].long())
         pixel = (means[seen[-1]] - camera.position).norm(dim=1) * camera.width / _SIDE / camera.K[0, 0]
-        sharpness.append(float((1 / (1 + widths[seen[-1]] / (_BLURRED * _SIDE * pixel))).mean().nan_to_num()))
+        sharpness.append(
+            float((1 / (1 + widths[seen[-1]] / (_BLURRY_WIDTH * _SIDE * pixel))).mean().nan_to_num())
+        )
         pixel_sizes.append(pixel.median())
         progress("Planning views", (i + 1) / len(cameras), "")
     everything = torch.cat(seen)
@@ -75,7 +80,8 @@ def plan_views(
         count,
         enough,
     )
-    if alone:  # the first view is the scene's own picture, so it is a level one
+    # The first view is the scene's default picture, so take it from the near-horizontal ring of cameras.
+    if isolated:
         level = max(range(viewpoints.RING), key=lambda i: len(seen[i].unique()))
         chosen = [level, *(i for i in chosen if i != level)][: len(chosen)]
     covered = importance[pixels[chosen].sum(axis=0) > 0].sum() / importance.sum()

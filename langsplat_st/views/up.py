@@ -1,7 +1,10 @@
-"""Which way is up. Files do not say, and the models know things best when they are upright.
+"""Estimates a scene's up direction.
 
-Along the vertical, floors, tables and ceilings pile a scene's heights into sharp peaks, and far more stands on
-top of those than hangs under them. A scene with no such peak gets the usual convention.
+Splat files do not record it, and the vision models recognise objects best when they are upright.
+
+Floors, tables and ceilings make sharp peaks in a histogram of point heights, so the vertical axis is the direction
+whose histogram is most peaked. Up is the side of those surfaces that has more Gaussians, because far more objects stand
+on a surface than hang under it. A scene with no clear peak gets the usual convention, -y.
 """
 
 import math
@@ -20,16 +23,20 @@ from langsplat_st.geometry.grids import cell_keys
 from langsplat_st.support.errors import InputError
 from langsplat_st.views.outline import Outline
 
-CONVENTION = (0.0, -1.0, 0.0)  # COLMAP's, and so that of most files
+CONVENTION = (0.0, -1.0, 0.0)  # COLMAP's up direction, which most splat files inherit
 _DIRECTIONS, _POINTS = 2000, 6000
 _COLUMN_CELLS = 3
-_BINS = 60  # over the scene's height
+_BINS = 60  # histogram bins over the scene's height
 _FEWEST_POINTS = 200
-# Either makes a vertical believable: a surface against the heights around it, or a direction against the rest.
-_LEAST_CONTRAST, _LEAST_PILING = 2.0, 3.0
-_IN_A_ROOM = 0.8  # the share of a scene that lies between its outermost surfaces
-_HABIT = 0.08  # what the usual conventions count for, in choosing between up and down
-_OWN_BINS, _RESTING_BINS = 3, 15  # from a surface: what is part of it, and what stands on it
+# An axis is accepted if it passes either test: its tallest histogram peak against the neighbouring bins (contrast), or
+# its peakedness against the median over all directions.
+_LEAST_CONTRAST, _LEAST_PEAKEDNESS = 2.0, 3.0
+# A scene is a room if more than this fraction of it lies between its lowest and highest surfaces.
+_ROOM_FRACTION = 0.8
+_PRIOR_WEIGHT = 0.08  # weight of the prior (up is usually -y or +z) in choosing the sign
+# Distances from a surface, in bins. Points nearer than the first belong to the surface itself, and points from there
+# out to the second stand on it or hang under it.
+_SURFACE_BINS, _OBJECT_BINS = 3, 15
 
 
 class Up(NamedTuple):
@@ -38,7 +45,7 @@ class Up(NamedTuple):
 
 
 def parse_up(text: str) -> Up:
-    """From "+z", "-y" or "0.1,-1,0"."""
+    """Parses an up direction given as an axis ("+z", "-y") or a vector ("0.1,-1,0")."""
     word = text.strip().lower().replace("\N{MINUS SIGN}", "-")
     if (axis := word.removeprefix("+").removeprefix("-")) in ("x", "y", "z"):
         return Up(torch.eye(3)["xyz".index(axis)] * (-1 if word[0] == "-" else 1), "as given")
@@ -61,54 +68,62 @@ def describe(direction: Tensor) -> str:
 
 
 def up_of_cameras(cameras: Iterable[Camera]) -> Tensor:
-    """People tilt a camera freely but hold it level, so up is square to the cameras' x axes."""
+    """Returns the unit vector [3] most nearly perpendicular to all the cameras' x axes.
+
+    That is the up direction, because people pitch a camera freely but rarely roll it.
+    """
     rotations = torch.stack([camera.viewmat[:3, :3] for camera in cameras])
-    across, leaning = rotations[:, 0], -rotations[:, 1].mean(0)
-    # Cameras that all face one way leave the tilt open, and then their own mean decides.
-    up = torch.linalg.solve(across.T @ across / len(across) + 0.01 * torch.eye(3), leaning)
+    across, mean_up = rotations[:, 0], -rotations[:, 1].mean(0)
+    # If all cameras face one way, their x axes do not determine up. The small ridge term then selects the cameras' mean
+    # up vector.
+    up = torch.linalg.solve(across.T @ across / len(across) + 0.01 * torch.eye(3), mean_up)
     return normalize(up, dim=0) if up.any() else torch.tensor(CONVENTION)
 
 
 def find_up(outline: Outline) -> Up:
+    """Estimates the up direction from the scene's horizontal surfaces, or falls back to CONVENTION."""
     points, weights = (outline.points - outline.centre) / outline.cell, outline.counts.sqrt()
     some = slice(None, None, len(points) // _POINTS + 1)
     directions = spread_over_sphere(2 * _DIRECTIONS)[:_DIRECTIONS]
-    piling = _piling(points[some], weights[some], directions)
-    axis = directions[
-        (piling * (1 - 0.3 * directions[:, 0] ** 2)).argmax()
-    ]  # hardly any tool has x as its up
+    peakedness = _peakedness(points[some], weights[some], directions)
+    # Directions near x are penalised, because hardly any tool uses x as up.
+    axis = directions[(peakedness * (1 - 0.3 * directions[:, 0] ** 2)).argmax()]
     for spread in (0.04, 0.01):
         directions = normalize(axis + spread * spread_over_sphere(100))
-        axis = directions[_piling(points[some], weights[some], directions).argmax()]
+        axis = directions[_peakedness(points[some], weights[some], directions).argmax()]
     nearest = torch.eye(3)[axis.abs().argmax()]
     axis = nearest if (axis @ nearest).abs() > math.cos(math.radians(3)) else axis
 
-    lean, contrast = _resting(points @ level_frame(axis).T, outline.counts)
+    asymmetry, contrast = _surface_asymmetry(points @ level_frame(axis).T, outline.counts)
     if len(points) < _FEWEST_POINTS or (
-        contrast < _LEAST_CONTRAST and piling.max() < _LEAST_PILING * piling.median()
+        contrast < _LEAST_CONTRAST and peakedness.max() < _LEAST_PEAKEDNESS * peakedness.median()
     ):
         return Up(torch.tensor(CONVENTION), "assumed, since the scene shows no ground")
-    habit = float(
-        axis[2] if axis[2].abs() > 0.999 else -axis[1].sign()
-    )  # files that were levelled have +z up
-    return Up(axis * math.copysign(1, lean + _HABIT * habit), "found from its level surfaces")
+    # The prior is +z if the axis is z, as in files that a tool has levelled. Otherwise it is the sign nearer to -y.
+    prior = float(axis[2] if axis[2].abs() > 0.999 else -axis[1].sign())
+    return Up(axis * math.copysign(1, asymmetry + _PRIOR_WEIGHT * prior), "found from its level surfaces")
 
 
-def _resting(places: Tensor, counts: Tensor) -> tuple[float, float]:
-    """How much more stands on the surfaces across z than hangs under them (-1 to 1), and how sharp they are."""
+def _surface_asymmetry(places: Tensor, counts: Tensor) -> tuple[float, float]:
+    """Returns (asymmetry, contrast) for points [P,3] whose z axis is the candidate vertical.
+
+    Asymmetry runs from -1 to 1, and is positive if more lies on the +z side of the horizontal surfaces than on the -z
+    side. Contrast is the height of the tallest histogram peak relative to the bins around it.
+    """
     weights, (low, high) = counts.sqrt(), places[:, 2].quantile(torch.tensor([0.01, 0.99])).tolist()
-    margin = 3 * _OWN_BINS
+    margin = 3 * _SURFACE_BINS
     bins = ((places[:, 2] - low) / max(high - low, 1) * _BINS).round().clamp(
         -margin, _BINS + margin
     ).long() + margin
     area = bins.bincount(weights / weights.sum(), _BINS + 2 * margin + 1).numpy()
-    around = ndimage.median_filter(area, 4 * _OWN_BINS + 1)
+    around = ndimage.median_filter(area, 4 * _SURFACE_BINS + 1)
     peaks = ndimage.uniform_filter1d(area - around, 3)
-    highest = peaks == ndimage.maximum_filter(peaks, 4 * _OWN_BINS + 1)
+    highest = peaks == ndimage.maximum_filter(peaks, 4 * _SURFACE_BINS + 1)
     contrast = float(peaks.max() / max(around[peaks.argmax()], 1e-3))
     first, last = np.flatnonzero(highest & (peaks >= 0.2 * peaks.max()))[[0, -1]]
-    if area[max(0, first - 1) : last + 2].sum() > _IN_A_ROOM and last - first > 4 * _OWN_BINS:
-        # A floor and a ceiling. Walls fill both halves of the room alike, and furniture the lower.
+    if area[max(0, first - 1) : last + 2].sum() > _ROOM_FRACTION and last - first > 4 * _SURFACE_BINS:
+        # The scene has a floor and a ceiling. Walls add equally to both halves of the room, so the fuller half is the
+        # one with the furniture, which is the lower half.
         steps = np.round(np.linspace(0.15, 0.35, 9) * (last - first)).astype(int)
         over, under = area[first + steps].sum(), area[last - steps].sum()
         return float((over - under) / max(over + under, 1e-9)), contrast
@@ -117,17 +132,25 @@ def _resting(places: Tensor, counts: Tensor) -> tuple[float, float]:
     over = under = 0.0
     for surface in np.flatnonzero(highest & (peaks >= 0.4 * peaks.max())):
         offsets = bins - surface
-        # A column counts as far as the surface is there, so that a floor is not taken to hang under a table.
-        there = columns.bincount(weights * (offsets.abs() <= 1))
-        usual = there.topk(1 + int(there.count_nonzero()) // 4).values[-1].clamp(min=1)
-        near = counts * (there / usual).clamp(max=1)[columns] * (offsets.abs() <= _RESTING_BINS)
-        over += float(near[offsets >= _OWN_BINS].sum())
-        under += float(near[offsets <= -_OWN_BINS].sum())
+        # Weight each vertical column by how much of the surface it contains. Otherwise the floor around a table would
+        # count as hanging under the table.
+        surface_weight = columns.bincount(weights * (offsets.abs() <= 1))
+        typical_weight = (
+            surface_weight.topk(1 + int(surface_weight.count_nonzero()) // 4).values[-1].clamp(min=1)
+        )
+        near = (
+            counts * (surface_weight / typical_weight).clamp(max=1)[columns] * (offsets.abs() <= _OBJECT_BINS)
+        )
+        over += float(near[offsets >= _SURFACE_BINS].sum())
+        under += float(near[offsets <= -_SURFACE_BINS].sum())
     return (over - under) / max(over + under, 1), contrast
 
 
-def _piling(points: Tensor, weights: Tensor, directions: Tensor) -> Tensor:
-    """For each direction, how unevenly the points' heights are spread. Sharp peaks count extra."""
+def _peakedness(points: Tensor, weights: Tensor, directions: Tensor) -> Tensor:
+    """Scores each direction by how concentrated the histogram of point heights along it is.
+
+    The score is the sum of squared bin weights, plus the same sum after high-pass filtering, to favour sharp peaks.
+    """
     heights = directions @ points.T
     bins = (heights - heights.min()).long()
     histograms = torch.zeros(len(directions), int(bins.max()) + 1).scatter_add_(

@@ -1,4 +1,4 @@
-"""Which Gaussians a scene's own cameras can see. That tells a thing's surface from its hidden inside."""
+"""Finds which Gaussians a scene's cameras can see, to tell an object's surface from its hidden interior."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -30,12 +30,12 @@ class SceneVisibility:
 
     @cached_property
     def wins(self) -> Tensor:
-        """[N]: how many samples each Gaussian wins, over all the views."""
+        """[N]: the number of samples that see each Gaussian, summed over all the views."""
         winners = torch.cat([ids[ids >= 0] for ids in self.ids.values()])
         return winners.bincount(minlength=len(self.renderer.splats)).int()
 
     def best_view(self, gaussians: Tensor) -> str:
-        """The view that shows these Gaussians largest. One that cuts them off at its edge counts for less."""
+        """Returns the view in which these Gaussians cover the most area. A view that crops them is penalised."""
         members = torch.zeros(len(self.wins) + 1, dtype=torch.bool).index_fill_(0, gaussians, True)
 
         def merit(name: str) -> float:

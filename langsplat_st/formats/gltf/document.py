@@ -1,4 +1,4 @@
-"""The container: its JSON, and its accessors as arrays."""
+"""Parses the glTF container: its JSON, and its accessors as arrays."""
 
 import base64
 import binascii
@@ -45,7 +45,7 @@ class _Mesh(_Part):
 class Node(_Part):
     mesh: NonNegativeInt | None = None
     children: list[NonNegativeInt] = []
-    matrix: Annotated[list[float], Field(min_length=16, max_length=16)] | None = None  # by columns
+    matrix: Annotated[list[float], Field(min_length=16, max_length=16)] | None = None  # column-major
     translation: tuple[float, float, float] = (0, 0, 0)
     rotation: tuple[float, float, float, float] = (0, 0, 0, 1)  # xyzw
     scale: tuple[float, float, float] = (1, 1, 1)
@@ -89,7 +89,7 @@ class _Root(_Part):
 
 
 class Document:
-    """An index that is out of range raises IndexError."""
+    """A parsed .glb or .gltf file. Any out-of-range index in the file raises IndexError when it is followed."""
 
     def __init__(self, path: Path) -> None:
         data = memoryview(path.read_bytes())
@@ -102,7 +102,7 @@ class Document:
         self.root = shaped(_Root, parsed(bytes(chunks.get(JSON_CHUNK, b""))))
 
     def array(self, index: int, *widths: int) -> np.ndarray:
-        """float32 [count,width], for one of the widths."""
+        """Returns accessor `index` as float32 [count,width]. Its width must be one of `widths`."""
         accessor = self.root.accessors[index]
         width = next((width for width in widths if TYPES[width] == accessor.type), None)
         if width is None or accessor.bufferView is None or accessor.sparse:
@@ -146,7 +146,7 @@ def _chunks(data: memoryview) -> dict[bytes, memoryview]:
     if (version := struct.unpack_from("<I", data, 4)[0]) != 2:
         raise InputError(f"it is glTF version {version}, and version 2 is supported")
     chunks, data = {}, data[12:]
-    for _ in range(2):  # any further chunks are other programs'
+    for _ in range(2):  # only the JSON and binary chunks are read; later chunks belong to other programs
         if len(data) >= 8:
             length, kind = struct.unpack_from("<I4s", data)
             chunks[kind], data = data[8 : 8 + length], data[8 + length :]

@@ -1,4 +1,4 @@
-"""Every splat primitive of the default scene, placed by its nodes."""
+"""Reads every splat primitive of a glTF file's default scene, and applies the transforms of its nodes."""
 
 import re
 from collections.abc import Iterator
@@ -38,6 +38,7 @@ def read(path: Path) -> Splats:
 
 
 def _placed(document: Document) -> Iterator[tuple[Primitive, Tensor]]:
+    """Yields each splat primitive with the matrix [4,4] that takes it to world space in PLY's frame."""
     root = document.root
     children = {child for node in root.nodes for child in node.children}
     tops = (
@@ -107,7 +108,7 @@ def _splats(document: Document, primitive: Primitive) -> Splats:
 
 
 def _in_srgb(sh: Tensor) -> Tensor:
-    """Exact for each Gaussian's mean colour, and to first order in the rest."""
+    """Converts harmonics from linear RGB to sRGB: exactly for degree 0, and to first order for higher degrees."""
     linear = (sh[:, 0] * SH_DC + 0.5).clamp(min=0)
     dark, power = linear <= 0.0031308, 1.055 * linear ** (1 / 2.4)
     slope = torch.where(dark, 12.92, power / linear / 2.4)

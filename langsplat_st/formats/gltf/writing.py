@@ -1,4 +1,7 @@
-"""One primitive of float32 attributes, with glTF's frame baked in, since some viewers ignore a node's transform."""
+"""Writes splats as one glTF primitive with float32 attributes.
+
+The conversion to glTF's frame is applied to the data itself, because some viewers ignore a node's transform.
+"""
 
 import base64
 import json
@@ -61,7 +64,7 @@ def write(splats: Splats, path: Path) -> None:
         "buffers": [buffer],
     }
     with path.open("wb") as file:
-        if path.suffix.lower() == ".gltf":  # with its data inside, so that it is one file
+        if path.suffix.lower() == ".gltf":  # embed the buffer, so that the output is a single file
             buffer["uri"] = (
                 "data:application/octet-stream;base64,"
                 + base64.b64encode(b"".join(a.tobytes() for a in arrays.values())).decode()
@@ -80,7 +83,7 @@ def _attributes(splats: Splats) -> dict[str, Tensor | np.ndarray]:
         raise InputError("glTF needs at least one Gaussian, and holds harmonics up to degree 3. Write a .ply")
     splats = frames.transformed(splats, frames.FROM_GLTF)
     opacities = splats.opacities.clamp(0, 1)[:, None]
-    # For viewers that know only points. glTF's vertex colours are linear.
+    # COLOR_0 is a fallback for viewers that can only draw points. glTF's vertex colours are linear.
     srgb = (splats.sh[:, 0] * SH_DC + 0.5).clamp(0, 1)
     linear = torch.where(srgb <= 0.04045, srgb / 12.92, ((srgb + 0.055) / 1.055) ** 2.4).clamp(max=1)
     attributes: dict[str, Tensor | np.ndarray] = {
@@ -94,6 +97,6 @@ def _attributes(splats: Splats) -> dict[str, Tensor | np.ndarray]:
     for name, values in splats.extras.items():
         if values.dtype.kind in "iu" and (values.astype(np.float32) != values).any():
             raise InputError(f"glTF's floats cannot hold the property {name} exactly. Write a .ply")
-        if values.any() or name not in ("nx", "ny", "nz"):  # trainers write normals of zero
+        if values.any() or name not in ("nx", "ny", "nz"):  # skip the all-zero normals that trainers write
             attributes[f"_{name}"] = values[:, None]
     return attributes
