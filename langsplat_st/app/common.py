@@ -24,6 +24,7 @@ def static(name: str) -> str:
 
 @contextmanager
 def shown_on_page() -> Iterator[None]:
+    """Turns a `LangSplatError` into an error message on the page."""
     try:
         yield
     except LangSplatError as error:
@@ -62,7 +63,8 @@ class Bar:
                 scale=4,
                 min_width=280,
             )
-            # Gradio would check these against the choices that the page began with. The handlers check them.
+            # Gradio would validate these dropdowns against the choices that the page was created with, which go out of
+            # date. So any value is allowed here, and the handlers validate it.
             choosing: dict[str, Any] = {
                 "allow_custom_value": True,
                 "filterable": True,

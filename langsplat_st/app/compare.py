@@ -13,9 +13,10 @@ from langsplat_st.raster import checks
 from langsplat_st.render import pictures
 from langsplat_st.support.markdown import literal, markdown_table
 
-_GAIN = 2  # of the difference, which would be too faint to see
+_GAIN = 2  # amplifies the difference image, which would otherwise be too faint to see
 
-# It waits for the viewport to take a new scene or view, and sends nothing while another tab is open.
+# Runs in the browser before each comparison. It waits for the viewport to load any new scene or view, and sends null in
+# place of the request while another tab is open.
 _SCRIPT = """async (_, show, spp) => {
     await new Promise((resolve) => setTimeout(resolve, 50));
     const open = document.getElementById("compare")?.offsetWidth;

@@ -15,7 +15,7 @@ from langsplat_st.support.errors import InputError
 from langsplat_st.support.markdown import literal, method_name
 from langsplat_st.support.safe_writes import unused_folder
 
-_SPPS, _MOST_SEEDS = (0, 1, 2, 4, 8, 16), 10  # 0 sorts
+_SPPS, _MOST_SEEDS = (0, 1, 2, 4, 8, 16), 10  # an SPP of 0 stands for sorted rendering
 _NO_LABELS = "This scene has no labels. To evaluate it, start the app with `--labels DIR`."
 
 

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Places:
-    """All from the command line. The browser never names a path."""
+    """The folders that the app reads and writes. All come from the command line; the browser never names a path."""
 
     labels: Path | None = None
     runs: Path = Path("runs")
@@ -41,7 +41,7 @@ class Library:
         embedder: str | None = None,
         places: Places | None = None,
     ) -> None:
-        """Labels that fit none of the scenes are a mistake. Those that fit some are for those."""
+        """Opens the scenes, and attaches labels to those that they fit. It is an error if the labels fit no scene."""
         self.device, self.embedder, self.places = device, embedder, places or Places()
         self._entries: dict[str, Entry] = {}
         misfits = []
@@ -69,18 +69,17 @@ class Library:
         return self._entries[name]
 
     def add(self, name: str, folder: Path) -> str:
-        """Returns the name that it got. One thread at a time may add."""
+        """Adds a scene, and returns its name, numbered if `name` was taken. Only one thread at a time may call this."""
         if known := [known for known, entry in self._entries.items() if entry.folder == folder]:
             return known[0]
         entry = Entry(folder, _warmed(Scene.open(folder, self.device)), {})
         name = f"{name} ({len(self._entries) + 1})" if name in self._entries else name
-        self._entries = self._entries | {
-            name: entry
-        }  # a new dict, since other threads may be reading the old
+        # Replace the dict instead of changing it, because other threads may be reading it.
+        self._entries = self._entries | {name: entry}
         return name
 
 
 def _warmed(scene: Scene) -> Scene:
-    """Asked once, so that a missing model is reported now, and no visitor waits for it to load."""
+    """Runs one query, so that a missing model is reported at once and no visitor waits for the model to load."""
     scene.query("object", scene.first_view, spp=1, size=64).finding.instances()
     return scene

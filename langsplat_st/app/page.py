@@ -8,7 +8,7 @@ from langsplat_st.app.library import Library
 from langsplat_st.render import pictures
 
 _MOST_WAITING = 64
-_FILE_SECONDS = 3600  # for which pictures, cut-outs and uploads stay in Gradio's cache
+_FILE_SECONDS = 3600  # how long pictures, cut-outs and uploads stay in Gradio's cache
 
 
 def create_page(library: Library) -> gr.Blocks:

@@ -41,7 +41,11 @@ class Address:
 
 
 class _Gate:
-    """Refuses huge requests. With no password, it also refuses other sites' pages, even if their name points here."""
+    """Middleware that refuses oversized requests.
+
+    With no password, it also refuses requests whose Host or Origin is not loopback. That keeps out other sites' pages,
+    even through DNS rebinding.
+    """
 
     def __init__(self, app: ASGIApp, local_only: bool) -> None:
         self._app, self._local_only = app, local_only
@@ -65,7 +69,7 @@ def launch_options(address: Address) -> dict[str, Any]:
         return hmac.compare_digest(password.encode(), str(address.password).encode())
 
     return {
-        # Given outright, since Gradio would otherwise take them from environment variables.
+        # Set explicitly, since Gradio would otherwise take these from environment variables.
         "server_name": f"[{address.host}]" if ":" in address.host else address.host,
         "server_port": address.port,
         "share": False,
@@ -88,7 +92,7 @@ def launch_options(address: Address) -> dict[str, Any]:
 def start(page: gr.Blocks, address: Address, browser: bool) -> str:
     """Starts serving in the background, and returns the address."""
     try:
-        # Tried first, because Gradio logs its own errors and waits for seconds when a port is taken.
+        # Test the port first, because Gradio logs its own errors and waits for seconds when a port is taken.
         family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
         socket.create_server((address.host, address.port or 0), family=family).close()
         _, url, _ = page.launch(prevent_thread_lock=True, quiet=True, **launch_options(address))

@@ -32,7 +32,7 @@ class Uploads:
         self._stop = threading.Event()
 
     def build(self, owner: str, file: Path, preset: str, up: str, progress: Progress) -> str:
-        """Returns the new scene's name. The same file and settings again resume what was cancelled."""
+        """Builds a scene and returns its name. A call with the same file and settings resumes a cancelled build."""
         if preset not in PRESETS or file.suffix.lower() not in SUFFIXES:
             raise InputError(
                 f"Upload a file that ends in {', '.join(SUFFIXES)}, and choose one of the presets."
@@ -41,7 +41,7 @@ class Uploads:
             raise InputError(f"The app already has {MAX_SCENES} scenes, which is its limit.")
         if not file.is_file():
             raise InputError("That upload has expired. Upload the file again.")
-        # Each up has a folder of its own, so that a rebuild never replaces a scene that someone is looking at.
+        # Each up direction gets its own folder, so that a rebuild never replaces a scene that someone is looking at.
         name, up = file_safe(file.stem) or "scene", up.strip()[:100]
         key = digest({file_digest(file): parse_up(up).direction.numpy() if up else np.empty(0)})
         folder = self._library.places.uploads / f"{name}-{key[:8]}-{preset}"
@@ -60,15 +60,14 @@ class Uploads:
             build(file, folder, preset=preset, up=up or None, device=self._library.device, progress=report)
             log.info("Built an uploaded scene. To open it again: langsplat-st app %s", folder)
             return self._library.add(name, folder)
-        except (
-            InputError
-        ) as error:  # visitors know the file by its own name, and need not know the server's folders
+        except InputError as error:
+            # Visitors know the file by its own name, and need not see the server's paths.
             raise InputError(str(error).replace(str(file), file.name).replace(str(folder), name)) from error
         finally:
             self._owner = None
             self._busy.release()
 
     def cancel(self, owner: str) -> None:
-        """Only whoever started a build can stop it."""
+        """Stops the running build, if `owner` started it."""
         if owner == self._owner:
             self._stop.set()

@@ -1,4 +1,4 @@
-"""What a visitor is looking at. The browser holds it, and sends all of it each time; so all of it is checked."""
+"""What a visitor is looking at. The browser holds this state and sends it with every request, so it is validated."""
 
 from typing import Annotated, Any, Literal
 
@@ -24,11 +24,14 @@ class _Checked(BaseModel):
 class Pose(_Checked):
     eye: tuple[_Coordinate, _Coordinate, _Coordinate]
     target: tuple[_Coordinate, _Coordinate, _Coordinate]
-    degrees: float = Field(ge=1, le=140)  # of the longer side
+    degrees: float = Field(ge=1, le=140)  # the field of view across the longer side
 
     @classmethod
     def of(cls, camera: Camera, distance: float) -> "Pose":
-        """Through the middle of the camera's picture, and with a 4:3 frame that the picture fills."""
+        """The pose that looks through the centre of a camera's picture, at a target `distance` away.
+
+        Its field of view is that of the largest 4:3 frame that fits inside the picture.
+        """
         middle = camera.K.inverse() @ torch.tensor([camera.width / 2, camera.height / 2, 1])
         eye, target = camera.position, camera.position + distance * middle @ camera.viewmat[:3, :3]
         half = min(camera.width, camera.height * 4 / 3) / 2 / camera.K[0, 0]
@@ -37,12 +40,12 @@ class Pose(_Checked):
 
 
 class Selection(_Checked):
-    """The answer, and how it is shown."""
+    """What the visitor has searched for or clicked, and how the result is shown."""
 
     scene: str = Field(max_length=300)
     text: str = ""
     clicked: int | None = None  # a Gaussian, which takes the place of the text
-    level: Literal[0, 1, 2, 3] = 0  # 0 is the best
+    level: Literal[0, 1, 2, 3] = 0  # 0 picks the level that matches best
     threshold: float = Field(THRESHOLD, ge=0.05, le=0.95)
     instance: int | None = Field(None, ge=0)  # None is all of them
     mode: Literal["highlight", "isolate", "hide"] = "highlight"
@@ -58,7 +61,7 @@ class Selection(_Checked):
         return finding.instances(self.level or None, self.threshold) if finding else []
 
     def chosen(self, scene: Scene) -> list[Instance]:
-        """Those that are isolated, hidden or cut out. A mere guess is among them only if it was picked."""
+        """The instances to isolate, hide or cut out. A best guess is included only if the visitor picked it."""
         finding, instances = self.finding(scene), self.instances(scene)
         if self.instance is not None:
             return instances[self.instance : self.instance + 1]

@@ -23,9 +23,9 @@ from langsplat_st.scene.instances import Instance, upright_corners
 from langsplat_st.support.errors import InputError, LangSplatError
 from langsplat_st.views.paths import distance_to_subject
 
-SHARP = 96  # samples, at which a resting picture is left alone
+SHARP = 96  # the samples per pixel after which a still camera's picture is no longer refined
 _RESTING_SPP = 3
-_KEPT_VISITORS = 12  # whose pictures are remembered; any other merely starts afresh
+_KEPT_VISITORS = 12  # visitors whose accumulated samples are kept; any other visitor starts again from none
 _AT_ONCE = 3
 
 Reply = dict[str, Any]
@@ -47,7 +47,7 @@ class Viewport:
         return [self._served(method) for method in (self.stand, self.frame, self.answer, self.pick)]
 
     def stand(self, data: Any) -> Reply:
-        """Where a named view is, or the first one."""
+        """The pose of the named view, or of the first view if the name is empty, and the scene's up direction."""
         if not (isinstance(data, dict) and all(isinstance(data.get(key), str) for key in ("scene", "view"))):
             raise InputError("The request must name a scene and a view.")
         scene = self._library[data["scene"]].scene
@@ -62,7 +62,9 @@ class Viewport:
             request.selection,
             self._visitor(request.visitor),
         )
-        if selection.mode == "highlight":  # then these two change nothing that is accumulated
+        # Highlighting accumulates the same samples whatever the threshold and instance, so a change to either must not
+        # restart it.
+        if selection.mode == "highlight":
             selection = selection.model_copy(update={"threshold": THRESHOLD, "instance": None})
         with visitor.lock:
             if visitor.view is None or visitor.selection != selection:
@@ -131,7 +133,7 @@ def _live_view(scene: Scene, selection: Selection) -> LiveView:
     renderer = scene.renderer.with_depth(selection.depth)
     try:
         finding = selection.finding(scene)
-    except InputError:  # `answer` says what is wrong with the query, and the scene can still be looked at
+    except InputError:  # `answer` reports the bad query; the scene is still drawn
         finding = None
     if finding is None or selection.mode == "highlight":
         return LiveView(
@@ -143,7 +145,7 @@ def _live_view(scene: Scene, selection: Selection) -> LiveView:
 
 
 def _described(scene: Scene, instance: Instance, heat: torch.Tensor) -> Reply:
-    """The peak is the one of its hottest Gaussians that is nearest to their middle."""
+    """An instance as JSON for the browser. `peak` is the Gaussian nearest to the centroid of the hottest tenth."""
     ids, camera = instance.gaussians, instance.camera
     hottest = scene.splats.means[ids[heat[ids].topk(len(ids) // 10 + 1).indices]]
     return {

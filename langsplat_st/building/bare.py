@@ -1,4 +1,4 @@
-"""A source for splats that came with no photos: it plans views, and renders them."""
+"""Prepares a build from a splat file with no photos, by planning views and rendering them."""
 
 import logging
 from collections.abc import Callable
@@ -23,7 +23,7 @@ from langsplat_st.views.up import Up, describe
 
 log = logging.getLogger(__name__)
 
-_DARK = 0.25  # things that are darker than this on average are shown on white
+_DARK = 0.25  # splats whose median colour is darker than this are rendered on white
 
 
 def from_splats(

@@ -22,10 +22,10 @@ from langsplat_st.support.jobs import JobRunner
 from langsplat_st.support.progress import Progress, Tally
 
 _CACHE_VERSION = 3  # raise it when the same picture, model and settings would give other masks or embeddings
-_MASKS_PER_JOB = 16  # a few seconds on two cores, which is also how long a cancelled build goes on
+_MASKS_PER_JOB = 16  # a few seconds on two cores; a cancelled build stops after the current job
 
 Views = Mapping[str, Callable[[], Picture]]
-"""A function that loads or renders each view's picture, by name. They are too large to keep all at once."""
+"""For each view's name, a function that loads or renders its picture. All the pictures would not fit in memory."""
 
 
 class FeatureSource(Protocol):
@@ -36,7 +36,7 @@ class FeatureSource(Protocol):
         """The camera and the masks of each view, in order."""
 
     def embeddings(self, views: Views, wanted: Sequence[Tensor], progress: Progress) -> Tensor:
-        """[K,D]. `wanted` has the indices of some masks for each view, and the rows follow that order."""
+        """The embeddings [K,D] of selected masks. `wanted` has each view's mask indices, and rows follow that order."""
 
     def words(self, texts: list[str]) -> Tensor | None:
         """The embeddings [T,D] of some texts, or None if this source has no text model."""
@@ -77,7 +77,7 @@ class ModelFeatures:
 
     def embeddings(self, views: Views, wanted: Sequence[Tensor], progress: Progress) -> Tensor:
         tally = Tally(progress, "Embedding", sum(map(len, wanted)), "masks")
-        tables: dict[Path, Tensor] = {}  # a row for each mask of a view; it is zero until some build wants it
+        tables: dict[Path, Tensor] = {}  # by view: a row per mask, zero until that mask is embedded
         results: list[tuple[Path, Tensor]] = []
 
         def jobs() -> Iterator[tuple[tuple[Path, Tensor], tuple]]:
@@ -126,7 +126,7 @@ class ModelFeatures:
 
 
 def _cached(path: Path) -> dict[str, np.ndarray]:
-    """Empty if the file has not been made yet, or has been damaged since."""
+    """The arrays in a cache file, or an empty dict if the file is missing or damaged."""
     try:
         return read_arrays(path)
     except InputError:

@@ -1,4 +1,4 @@
-"""Makes a field from the masks and embeddings of the chosen views, by counting or in LangSplat's way."""
+"""Makes a field from the views' masks and embeddings: a segment field by lifting, or a latent field by training."""
 
 from dataclasses import dataclass
 from pathlib import Path

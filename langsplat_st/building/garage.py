@@ -82,12 +82,15 @@ def garage() -> Source:
 
 
 def _whole(picture: Picture, longest_side: int) -> Picture:
-    """The photos are smaller than the default preset's limit."""
+    """Returns the picture unreduced, since the photos are smaller than the default preset's size limit."""
     return picture
 
 
 def _filled(disparity: Tensor) -> Tensor:
-    """Gives each hole the farther of its neighbours in the row: holes are background that one eye missed."""
+    """Fills each hole in a disparity map from the farther of its left and right neighbours.
+
+    The farther one is right because holes are background that was hidden from one of the two cameras.
+    """
 
     def from_the_left(values: Tensor) -> Tensor:
         values = torch.where(values.isfinite(), values, torch.inf)

@@ -22,9 +22,10 @@ _ROWS_AT_ONCE = 65_536
 
 
 def text_model(name: str | None, width: int, features: Path) -> ModelId:
-    """The model that ready features belong to. No file records it, so by default it is LangSplat's.
+    """Identifies the model that made precomputed features, and checks that its width is theirs.
 
-    That one is only named here, and is downloaded at the first query.
+    No file records the model, so without `name` it is taken to be LangSplat's CLIP. That default is recorded by name
+    only, and downloaded at the first query.
     """
     if name is None and width == _LANGSPLAT_WIDTH:
         return ModelId(load_settings("langsplat").embedder.model, "main", None)
@@ -54,7 +55,7 @@ def from_langsplat(folder: Path, autoencoder: Path | None, model: str | None, se
 
 
 def from_features(source: Source, file: Path, model: str | None, settings: Settings) -> Contents:
-    """Rows are scaled to unit length. One with a NaN means "no feature", as a zero one does."""
+    """A scene from a .npy file [N,D] of features. Rows are normalised; a zero or non-finite row means "no feature"."""
     if model is None:
         raise InputError(f"{file}: name the open_clip model that these features belong to, with `model`.")
     stored = read_npy(file, (len(source.splats), "D"))

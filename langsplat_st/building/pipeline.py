@@ -29,13 +29,14 @@ class Source:
     name: str
     splats: Splats
     cameras: dict[str, Camera]  # all of these stay in the scene
-    pictures: Mapping[str, Callable[[int], Picture]]  # the views that may be used; each takes a longest side
+    # A loader for each usable view. Its argument limits the picture's longer side.
+    pictures: Mapping[str, Callable[[int], Picture]]
     held_out: Collection[str] = ()
-    plan: ViewPlan | None = None  # if the cameras are our own
-    file: Path | None = None  # of the splats, if they are the user's
+    plan: ViewPlan | None = None  # set if the views were planned for a splat file with no photos
+    file: Path | None = None  # the splat file, if the user supplied one
 
     def record(self) -> dict[str, Any]:
-        """What a scene's origin keeps of it."""
+        """The fields of `storage.Origin` that describe this source."""
         known: dict[str, Any] = {"source": self.name, "file_sha256": self.file and file_digest(self.file)}
         return known | (
             {"up": self.plan.up.direction.tolist(), "coverage": self.plan.coverage} if self.plan else {}

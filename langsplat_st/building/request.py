@@ -1,4 +1,4 @@
-"""What `build` was asked for, and which of the ways to make a scene that means."""
+"""Checks a build request, and dispatches it by the kind of source: splats, a capture, or an imported field."""
 
 import logging
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class BuildRequest:
-    """The names are those of the arguments of `ls.build`."""
+    """The options of a build. Fields are named after the arguments of `ls.build`; `changes` is its `set`."""
 
     source: Path
     output: Path
@@ -46,7 +46,7 @@ class BuildRequest:
     autoencoder: Path | None = None
     reuse_features: bool = True
     up: str | None = None
-    training_folder: Path | None = None  # by default, the scene
+    training_folder: Path | None = None  # where trained splats are kept; by default, the scene folder
 
 
 def carry_out(
@@ -137,7 +137,8 @@ def _from_capture(
     if ready is None or not ready.views:
         models = ModelFeatures(request.output, settings, runner)
         return build_scene(prepare, request.output, settings, models, device, progress)
-    # A model that only the default preset names is no reason to think that it made these files.
+    # Attribute the feature files to the configured model only if the user chose it. The default preset's model says
+    # nothing about what made them.
     chosen = (
         settings.embedder.model != load_settings().embedder.model
         or request.model

@@ -1,4 +1,4 @@
-"""Build settings: the default preset, another laid over it, and single changes over both."""
+"""Build settings: the default preset, overridden by a chosen preset, and then by individual changes."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -34,7 +34,7 @@ class LatentSettings(_Section):
 
 
 class Settings(_Section):
-    """configs/default.toml says what each one means."""
+    """All the settings of a build. configs/default.toml documents each of them."""
 
     views: ViewSettings
     segmenter: SegmenterSettings
@@ -46,7 +46,7 @@ class Settings(_Section):
 
 
 def load_settings(preset: str = "default", changes: Sequence[str] = ()) -> Settings:
-    """`preset` is one of ours or a TOML file. A change is a text such as "views.count=4"."""
+    """Merges and validates settings. `preset` is a built-in name or a TOML file; a change is like "views.count=4"."""
     merged = read_named("configs", "default", "preset")
     for section, values in read_named("configs", preset, "preset").items():
         if not isinstance(values, dict):

@@ -1,6 +1,6 @@
-"""Turns what the user has into splats, cameras and pictures, posing and training where those are lacking.
+"""Turns a capture into splats, cameras and pictures, estimating poses and training splats if they are missing.
 
-Each function checks its inputs at once, and returns the slow part for the build to run under its lock.
+Each function checks its inputs at once, and returns a function with the slow work, for the build to run under its lock.
 """
 
 import logging

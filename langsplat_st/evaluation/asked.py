@@ -1,4 +1,4 @@
-"""Scores single queries as they are asked, and logs them."""
+"""Scores and logs single queries that are typed in the app, when they have a label."""
 
 import csv
 import threading
@@ -21,7 +21,10 @@ _lock = threading.Lock()
 def score_if_labelled(
     scene: Scene, name: str, label: Label | None, text: str, spp: int | None, folder: Path
 ) -> tuple[Trial, Image.Image] | None:
-    """The trial and its picture, if the label has this text, whatever its case and spacing."""
+    """Scores a query against a view's label, appends it to the log in `folder`, and returns the trial and its picture.
+
+    Returns None if the label does not have this text. Case and spacing are ignored.
+    """
     same = [
         query
         for query in (label.queries if label else ())

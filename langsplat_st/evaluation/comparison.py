@@ -1,4 +1,4 @@
-"""One view and one query, sorted beside stochastic."""
+"""Compares sorted and stochastic rendering of one view and one query."""
 
 import math
 import time
@@ -15,14 +15,14 @@ from langsplat_st.scene.finding import THRESHOLD
 from langsplat_st.scene.peaks import best_level, peak_of
 
 Show = Literal["color", "features", "relevancy"]
-_SAME_PEAK = 0.03  # of the longer side: LERF's window
+_SAME_PEAK = 0.03  # peaks within this fraction of the longer side agree; it is the size of LERF's window
 
 
 @dataclass(frozen=True, eq=False)
 class Side:
     values: Tensor  # [H,W,3], or [H,W,1] of relevancy
     milliseconds: float
-    heat: Tensor | None = None  # [H,W], for the eye, if there is a query
+    heat: Tensor | None = None  # [H,W], with its contrast stretched for display; None without a query
     peak: tuple[int, int] | None = None
 
 
@@ -33,7 +33,7 @@ class Comparison:
 
     @property
     def difference(self) -> Tensor:
-        """[H,W]."""
+        """[H,W]: the absolute difference between the two renders, averaged over channels."""
         return (self.exact.values - self.sampled.values).abs().mean(2)
 
     @property
@@ -48,7 +48,10 @@ class Comparison:
 
     @property
     def peaks_agree(self) -> bool:
-        """Whether both are in one hot region of the sorted map. On an evenly lit thing they may be far apart."""
+        """Whether the two peaks are close, or lie in the same connected high-relevancy region of the sorted map.
+
+        Distance alone is not enough, because peaks on an object of uniform relevancy may be far apart.
+        """
         if self.exact.heat is None or not (self.exact.peak and self.sampled.peak):
             return False
         regions = ndimage.label(self.exact.heat.numpy() >= THRESHOLD * float(self.exact.heat.max()))[0]
@@ -58,7 +61,7 @@ class Comparison:
 
 
 def compare(scene: Scene, camera: Camera, show: Show, spp: int, text: str | None) -> Comparison:
-    """Relevancy needs a text. Each time is of one frame, with no winners kept from before."""
+    """Renders a view sorted and at `spp`, timing one frame of each with no cached samples. Relevancy needs a `text`."""
     queries = scene.encoder.encode([text]) if text else None
 
     def maps(samples: int | None, camera: Camera) -> Tensor:

@@ -19,7 +19,10 @@ MAX_UNPACKED_BYTES = 50 * 10**9
 
 
 def fetch(manifest: Manifest, folder: Path, source: Path | None = None) -> None:
-    """`folder` appears only once it is whole and checked. One that already has files is only checked."""
+    """Puts a data set in `folder`, from `source` or else by downloading it.
+
+    The folder is filled only once the data is complete and checked. If it already has files, they are only checked.
+    """
     if source and not source.exists():
         raise InputError(f"{source}: no such file or folder.")
     if folder.exists() and not folder.is_dir():
@@ -52,18 +55,22 @@ def fetch(manifest: Manifest, folder: Path, source: Path | None = None) -> None:
             for place in (manifest.capture, manifest.labels):
                 shutil.copytree(place(root, scene), place(staged, scene), copy_function=shutil.copyfile)
         for copied in (path for path in staged.rglob("*") if path.is_dir()):
-            copied.chmod(
-                copied.stat().st_mode | 0o200
-            )  # a read-only source would leave a copy that cannot be removed
+            # A read-only source would otherwise leave a copy that cannot be removed.
+            copied.chmod(copied.stat().st_mode | 0o200)
         if not folder.exists():
             staged.rename(folder)
             return
-        for part in list(staged.iterdir()):  # an empty folder may be some shell's current one, so it stays
+        # Move into the existing empty folder instead of replacing it: it may be a shell's working directory.
+        for part in list(staged.iterdir()):
             shutil.move(part, folder)
 
 
 def _root_within(manifest: Manifest, folder: Path) -> Path | None:
-    """Archives often wrap everything in a folder or two. Those made on macOS also have a shadow of it."""
+    """The data set's root, at most two levels below `folder`, or None.
+
+    Archives often wrap everything in a folder or two. Those made on macOS repeat the tree in __MACOSX, which is
+    skipped.
+    """
     candidates = [folder, *sorted(folder.glob("*/")), *sorted(folder.glob("*/*/"))] if folder.is_dir() else []
     real = (root for root in candidates if "__MACOSX" not in root.parts)
     return next(
@@ -94,7 +101,7 @@ def _download(manifest: Manifest) -> Path:
         raise SetupError(f"{manifest.name} is not on Hugging Face. {by_hand}")
     try:
         return Path(snapshot_download(sources.hugging_face, repo_type="dataset"))
-    except Exception as error:  # the hub passes on the errors of each library that it transfers with
+    except Exception as error:  # huggingface_hub lets its transfer libraries' own errors through
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise SetupError(
             f"{sources.hugging_face} could not be downloaded from Hugging Face ({cause}). {by_hand}"

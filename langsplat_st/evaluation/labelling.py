@@ -10,7 +10,7 @@ from langsplat_st.support.errors import InputError
 
 
 def labels_for(scene: Header, folder: Path) -> list[Label]:
-    """A scene's labels, checked against it. `folder` is its own folder of labels, or the parent of that."""
+    """Reads a scene's labels and checks them against its cameras. `folder` is its label folder, or the parent."""
     name, source, cameras = scene.name, scene.origin.source, scene.cameras
     if not label_files(folder):
         own = [folder / candidate for candidate in (source, name) if (folder / candidate).is_dir()]
@@ -18,7 +18,7 @@ def labels_for(scene: Header, folder: Path) -> list[Label]:
             raise InputError(f"{folder}: it has no labels, and no folder named {source} or {name}.")
         folder = own[0]
     elif folder.resolve().name not in (source, name):
-        # Frames are numbered alike in every capture, so another scene's labels would pair up without a murmur.
+        # Frames are numbered alike in every capture, so another scene's labels would match with no error.
         beside = folder.resolve().parent / source
         if beside.is_dir() and not find_poses(beside) and not is_scene(beside) and label_files(beside):
             raise InputError(f"{folder}: {name} was built from {beside.name}, whose labels are in {beside}.")

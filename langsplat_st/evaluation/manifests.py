@@ -1,4 +1,4 @@
-"""What a data set should hold, from data_manifests/, and whether a folder does."""
+"""Reads a data set's manifest from data_manifests/, and checks a folder against it."""
 
 import logging
 from pathlib import Path
@@ -57,7 +57,10 @@ class Manifest(BaseModel):
         return root / self.layout.labels.format(scene=scene)
 
     def check(self, root: Path) -> None:
-        """A missing scene, labelled frame or photo is an error. Other totals only warn: they are second hand."""
+        """Checks the data set in `root`. A missing scene, labelled frame or photo raises `InputError`.
+
+        A different total of queries or photos only logs a warning, because the manifest's totals are second hand.
+        """
         photos = 0
         for scene, entry in self.scenes.items():
             capture, labels = read_capture(self.capture(root, scene)), read_labels(self.labels(root, scene))

@@ -8,21 +8,41 @@ import numpy as np
 
 from langsplat_st.capture.labels import Box, Polygon
 
-WINDOW = 30  # of the mean filter: offsets -15 to +14, whatever the picture's size
-THRESHOLD = 0.4  # on the top half of a map's range, stretched to [0, 1]
-MAJORITY_REACH = 3
+WINDOW = 30  # the side of the mean filter, in pixels: offsets -15 to +14, whatever the picture's size
+THRESHOLD = 0.4  # the mask threshold, applied after the top half of a map's range is stretched to [0, 1]
+MAJORITY_REACH = 3  # the radius of the majority filter, in pixels
 
 
 class Localisation(NamedTuple):
-    level: int  # from 1
-    hit: bool  # any of the tied peaks is in any box, so a flat map always hits
-    strict_hit: bool  # `peak` alone is in a box, and the map is not flat
-    peak: tuple[int, int]  # (x, y): of the tied peaks, the nearest to their middle
+    """The outcome of localising one query in one view.
+
+    Attributes:
+        level: The level with the highest smoothed relevancy, counted from 1.
+        hit: Whether any pixel tied for the maximum is in any true box. This is LangSplat's rule, by which a flat map
+            always hits.
+        strict_hit: Whether `peak` itself is in a true box, and the map is not flat.
+        peak: The pixel (x, y), of those tied for the maximum, that is nearest to their centroid.
+        ties: The number of pixels tied for the maximum.
+    """
+
+    level: int
+    hit: bool
+    strict_hit: bool
+    peak: tuple[int, int]
     ties: int
 
 
 def smoothed(maps: np.ndarray) -> np.ndarray:
-    """The mean over the window, with borders mirrored. Sums are exact enough that a plateau stays one."""
+    """Applies the protocol's 30x30 mean filter, with mirrored borders.
+
+    Sums are taken in float64, so that rounding does not break the ties in a region of constant value.
+
+    Args:
+        maps: Relevancy maps [levels,H,W].
+
+    Returns:
+        The smoothed maps [levels,H,W], as float32.
+    """
     means = [
         cv2.blur(plane.astype(np.float64), (WINDOW, WINDOW), borderType=cv2.BORDER_REFLECT_101)
         for plane in maps
@@ -31,6 +51,15 @@ def smoothed(maps: np.ndarray) -> np.ndarray:
 
 
 def localise(smooth: np.ndarray, boxes: Sequence[Box]) -> Localisation:
+    """Finds the maximum over all levels, and tests whether it lies in a true box.
+
+    Args:
+        smooth: Maps [levels,H,W] from `smoothed`.
+        boxes: The true boxes (x0, y0, x1, y1) in pixels. Edges are inclusive, and corners may be in either order.
+
+    Returns:
+        The level, the peak, and whether it is a hit.
+    """
     level = int(smooth.max(axis=(1, 2)).argmax())
     y, x = np.nonzero(smooth[level] == smooth[level].max())
     inside = np.zeros(len(x), bool)
@@ -42,7 +71,18 @@ def localise(smooth: np.ndarray, boxes: Sequence[Box]) -> Localisation:
 
 
 def segment(maps: np.ndarray, smooth: np.ndarray) -> tuple[int, np.ndarray]:
-    """The level, which can differ from localisation's, and its mask."""
+    """Predicts a query's mask.
+
+    The raw and smoothed maps are averaged, and the level with the highest maximum is chosen. The top half of that map's
+    range is stretched to [0, 1], cut at `THRESHOLD`, and passed through `majority`.
+
+    Args:
+        maps: Relevancy maps [levels,H,W].
+        smooth: The same maps from `smoothed`.
+
+    Returns:
+        The level, counted from 1, and its boolean mask [H,W]. The level can differ from the one `localise` picks.
+    """
     mixed = (maps + smooth) / 2
     level = int(mixed.max(axis=(1, 2)).argmax())
     plane = mixed[level]
@@ -51,7 +91,14 @@ def segment(maps: np.ndarray, smooth: np.ndarray) -> tuple[int, np.ndarray]:
 
 
 def majority(mask: np.ndarray) -> np.ndarray:
-    """Whether more than half of each 7x7 window is set. As in LangSplat, the last row and column never vote."""
+    """Applies a 7x7 majority filter. As in LangSplat, the mask's last row and column are left out of every window.
+
+    Args:
+        mask: A boolean mask [H,W].
+
+    Returns:
+        A boolean mask [H,W], set where more than half of the window is set.
+    """
     voters = np.zeros(mask.shape, np.uint8)
     voters[:-1, :-1] = 1
 
@@ -65,7 +112,18 @@ def majority(mask: np.ndarray) -> np.ndarray:
 
 
 def filled(polygons: Sequence[Polygon], width: int, height: int) -> np.ndarray:
-    """Their union. Vertices are truncated, and outlines count, which is OpenCV's rule and not Pillow's."""
+    """Rasterizes polygons into one mask.
+
+    Vertices are truncated to integers and outline pixels are included. This is OpenCV's rule, not Pillow's.
+
+    Args:
+        polygons: Each polygon's vertices (x, y), in pixels.
+        width: The mask's width.
+        height: The mask's height.
+
+    Returns:
+        The union of the polygons, as a boolean mask [height,width].
+    """
     mask = np.zeros((height, width), np.uint8)
     for polygon in polygons:
         cv2.fillPoly(mask, [np.array(polygon).clip(-1e6, 1e6).astype(np.int32)], (1,))
@@ -73,4 +131,13 @@ def filled(polygons: Sequence[Polygon], width: int, height: int) -> np.ndarray:
 
 
 def iou(a: np.ndarray, b: np.ndarray) -> float:
+    """Computes the intersection over union of two masks.
+
+    Args:
+        a: A boolean mask.
+        b: A boolean mask of the same shape.
+
+    Returns:
+        The IoU, from 0 to 1. It is 0 if both masks are empty.
+    """
     return float((a & b).sum() / max((a | b).sum(), 1))

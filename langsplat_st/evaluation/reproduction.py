@@ -34,9 +34,9 @@ def reproduce(
     runner: JobRunner,
     progress: Progress,
 ) -> tuple[Results, str]:
-    """The results, and their table with the published figures under it.
+    """Builds and evaluates every scene. Returns the results, and their table followed by the published figures.
 
-    Every step resumes. Trained splats are kept outside the scenes, so that all presets share them.
+    An interrupted run resumes at every step. Trained splats are kept outside the scenes, so all presets share them.
     """
     folders, variant = [], Path(preset).stem + ("-held-out" if hold_out else "")
     for scene in manifest.scenes:

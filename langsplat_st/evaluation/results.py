@@ -27,13 +27,18 @@ _PACKAGES = (
 
 @dataclass(frozen=True)
 class Results:
-    """The scores of an evaluation.
+    """The scores of an evaluation, as `ls.evaluate` returns them.
 
     Attributes:
-        rows: One for each scene and SPP, with `scene`, `spp`, `hits`, `queries`, `miou` and more.
-        overall: One for each SPP, over all the scenes, with `accuracy`, `hits`, `queries`, `miou` and more.
+        rows: An entry for each scene and SPP, with `scene`, `spp`, `hits`, `queries`, `miou` and more. Hits and mIoU
+            are means over the seeds.
+        overall: An entry for each SPP over all the scenes, with `accuracy`, `hits`, `queries`, `miou` and more.
+            `accuracy` is the unweighted mean over the scenes, from 0 to 1.
         scenes: How each scene was built, by name.
-        folder: Where the run was logged, if it was.
+        settings: The `spps`, `seeds` and `blend_first` that were used.
+        started: When the evaluation began, in ISO 8601 with the local UTC offset.
+        hardware: A description of the machine that started the evaluation.
+        folder: Where the log, tables and pictures were written, or None if they were not.
     """
 
     rows: list[Row]
@@ -56,7 +61,7 @@ class Results:
         return f"{tables.markdown(self.rows, self.overall)}\n{note}\n"
 
     def as_json(self) -> dict[str, Any]:
-        """What results.json holds."""
+        """The results, settings, package versions and hardware as JSON-ready values: the contents of results.json."""
         return {
             "results": [asdict(row) for row in self.rows],
             "overall": [asdict(mean) for mean in self.overall],

@@ -20,7 +20,7 @@ from langsplat_st.support import timing
 class EvaluationSettings:
     spps: Sequence[int | None] = (None, 1, 4, 16)  # None sorts
     seeds: int = 5
-    blend_first: bool = False  # score rendered features, even where the field has a better way
+    blend_first: bool = False  # render features and then score them, even if the field can score first
 
     @property
     def passes(self) -> list[tuple[int | None, int]]:
@@ -44,11 +44,13 @@ class Record:
     """All that one scene's evaluation measured."""
 
     trials: list[Trial] = field(default_factory=list)
-    seconds: dict[int | None, list[dict[str, float]]] = field(default_factory=dict)  # by SPP, a frame each
-    coverage: dict[str, float] = field(default_factory=dict)  # by view: the share of it that has a feature
+    # By SPP: the time of each stage, for each frame.
+    seconds: dict[int | None, list[dict[str, float]]] = field(default_factory=dict)
+    # By view: the fraction of its non-empty pixels that have a feature.
+    coverage: dict[str, float] = field(default_factory=dict)
 
 
-# Hears of each trial of the first seed, with its camera, its label and the map that it chose.
+# Called for each trial of the first seed, with the camera, the ground truth and the relevancy map of the chosen level.
 TrialListener = Callable[[Trial, Camera, Truth, Tensor], None]
 
 
@@ -71,7 +73,7 @@ def run_protocol(
             if len(truth.polygons) == len(truth.boxes)
         }
         record.coverage[view] = _coverage(scene, camera)
-        for spp in settings.spps if i == 0 else ():  # so that no time includes compiling or loading
+        for spp in settings.spps if i == 0 else ():  # warm up, so that timings exclude compiling and loading
             relevancy(queries, RenderPass(scene.renderer, camera.reduced(32), spp, 0, keep=False))
 
         for j, (spp, seed) in enumerate(settings.passes):

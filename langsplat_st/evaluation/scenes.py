@@ -37,7 +37,7 @@ def evaluate_scenes(
     runner: JobRunner,
     progress: Progress,
 ) -> Results:
-    """Checks every label first. Scene folders are then loaded only as their turn comes."""
+    """Evaluates the scenes, logging to `output` if given. All labels are checked before any scene folder is loaded."""
     headers = [scene.header if isinstance(scene, Scene) else storage.read_header(scene) for scene in scenes]
     if label_files(labels) and len(sources := {header.origin.source for header in headers}) > 1:
         raise InputError(
@@ -53,7 +53,7 @@ def evaluate_scenes(
         progress(f"Evaluating {names[index]}", done, "")
 
     jobs = (
-        (i, (*_opening(scene, embedder), checked[i], settings, output is not None))
+        (i, (*_worker_inputs(scene, embedder), checked[i], settings, output is not None))
         for i, scene in enumerate(scenes)
     )
     records, about = dict.fromkeys(names, Record()), {key: dict[str, Any]() for key in names}
@@ -74,7 +74,7 @@ def evaluate_scenes(
     return results
 
 
-def _opening(scene: Scene | Path, embedder: str | None) -> tuple[storage.Contents, str | None, str]:
+def _worker_inputs(scene: Scene | Path, embedder: str | None) -> tuple[storage.Contents, str | None, str]:
     """What a worker needs to open the scene: its contents, where its text model is, and its depth mode."""
     if isinstance(scene, Path):
         return storage.read(scene), embedder, "center"

@@ -1,4 +1,4 @@
-"""From trials to counts, intervals and flips."""
+"""Summarises trials as hit counts, confidence intervals and flips: queries whose outcome differs from sorted."""
 
 import math
 from collections import Counter
@@ -25,13 +25,13 @@ class Row:
     strict_hits: float
     hits_by_seed: list[int]
     interval: tuple[float, float]  # of the accuracy, in [0, 1]
-    flips: list[dict[str, Any]]  # against sorted
-    milliseconds: dict[str, float | None]  # the median frame, by stage
+    flips: list[dict[str, Any]]  # the queries whose hit or miss differs from that of sorted rendering
+    milliseconds: dict[str, float | None]  # the median time per frame, by stage
 
 
 @dataclass(frozen=True)
 class Overall:
-    """All the scenes at one SPP. `accuracy` is their unweighted mean, as published; `hits` pools them."""
+    """All the scenes at one SPP. `accuracy` is the unweighted mean over scenes, as published; `hits` is their sum."""
 
     spp: int | str
     accuracy: float
@@ -44,7 +44,10 @@ class Overall:
 
 
 def wilson(share: float, count: float) -> tuple[float, float]:
-    """The 95% interval of a share of so many queries. It is about which queries were asked, not about seeds."""
+    """The 95% Wilson score interval of a proportion `share` of `count` queries.
+
+    It measures the uncertainty from the choice of queries, not the variation between seeds.
+    """
     middle = (share + _Z**2 / (2 * count)) / (1 + _Z**2 / count)
     half = _Z * math.sqrt(share * (1 - share) / count + (_Z / (2 * count)) ** 2) / (1 + _Z**2 / count)
     return max(0.0, middle - half), min(1.0, middle + half)
@@ -97,7 +100,7 @@ def overall(rows: Sequence[Row]) -> list[Overall]:
     for spp in dict.fromkeys(row.spp for row in rows):
         scenes = [row for row in rows if row.spp == spp]
         accuracy = fmean(row.hits / row.queries for row in scenes)
-        # An unweighted mean is as uncertain as this many pooled queries would be.
+        # The effective sample size: an unweighted mean over scenes has the variance of this many pooled queries.
         effective = len(scenes) ** 2 / sum(1 / row.queries for row in scenes)
         means.append(
             Overall(

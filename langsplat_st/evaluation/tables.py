@@ -1,4 +1,4 @@
-"""A run as Markdown and as CSV. Queries and names are the user's text, and stay text in both."""
+"""Formats a run as Markdown and CSV. Queries and names are escaped, so they are never read as markup or formulas."""
 
 import csv
 from collections.abc import Mapping, Sequence
@@ -72,11 +72,11 @@ def write_csv(path: Path, records: Mapping[str, Record]) -> None:
 def cells(scene: str, t: Trial) -> list[object]:
     found = t.found
     outcome = (int(found.hit), int(found.strict_hit), found.level, *found.peak, found.ties, t.iou)
-    return [*map(_inert, (scene, t.view, t.query)), t.spp or "sorted", t.seed, *outcome]
+    return [*map(_formula_escaped, (scene, t.view, t.query)), t.spp or "sorted", t.seed, *outcome]
 
 
-def _inert(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula. An apostrophe marks it as text."""
+def _formula_escaped(text: str) -> str:
+    """Prefixes an apostrophe to text that a spreadsheet would otherwise run as a formula."""
     return (
         f"'{text}"
         if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))

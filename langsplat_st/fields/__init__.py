@@ -1,4 +1,4 @@
-"""The kinds of language field. `base.LanguageField` is what they all offer."""
+"""The kinds of language field. `base.LanguageField` is their common interface."""
 
 from langsplat_st.fields.base import LanguageField
 from langsplat_st.fields.dense import DenseField

@@ -1,4 +1,7 @@
-"""What every field offers: a feature for each Gaussian and level, and a relevancy map for each text and level."""
+"""The interface of a language field: features per Gaussian and level, and relevancy maps per text and level.
+
+In shapes, N is the number of Gaussians, D the feature width, Q the number of texts, and 3 the levels.
+"""
 
 import logging
 from abc import ABC, abstractmethod
@@ -19,15 +22,19 @@ log = logging.getLogger(__name__)
 
 
 class Match(NamedTuple):
-    """What a field makes of a text, in the whole scene."""
+    """How well a text matches a field, over the whole scene."""
 
-    margin: float  # by how much the text's cosine beats the negatives', where it fits best
-    heat: Callable[[], Tensor]  # [N,3] in [0, 1]: how well each Gaussian fits at each level, against the best
-    view: int | None = None  # which of the build's views showed that, if it is known
+    margin: float  # at the best match: the text's cosine similarity minus that of the closest negative
+    # Computes [N,3] in [0, 1]: how well each Gaussian matches at each level, relative to the best match.
+    heat: Callable[[], Tensor]
+    view: int | None = None  # the index of the build view that shows the best match, if known
 
 
 def relative_heat(margins: Tensor) -> Tensor:
-    """From margins [N,L], which are -inf where nothing is known. A half is where LangSplat cuts its masks."""
+    """Rescales margins [N,L] to heat in [0, 1], where the best matches get 1.
+
+    A margin of -inf marks a Gaussian with no feature. A heat of 0.5 corresponds to LangSplat's mask threshold.
+    """
     known = margins[margins.isfinite()]
     if not len(known):
         return torch.zeros_like(margins)
@@ -41,7 +48,11 @@ def relative_heat(margins: Tensor) -> Tensor:
 
 
 class LanguageField(ABC):
-    """Maps are on the device of their render. Every other result is on the field's own, and ids may be on any."""
+    """Language features attached to a scene's Gaussians.
+
+    Rendered maps are on the render's device, and all other results on the field's device. Gaussian ids may be passed on
+    any device.
+    """
 
     kind: ClassVar[str]
     is_relative: ClassVar[bool] = False  # whether its maps give 1 to the best match, however poor that is
@@ -52,14 +63,14 @@ class LanguageField(ABC):
 
     @abstractmethod
     def tensors(self) -> dict[str, Tensor]:
-        """What is stored of it."""
+        """The tensors that are saved to disk, by name. `from_tensors` is the inverse."""
 
     @cached_property
     def device(self) -> torch.device:
         return next(iter(self.tensors().values())).device
 
     def placed_for(self, device: torch.device) -> Self:
-        """The field on a GPU, unless it would take over half of the memory that is free there."""
+        """The field moved to `device`. It stays where it is if it would take over half of a GPU's free memory."""
         tensors = self.tensors()
         if (
             device.type == "cuda"
@@ -81,13 +92,15 @@ class LanguageField(ABC):
 
     @abstractmethod
     def features(self, level: int, ids: Tensor | None = None, channels: slice = slice(None)) -> Tensor:
-        """Some channels of the unit features of some Gaussians; zero for those that have none."""
+        """The normalised features of the Gaussians `ids` (None for all), sliced to `channels`.
+
+        A Gaussian with no feature gets zeros.
+        """
 
     def feature_map(self, level: int, render: RenderPass) -> Tensor:
-        """[H,W,D]."""
-        if (
-            render.rows_needed <= render.camera.height * render.camera.width
-        ):  # the rows are no larger than the map
+        """The rendered features [H,W,D] of one level."""
+        # Blend all channels at once if the Gaussians' features take no more memory than the map itself.
+        if render.rows_needed <= render.camera.height * render.camera.width:
             checks.fits_in_memory((render.camera.height, render.camera.width, self.width), render.device)
             return render.blend_lazily(partial(self.features, level))
         image = self._empty_map(render)
@@ -96,31 +109,37 @@ class LanguageField(ABC):
         return image
 
     def relevancy(self, queries: Queries, render: RenderPass) -> Tensor:
-        """[Q,3,H,W] in [0, 1], in the way that suits the field."""
+        """Relevancy maps [Q,3,H,W] in [0, 1]. A subclass may override this with a method that suits it better."""
         return self.blended_relevancy(queries, render)
 
     def blended_relevancy(self, queries: Queries, render: RenderPass) -> Tensor:
-        """[Q,3,H,W]: features blended first and scored after, as in LERF and LangSplat."""
+        """Relevancy maps [Q,3,H,W]: features are rendered and then each pixel is scored, as in LERF and LangSplat."""
         return torch.stack([self._blended_level(level, queries, render) for level in LEVELS], dim=1)
 
     @abstractmethod
     def match(self, queries: Queries, visibility: SceneVisibility) -> Match:
-        """Of the first text. A field that knows nothing until it is rendered looks through the visibility."""
+        """Matches the first text of `queries` against the whole scene.
+
+        A field that can only score rendered pixels renders the views of `visibility`.
+        """
 
     @abstractmethod
     def similarity(self, gaussian: int, level: int) -> Tensor:
-        """[N] in [0, 1]: how far each Gaussian is part of the same thing as this one."""
+        """[N] in [0, 1]: how strongly each Gaussian belongs to the same object as `gaussian`, at one level."""
 
     def similarities(self, gaussian: int) -> Tensor:
         """[N,3]: `similarity` at each level."""
         return torch.stack([self.similarity(gaussian, level) for level in LEVELS], dim=1)
 
     def contrast(self, heat: Tensor) -> Tensor:
-        """A relevancy map for the eye. LERF's relevancy stays near a half, so the top half of its range is spread."""
+        """Stretches a relevancy map for display.
+
+        LERF's relevancy stays near 0.5, so the top half of the map's range is mapped to [0, 1].
+        """
         return (2 * (heat - heat.min()) / (heat.max() - heat.min() + 1e-9) - 1).clamp(0, 1)
 
     def _rows(self, values: Tensor, ids: Tensor | None) -> Tensor:
-        """Those of some Gaussians, or all for None."""
+        """The rows `ids` of `values`, or all rows if `ids` is None."""
         return values if ids is None else values.index_select(0, ids.to(self.device))
 
     def _blended_level(self, level: int, queries: Queries, render: RenderPass) -> Tensor:
@@ -141,6 +160,10 @@ class LanguageField(ABC):
 
 
 def likeness(cosines: Tensor) -> Tensor:
-    """For `similarity`: a half is a quarter of the way from the same feature to the scene's usual one."""
+    """Maps cosine similarities [N] with one Gaussian's feature to the [0, 1] scale of `similarity`.
+
+    An identical feature gets 1. The result is 0.5 a quarter of the way from there to the similarity of an unrelated
+    feature, which is taken to be the lower quartile of `cosines`.
+    """
     usual = cosines.kthvalue(len(cosines) // 4 + 1).values
     return (1 - 2 * (1 - cosines) / (1 - usual).clamp(min=1e-3)).clamp(0, 1)

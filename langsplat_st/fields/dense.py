@@ -1,4 +1,4 @@
-"""A ready feature for each Gaussian, from some other tool. The three levels are the same."""
+"""A field of precomputed features, one per Gaussian, imported from another tool. All three levels are the same."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -38,17 +38,17 @@ class DenseField(LanguageField):
         return self._blended_level(LEVELS[0], queries, render)[:, None].repeat(1, len(LEVELS), 1, 1)
 
     def match(self, queries: Queries, visibility: SceneVisibility) -> Match:
-        margins = queries.margins(self._times(queries.vectors))[:, :1].masked_fill_(
+        margins = queries.margins(self._cosines(queries.vectors))[:, :1].masked_fill_(
             ~self.covered(1)[:, None], -torch.inf
         )
-        # A few Gaussians have to agree, since one may be noise.
+        # Take the k-th best margin, for k up to 10, because a single high margin may be noise.
         margin = margins[:, 0].topk(min(10, int(self.covered(1).sum()) // 200 + 1)).values[-1]
         return Match(float(margin), lambda: relative_heat(margins).expand(-1, len(LEVELS)))
 
     def similarity(self, gaussian: int, level: int) -> Tensor:
-        return likeness(self._times(self.rows[gaussian, None].float())[:, 0])
+        return likeness(self._cosines(self.rows[gaussian, None].float())[:, 0])
 
-    def _times(self, vectors: Tensor) -> Tensor:
+    def _cosines(self, vectors: Tensor) -> Tensor:
         return torch.cat([part.float() @ vectors.T for part in self.rows.split(_ROWS_AT_ONCE)])
 
     @cached_property

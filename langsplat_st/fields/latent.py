@@ -19,7 +19,7 @@ from langsplat_st.views.visibility import SceneVisibility
 
 
 def _in_chunks(rows: Tensor) -> tuple[Tensor, ...]:
-    """So that a frame never exists at full width unless it is asked for."""
+    """Splits rows for decoding, so that a whole frame of full-width features is held only when a caller wants it."""
     return rows.split(131_072 if rows.is_cuda else 8192)
 
 
@@ -70,7 +70,7 @@ class LatentField(LanguageField):
         return maps.view(render.camera.height, render.camera.width, len(LEVELS), -1).permute(3, 2, 0, 1)
 
     def match(self, queries: Queries, visibility: SceneVisibility) -> Match:
-        """Scores rendered pixels, and gives each Gaussian the mean of the pixels that it wins."""
+        """Scores rendered pixels, and gives each Gaussian the mean margin of the samples in which it is visible."""
         best = -1.0
         sums, wins = torch.zeros(len(visibility.wins), len(LEVELS)), torch.zeros(len(visibility.wins), 1)
         for name, camera in visibility.cameras.items():

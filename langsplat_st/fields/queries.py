@@ -1,4 +1,4 @@
-"""From texts to the vectors that a field is asked with."""
+"""Turns query texts into the embeddings that a field is scored against."""
 
 import threading
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from langsplat_st.support.caches import RecentValues
 from langsplat_st.support.errors import InputError
 
 MAX_QUERY_LENGTH = 500  # characters; text models read only about the first 60 words
-FOUND = 0.5  # the score from which a thing counts as there
+FOUND = 0.5  # a query with at least this score counts as found
 _LERF_TEMPERATURE = 10.0
 
 
@@ -36,7 +36,7 @@ class Queries:
     sharpness: float
 
     def margins(self, cosines: Tensor) -> Tensor:
-        """[...,Q] from the cosines to `vectors`: by how much each text beats the best of the negatives."""
+        """Each text's cosine similarity minus the highest among the negatives: [...,Q] from `cosines` [...,Q+K]."""
         return cosines[..., : self.count] - cosines[..., self.count :].amax(-1, keepdim=True)
 
 
@@ -49,7 +49,7 @@ def lerf_margin(relevancy: Tensor) -> Tensor:
 
 
 def cleaned(text: str) -> str:
-    """The query with its white space tidied, if it is one."""
+    """The query with its white space normalised. Raises `InputError` if it is too long or has no words."""
     if len(text) > MAX_QUERY_LENGTH:
         raise InputError(f"The query has {len(text)} characters, and the limit is {MAX_QUERY_LENGTH}.")
     if not any(character.isalnum() for character in text):
@@ -59,7 +59,7 @@ def cleaned(text: str) -> str:
 
 
 class QueryEncoder:
-    """Loads the text model at the first text, and keeps the vectors of recent ones on `device`."""
+    """Embeds query texts. The text model is loaded on first use, and recent embeddings are cached on `device`."""
 
     def __init__(self, settings: ScoringSettings, model: TextModel, device: torch.device) -> None:
         self._settings, self.model, self._device = settings, model, device
@@ -76,7 +76,7 @@ class QueryEncoder:
             )
 
     def score(self, margin: float) -> float:
-        """From 0 to 1, on the model's own scale. It is a half at the margin that tells present from absent."""
+        """Converts a margin to a score in [0, 1], by a sigmoid at the model's logit scale. `found_margin` gives 0.5."""
         return float(
             torch.tensor(self.model.embedder.logit_scale * (margin - self._settings.found_margin)).sigmoid()
         )

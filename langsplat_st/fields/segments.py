@@ -1,4 +1,8 @@
-"""Our field: each Gaussian's shares in a few 3D segments, and one table of the segments' embeddings."""
+"""The default field: a table of embeddings of 3D segments, and each Gaussian's membership of a few segments.
+
+A segment is a group of masks, from different views, that cover the same Gaussians. In shapes, S is the number of
+segments, and K the most segments that one Gaussian can belong to.
+"""
 
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -14,21 +18,23 @@ from langsplat_st.render.render_pass import RenderPass
 from langsplat_st.views.visibility import SceneVisibility
 
 _ROWS_AT_ONCE = 16_384
-_PANEL_SEATS = 8  # for each segment
-_OTHER_LEVELS = (
-    1e-3  # their weight in a feature: it tells only where a Gaussian has nothing of the level asked for
-)
+_REPRESENTATIVES_PER_SEGMENT = 8
+# The weight, in a feature, of segments from other levels than the requested one. It is small enough to matter only for
+# a Gaussian that has no segment at the requested level.
+_OTHER_LEVEL_WEIGHT = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
 class SegmentField(LanguageField):
     segments: Tensor  # [N,K] integers: rows of the table
-    shares: Tensor  # [N,K] float16 in [0, 1]: how far the Gaussian belongs to each; 0 in unused places
+    shares: Tensor  # [N,K] float16 in [0, 1]: the Gaussian's membership of each segment; 0 in unused slots
     table: Tensor  # [S,D] float32, unit length
-    baselines: Tensor  # [S]: how well everyday words fit each segment. Empty if no text model was at hand.
-    agreement: Tensor  # [S] in (0, 1]: of the views that saw its Gaussians, the share that found the segment
+    # [S]: each segment's cosine similarity to the closest everyday words. Empty if the build had no text model.
+    baselines: Tensor
+    # [S] in (0, 1]: of the views that saw a segment's Gaussians, the fraction that found it, weighted by pixels.
+    agreement: Tensor
     levels: Tensor  # [S,3] bool
-    views: Tensor  # [S] int32: which of the build's views each was embedded in
+    views: Tensor  # [S] int32: the index of the build view in which each segment was embedded
 
     kind = "segments"
     is_relative = True
@@ -54,11 +60,14 @@ class SegmentField(LanguageField):
         return maps.unflatten(2, (queries.count, len(LEVELS))).permute(2, 3, 0, 1)
 
     def gaussian_relevancy(self, queries: Queries, ids: Tensor | None = None) -> Tensor:
-        """[N,Q,3], or the rows asked for: the root mean square of the relevancy of a Gaussian's segments.
+        """Relevancy [N,Q,3] of all Gaussians, or of `ids`: the weighted root mean square over a Gaussian's segments.
 
-        Segments are scored first and pooled after, since a mean of embeddings loses what a small one knew.
-        A level also hears from the coarser ones: a part is likelier right if what it is part of fits too.
-        The best of the panel has 1, so a view's scores take no pass over the whole scene.
+        Segments are scored first and pooled afterwards, because averaging embeddings would wash out small segments.
+        Each level also includes the segments of coarser levels, because a part is more likely to be right if the object
+        that contains it matches too.
+
+        Values are normalised so that the best of `_representatives` gets 1. That stands in for the maximum over all
+        Gaussians, so scoring one view needs no pass over the whole scene.
         """
         weights = self.agreement[:, None] * self.levels.flip(1).cummax(1).values.flip(1)
         squares = torch.cat(
@@ -70,15 +79,16 @@ class SegmentField(LanguageField):
             sums = self._pool(values, ids).unflatten(1, (-1, len(LEVELS)))
             return sums[:, :-1].div(sums[:, -1:].clamp(min=1))
 
-        best = mean_squares(self._panel).amax(0, keepdim=True).amax(2, keepdim=True)
+        best = mean_squares(self._representatives).amax(0, keepdim=True).amax(2, keepdim=True)
         return mean_squares(ids).div_(best.clamp(min=1e-30)).sqrt_().clamp_(max=1)
 
     def match(self, queries: Queries, visibility: SceneVisibility) -> Match:
         margins = queries.margins(self.table @ queries.vectors.T)[:, 0]
         best = (self._segment_relevancy(queries)[:, 0].square() * self.agreement).argmax(0, keepdim=True)
-        # Two segments, because a real thing usually has a part or a whole that fits too, and a fluke does not.
+        # Average the two best segments: a real object usually has a part or a whole that matches too, and a false
+        # positive does not.
         top = margins.topk(min(2, len(margins))).values.mean(0, keepdim=True)
-        margin, view = torch.cat([top, self.views[best].float()]).tolist()  # one wait for a GPU, and not two
+        margin, view = torch.cat([top, self.views[best].float()]).tolist()  # one GPU synchronisation, not two
         return Match(margin, lambda: self.gaussian_relevancy(queries)[:, 0], int(view))
 
     def similarity(self, gaussian: int, level: int) -> Tensor:
@@ -86,7 +96,7 @@ class SegmentField(LanguageField):
         fits = (
             self.shares[gaussian]
             * self.agreement[own]
-            * torch.where(self.levels[own, level - 1], 1, _OTHER_LEVELS)
+            * torch.where(self.levels[own, level - 1], 1, _OTHER_LEVEL_WEIGHT)
         )
         chosen = self.table.new_zeros(len(self.table), 1).index_fill_(
             0, own[fits.argmax()], float(fits.any())
@@ -97,7 +107,7 @@ class SegmentField(LanguageField):
         return heat
 
     def _segment_relevancy(self, queries: Queries) -> Tensor:
-        """[S,Q]. The best segment has 1."""
+        """The relevancy [S,Q] of each segment to each text, scaled so that a text's best segment gets 1."""
         cosines = self.table @ queries.vectors.T
         margins = (
             cosines[:, : queries.count] - self.baselines[:, None]
@@ -108,25 +118,32 @@ class SegmentField(LanguageField):
 
     def _weighted_table(self, level: int) -> Tensor:
         return (
-            self.table * (self.agreement * torch.where(self.levels[:, level - 1], 1, _OTHER_LEVELS))[:, None]
+            self.table
+            * (self.agreement * torch.where(self.levels[:, level - 1], 1, _OTHER_LEVEL_WEIGHT))[:, None]
         )
 
     @cached_property
-    def _panel(self) -> Tensor:
-        """Gaussians that stand for all: a few of each segment's, those in which it has the largest say."""
-        purest = torch.zeros(len(self.table) * _PANEL_SEATS, dtype=torch.long, device=self.device)
+    def _representatives(self) -> Tensor:
+        """The ids of a few Gaussians per segment: those in which the segment has the largest pooling weight.
+
+        Their highest relevancy approximates the highest in the scene, whatever the query.
+        """
+        purest = torch.zeros(
+            len(self.table) * _REPRESENTATIVES_PER_SEGMENT, dtype=torch.long, device=self.device
+        )
         for ids in torch.arange(len(self.segments), device=self.device).split(16 * _ROWS_AT_ONCE):
             segments = self.segments[ids].long()
             weights = self.shares[ids] * self.agreement[segments]
-            say = weights / weights.sum(1, keepdim=True).clamp(min=1)
-            ranked = (say * 2**20).long() << 32 | ids[:, None]
-            seats = segments * _PANEL_SEATS + ids[:, None] % _PANEL_SEATS
-            purest.scatter_reduce_(0, seats.flatten(), ranked.flatten(), "amax")
+            influence = weights / weights.sum(1, keepdim=True).clamp(min=1)
+            # With the weight in the high bits and the id in the low bits, a maximum also gives its argmax.
+            ranked = (influence * 2**20).long() << 32 | ids[:, None]
+            buckets = segments * _REPRESENTATIVES_PER_SEGMENT + ids[:, None] % _REPRESENTATIVES_PER_SEGMENT
+            purest.scatter_reduce_(0, buckets.flatten(), ranked.flatten(), "amax")
         return (purest & 0xFFFFFFFF).unique()
 
     @cached_property
     def _lengths(self) -> Tensor:
-        """[3,N]: of each weighted sum of embeddings."""
+        """[3,N]: the norm of each Gaussian's weighted sum of embeddings, at each level."""
         parts, tables = (
             torch.arange(len(self.segments), device=self.device).split(_ROWS_AT_ONCE),
             map(self._weighted_table, LEVELS),
@@ -136,6 +153,7 @@ class SegmentField(LanguageField):
         )
 
     def _pool(self, values: Tensor, ids: Tensor | None = None) -> Tensor:
+        """Sums per-segment `values` [S,C] into a row for each Gaussian, weighted by the Gaussian's shares."""
         segments, shares = self._rows(self.segments, ids), self._rows(self.shares, ids)
         return embedding_bag(
             segments.int(), values.contiguous(), per_sample_weights=shares.float(), mode="sum"

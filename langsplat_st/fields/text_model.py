@@ -17,7 +17,7 @@ class TextModel:
     """Finds the model when it is first needed, so that a scene can be drawn without it."""
 
     def __init__(self, built_with: ModelId, width: int, device: torch.device, location: str | None) -> None:
-        """`width` is that of the field's features. `location` replaces the place that the scene records."""
+        """`width` is the field's feature width. `location` overrides the model name or path that the scene records."""
         self._built_with, self._width, self._device, self.location = built_with, width, device, location
 
     @cached_property

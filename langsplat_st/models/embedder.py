@@ -38,7 +38,7 @@ class _Config(BaseModel):
 
 
 class Embedder:
-    """Finds its weights at once, so that a missing model fails early, but loads them only when it must."""
+    """An open_clip model. Weights are located at once, so a missing model fails early, and loaded on first use."""
 
     def __init__(self, name: str, device: torch.device, revision: str | None = None) -> None:
         weights, self.id = locate(
@@ -72,7 +72,7 @@ class Embedder:
 
     @cached_property
     def logit_scale(self) -> float:
-        """What the model multiplies cosines by to get logits."""
+        """The factor by which the model multiplies cosine similarities to get logits."""
         return float(self._parts[0].logit_scale.exp())
 
     @torch.no_grad()

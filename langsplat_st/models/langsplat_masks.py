@@ -28,7 +28,11 @@ def segment(
     min_stability: float,
     report: Callable[[float], None],
 ) -> Masks:
-    """Masks in the order in which they are painted. Each has one level, and may cover earlier ones."""
+    """Segments a uint8 picture [H,W,3] as LangSplat does.
+
+    Each mask has exactly one level. Masks are returned in painting order: where two masks of a level overlap, the later
+    one takes the pixel.
+    """
     height, width = pixels.shape[:2]
     crops = list(crop_boxes(width, height, crop_layers))
     steps = (torch.arange(max(1, round(points**0.5))) + 0.5) / max(1, round(points**0.5))
@@ -70,7 +74,7 @@ def crop_boxes(width: int, height: int, layers: int) -> Iterator[Box]:
 
 
 def cut_by_crop(boxes: Tensor, crop: Box, width: int, height: int) -> Tensor:
-    """Which boxes [M,4], in the crop's pixels, have a side at its edge that is not also the picture's."""
+    """[M] bool: which boxes [M,4], in the crop's pixels, touch a crop edge that is not also a picture edge."""
     boxes = boxes + boxes.new_tensor(crop[:2] * 2)
     at_crop, at_picture = (
         (boxes - boxes.new_tensor(edges)).abs() <= _EDGE_PIXELS for edges in (crop, (0, 0, width, height))
@@ -91,7 +95,11 @@ def cleaned(mask: Tensor) -> Tensor:
 
 
 def survivors(masks: Tensor, scores: Tensor) -> Tensor:
-    """[M] bool. Each mask is tested against all the others, dropped ones too: this is not greedy suppression."""
+    """[M] bool: the masks that pass LangSplat's filter.
+
+    A mask is dropped if its score is low, if it nearly duplicates a better mask, or if it lies inside a much larger
+    mask. Unlike greedy non-maximum suppression, a dropped mask can still suppress others.
+    """
     flat = masks.flatten(1)
     overlaps = torch.stack([(flat[:, mask]).sum(1) for mask in flat]).double()
     areas = overlaps.diagonal()
@@ -106,9 +114,10 @@ def _enlarged(logits: Tensor, width: int, height: int) -> Tensor:
 
 
 def _finished(found: list[tuple[Tensor, float, int]]) -> Tensor:
+    """Merges one level's masks from all crops by non-maximum suppression, then cleans and filters them."""
     masks = torch.stack([mask for mask, _, _ in found])
     scores, crop_areas = torch.tensor([rest for _, *rest in found]).T
-    order = nms(boxes_of(masks).float(), 1 / crop_areas, _BOX_IOU)  # the smaller crop wins
+    order = nms(boxes_of(masks).float(), 1 / crop_areas, _BOX_IOU)  # prefers masks from smaller crops
     masks, scores = masks[order], scores[order]
     clean = torch.stack([cleaned(mask) for mask in masks])
     order = nms(boxes_of(clean).float(), (clean == masks).flatten(1).all(1).float(), _BOX_IOU)

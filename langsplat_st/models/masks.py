@@ -1,4 +1,4 @@
-"""The masks of one picture, and the rules that thin them out."""
+"""The masks of one picture, and the filters that remove duplicates and specks."""
 
 from typing import NamedTuple
 
@@ -7,8 +7,8 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-LEVELS = (1, 2, 3)  # subpart, part and whole: SAM's three answers to a point
-_ISLAND_SHARE = 0.1  # of a mask's largest piece
+LEVELS = (1, 2, 3)  # subpart, part and whole: the three masks that SAM predicts for a point
+_ISLAND_SHARE = 0.1  # a connected component under this fraction of the largest one's area is dropped
 
 
 class Masks(NamedTuple):
@@ -17,7 +17,7 @@ class Masks(NamedTuple):
 
 
 def packed(masks: Masks) -> dict[str, np.ndarray]:
-    """With a bit for each pixel, to be stored or sent."""
+    """The masks as NumPy arrays with one bit per pixel, for storing or for sending between processes."""
     return {"pixels": np.packbits(masks.pixels.numpy(), axis=-1), "levels": masks.levels.numpy()}
 
 
@@ -26,7 +26,11 @@ def unpacked(bits: np.ndarray, width: int) -> Tensor:
 
 
 def distinct(pixels: Tensor, levels: Tensor, quality: Tensor, duplicate_iou: float) -> tuple[Tensor, Tensor]:
-    """The best mask of each set of near copies, as indices [K], with all the levels [K,3] of its set."""
+    """Removes near-duplicate masks by greedy non-maximum suppression on mask IoU.
+
+    Returns the indices [K] of the kept masks, and their levels [K,3]. A kept mask also takes the levels of the masks
+    that it suppressed.
+    """
     flat = pixels.flatten(1).float()
     overlaps = (flat @ flat.T).cpu()
     areas = overlaps.diagonal()
@@ -43,7 +47,7 @@ def distinct(pixels: Tensor, levels: Tensor, quality: Tensor, duplicate_iou: flo
 
 
 def without_islands(mask: Tensor) -> Tensor:
-    """Drops the specks of a mask [H,W], which would stretch its crop over the picture."""
+    """Drops the small connected components of a mask [H,W]. Stray specks would enlarge its bounding box and crop."""
     pieces, _ = ndimage.label(mask.numpy(), structure=np.ones((3, 3)))
     sizes = np.bincount(pieces.ravel())
     sizes[0] = 0
@@ -51,7 +55,7 @@ def without_islands(mask: Tensor) -> Tensor:
 
 
 def boxes_of(masks: Tensor) -> Tensor:
-    """[M,4] from [M,H,W]: the first and the last column and row, as (x0, y0, x1, y1)."""
+    """The bounding boxes [M,4] of masks [M,H,W], as inclusive pixel coordinates (x0, y0, x1, y1)."""
     sides = masks.any(1).int(), masks.any(2).int()
     return torch.stack(
         [

@@ -1,4 +1,4 @@
-"""Finds a model's files, on disk or on Hugging Face, and says exactly which weights they are."""
+"""Finds a model's files, on disk or on Hugging Face, and identifies the weights by their hash."""
 
 import logging
 from dataclasses import dataclass
@@ -18,15 +18,18 @@ _SMALL_FILES = ["*.json", "*.txt", "*.model"]  # configurations and vocabularies
 
 @dataclass(frozen=True)
 class ModelId:
-    """What a scene records of a model."""
+    """The identity of a model, as recorded in a scene."""
 
     name: str  # on Hugging Face, or an absolute path
     revision: str | None  # the commit on Hugging Face
-    sha256: str | None  # of the weights; None if the model has only been named
+    sha256: str | None  # of the weights; None if only the name is known and the weights were never read
 
 
 def locate(name: str, weight_files: tuple[str, ...], revision: str | None = None) -> tuple[Path, ModelId]:
-    """The file of weights. `weight_files` are the names that it may have in a folder, best first."""
+    """The path of a model's weights, and the model's identity. Downloads the weights if necessary.
+
+    `weight_files` lists the file names to look for in a folder, in order of preference.
+    """
     local = Path(name).expanduser()
     if local.exists():
         weights = local if local.is_file() else _first_present(local, weight_files)
@@ -43,7 +46,7 @@ def locate(name: str, weight_files: tuple[str, ...], revision: str | None = None
 
 @cache
 def _digest(weights: Path, size: int, modified: int) -> str:
-    """Hashing takes a second or two, so it is not repeated until the file's size or time changes."""
+    """The file's hash. Hashing takes a second or two, so it is cached by the file's size and modification time."""
     return file_digest(weights)
 
 
@@ -66,7 +69,7 @@ def _from_hub(name: str, weight_files: tuple[str, ...], revision: str | None) ->
                 raise InputError(
                     f"{name}: no such file or folder, nor is it a name on Hugging Face."
                 ) from error
-            except Exception as error:  # the hub passes on the errors of each library that it transfers with
+            except Exception as error:  # huggingface_hub lets its transfer libraries' own errors through
                 if cached and isinstance(error, LocalEntryNotFoundError):
                     continue
                 cause = str(error.__cause__ or error).strip().partition("\n")[0]

@@ -32,7 +32,7 @@ def _fast_dtype(device: torch.device) -> torch.dtype | None:
 
 
 def narrow_linear_layers(model: nn.Module, device: torch.device) -> None:
-    """Changes a model that is already on its device, for inference only."""
+    """Converts linear layers to 16 bits in place, for inference only. The model must already be on its device."""
     dtype = _fast_dtype(device)
     if dtype is None:
         return
@@ -43,5 +43,5 @@ def narrow_linear_layers(model: nn.Module, device: torch.device) -> None:
 
 
 def half_on_gpu(device: torch.device) -> AbstractContextManager:
-    """For an image encoder: its attention and convolutions run in 16 bits too."""
+    """An autocast context that also runs an image encoder's attention and convolutions in 16 bits on a GPU."""
     return torch.autocast("cuda", _fast_dtype(device)) if device.type == "cuda" else nullcontext()

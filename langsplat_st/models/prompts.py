@@ -1,6 +1,6 @@
-"""Where to prompt SAM: a coarse grid for the large things, then the spots that stand out and lack a mask.
+"""Chooses SAM's prompt points: a coarse grid for large objects, then high-contrast blobs that have no mask yet.
 
-A grid fine enough to hit every small thing would spend most of its points on floors and walls.
+A grid fine enough to hit every small object would spend most of its points on floors and walls.
 """
 
 import numpy as np
@@ -9,10 +9,12 @@ from scipy import ndimage
 from skimage.color import rgb2lab
 from torch import Tensor
 
-_SIGMAS = (3.0, 5.0, 8.0, 13.0)  # the sizes of spots that are looked for, in SAM's pixels
+_SIGMAS = (3.0, 5.0, 8.0, 13.0)  # the Gaussian scales at which blobs are detected, in pixels of SAM's input
 _LEAST_CONTRAST = 0.7  # a disc that differs from its surroundings by 1 in CIELAB has about 0.37
-_OWN_MASK_AREAS = 60  # a mask of up to this many sigma^2 is the spot's own; a larger one only holds it
-_UNCOVERED_BONUS = 2.0
+# A blob counts as segmented once it lies in a mask of at most this area, in units of sigma^2. A larger mask belongs to
+# something that merely contains the blob.
+_OWN_MASK_AREAS = 60
+_UNCOVERED_BONUS = 2.0  # multiplies the priority of a blob that lies in no mask at all
 
 
 def grid(count: int, height: int, width: int) -> Tensor:
@@ -23,7 +25,7 @@ def grid(count: int, height: int, width: int) -> Tensor:
 
 
 class Spots:
-    """Blobs of colour: the peaks of the determinant of the Hessian, which edges do not have."""
+    """Colour blobs, detected as local maxima of the determinant of the Hessian, which does not respond to edges."""
 
     def __init__(self, pixels: Tensor) -> None:
         """`pixels` is [H,W,3] in [0, 1], at the size that SAM sees."""
@@ -37,7 +39,10 @@ class Spots:
         self._contrast = torch.from_numpy(contrast[peaks]).float()
 
     def take(self, count: int, masks: Tensor) -> Tensor:
-        """Up to `count` points (x, y) that the masks [M,h,w] found so far do not account for. None comes twice."""
+        """Up to `count` blob centres (x, y) that have no mask of their own among `masks` [M,h,w].
+
+        No blob is returned twice, even across calls.
+        """
         stride = self._size[0] // masks.shape[1]
         x, y = (self._points / stride).long().T
         areas = masks.sum((1, 2))[:, None] * float(stride**2)

@@ -1,4 +1,4 @@
-"""Runs SAM on a picture of any shape and size, and keeps its three answers to a point apart."""
+"""Runs SAM on a picture of any shape and size, keeping all three masks that it predicts for each point."""
 
 from collections.abc import Iterator
 
@@ -15,12 +15,12 @@ MAX_SIZE = _PATCH * _CANVAS_PATCHES
 
 
 def stability_of(logits: Tensor) -> Tensor:
-    """[M] from [M,h,w]: how little each mask changes when its threshold moves."""
+    """SAM's stability score [M] of mask logits [M,h,w]: the area at logit > 1 divided by the area at logit > -1."""
     return (logits > 1).sum((1, 2)) / (logits > -1).sum((1, 2)).clamp(min=1)
 
 
 class _Doubling(nn.Module):
-    """A transposed 2x2 convolution of stride 2, as the matrix product that it is. CPUs run that much faster."""
+    """A transposed 2x2 convolution of stride 2, computed as a matrix product, which is much faster on a CPU."""
 
     def __init__(self, convolution: nn.ConvTranspose2d) -> None:
         super().__init__()
@@ -38,7 +38,7 @@ class _Doubling(nn.Module):
 
 
 def speed_up(sam: Sam) -> None:
-    """Changes a model that is already on its device, for inference only."""
+    """Swaps in faster layers in place, for inference only. The model must already be on its device."""
     narrow_linear_layers(sam.image_encoder, sam.device)
     narrow_linear_layers(sam.mask_decoder.transformer, sam.device)
     layers = sam.mask_decoder.output_upscaling
@@ -48,7 +48,11 @@ def speed_up(sam: Sam) -> None:
 
 
 class EncodedImage:
-    """SAM's encoding of one picture. That takes the top left of SAM's canvas, and the rest is never run."""
+    """SAM's image embedding of one picture.
+
+    SAM normally pads its input to 1024x1024. Here the picture takes the top left of that square, and the position
+    embeddings are cropped to match, so the padding is never computed.
+    """
 
     def __init__(self, sam: Sam, pixels: Tensor, size: int) -> None:
         """`pixels` is uint8 [H,W,3], and `size` the longer side that SAM sees."""
@@ -74,10 +78,11 @@ class EncodedImage:
     def answers(
         self, points: Tensor, min_quality: float, by_area: bool = False
     ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        """For each batch of points (x, y): logits [M,height/4,width/4], their estimated IoU, and their slots.
+        """Prompts SAM with points (x, y), and yields the masks whose predicted IoU is above `min_quality`.
 
-        Which slot holds the whole depends on the weights: ViT-B has it first. `by_area` numbers a point's three
-        answers from the smallest instead.
+        Each batch yields logits [M,height/4,width/4], predicted IoUs [M] and slots [M]. A slot (0 to 2) says which of a
+        point's three masks this is. The slot of the whole object depends on the weights (ViT-B puts it first), so
+        `by_area` numbers the three masks from smallest to largest instead.
         """
         prompts = self._sam.prompt_encoder
         no_mask = prompts.no_mask_embed.weight.view(1, -1, 1, 1)

@@ -14,7 +14,7 @@ from langsplat_st.support.errors import InputError
 
 _ARCHITECTURE_BY_WIDTH = {768: "vit_b", 1024: "vit_l", 1280: "vit_h"}
 
-# From the names that transformers gives to those of segment_anything, applied in order.
+# Maps the parameter names of transformers to those of segment_anything. The rules are applied in order.
 _RENAMES = (
     (r"(layers\.\d+)\.layer_norm(\d)", r"\1.norm\2"),
     (r"vision_encoder\.layers", "image_encoder.blocks"),

@@ -18,7 +18,9 @@ from langsplat_st.models.sam import MAX_SIZE, EncodedImage, speed_up, stability_
 from langsplat_st.models.sam_weights import load_sam
 
 _LARGEST_SHARE = 0.95  # a mask of the whole picture says nothing about where anything is
-_GRID_SHARE, _SPOT_ROUNDS = 1 / 3, 4  # of the points; each round knows the masks of those before
+# The fraction of the prompts that go on a grid, and the number of rounds that spend the rest on blobs. Each round skips
+# the blobs that earlier rounds segmented.
+_GRID_SHARE, _SPOT_ROUNDS = 1 / 3, 4
 
 
 class SegmenterSettings(BaseModel):
@@ -35,7 +37,7 @@ class SegmenterSettings(BaseModel):
 
 
 class Segmenter:
-    """Finds its weights at once, so that a missing model fails early, but loads them only when it must."""
+    """A SAM model. Weights are located at once, so a missing model fails early, and loaded on first use."""
 
     def __init__(self, settings: SegmenterSettings, device: torch.device) -> None:
         self._settings, self._device = settings, device
@@ -49,7 +51,7 @@ class Segmenter:
 
     @torch.no_grad()
     def segment(self, pixels: Tensor, report: Callable[[float], None]) -> Masks:
-        """Masks of a uint8 picture [H,W,3], at its size. `report` hears the share that is done."""
+        """Full-size masks of a uint8 picture [H,W,3]. `report` is called with the fraction that is done."""
         s = self._settings
         if s.rules == "langsplat":
             return langsplat.segment(
@@ -70,7 +72,7 @@ class Segmenter:
         return EncodedImage(self._sam, pixels, self._settings.size)
 
     def _prompted(self, image: EncodedImage, report: Callable[[float], None]) -> tuple[Tensor, ...]:
-        """The logits, quality and slots of every good answer."""
+        """The logits, quality and slots of every mask that passes the quality, stability and size filters."""
         settings = self._settings
         found: list[tuple[Tensor, Tensor, Tensor]] = []
         spots = Spots(image.planes.permute(1, 2, 0).cpu() / 255)

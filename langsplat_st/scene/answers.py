@@ -12,34 +12,55 @@ from langsplat_st.scene.instances import Instance
 
 @dataclass(frozen=True, eq=False)
 class ViewAnswer:
+    """Where a query's best match is in one view.
+
+    Attributes:
+        name: The view's key in `Scene.cameras`.
+        peak: The best matching pixel (x, y), in the original photo's pixels.
+        level: The level whose map matches best: 1 (subpart), 2 (part) or 3 (whole).
+        camera: The camera that `heatmap` was rendered with.
+        heatmap: The relevancy [H,W] at that level, in [0, 1].
+        heatmap_peak: The peak (x, y) in the heatmap's pixels. It differs from `peak` if the heatmap is smaller than the
+            photo or the lens has distortion.
+    """
+
     name: str
-    peak: tuple[int, int]  # (x, y) in the original photo's pixels
-    level: int  # 1 subpart, 2 part or 3 whole
-    camera: Camera  # of the heatmap
-    heatmap: Tensor  # [H,W] in [0, 1]
-    heatmap_peak: tuple[int, int]  # differs from `peak` if the heatmap is reduced or the lens distorts
+    peak: tuple[int, int]
+    level: int
+    camera: Camera
+    heatmap: Tensor
+    heatmap_peak: tuple[int, int]
 
 
 @dataclass(frozen=True, eq=False)
 class Answer:
-    """If the thing is not found, the peak and the one instance are only the best guess."""
+    """The result of `Scene.query`. If `found` is False, the peak and the single instance are only a best guess.
+
+    Attributes:
+        finding: The result in 3D, as `Scene.find` returns it.
+        view: The result in one view.
+    """
 
     finding: Finding
     view: ViewAnswer
 
     @property
     def found(self) -> bool:
+        """Whether the scene contains what the text describes: True if `score` is at least 0.5."""
         return self.finding.found
 
     @property
     def score(self) -> float:
+        """How well the text matches the scene, from 0 to 1. Scores of different queries can be compared."""
         return self.finding.score
 
     @property
     def instances(self) -> list[Instance]:
+        """The separate objects that match, best first, as `Finding.instances` returns them by default."""
         return self.finding.instances()
 
     def as_json(self) -> dict[str, Any]:
+        """The answer as JSON-ready values, with the keys `found`, `score`, `view` and `instances`."""
         guess = {"guess": not self.found}
         return {
             "found": self.found,
@@ -49,6 +70,7 @@ class Answer:
         }
 
     def summary(self) -> str:
+        """The answer as text: a sentence, followed by a line for each instance if the query was found."""
         where = f"at ({self.view.peak[0]}, {self.view.peak[1]}) in view {self.view.name}, with score {self.score:.2f}."
         if not self.found:
             return f"Not found. The best guess is {where}"

@@ -1,4 +1,4 @@
-"""Splits the Gaussians that score well into things that do not touch."""
+"""Splits the Gaussians that match a query into spatially connected components, one for each object."""
 
 from typing import NamedTuple
 
@@ -11,26 +11,38 @@ from torch import Tensor
 from langsplat_st.geometry import Splats
 from langsplat_st.geometry.grids import pooled
 
-MOST = 12
-_FAINT = 0.1  # opacity; fainter Gaussians would bridge gaps, and join a thing later if it encloses them
+MOST = 12  # components returned for one query
+# Gaussians under this opacity are left out, because they would bridge the gaps between objects. They can still be added
+# later to an instance that encloses them.
+_MIN_OPACITY = 0.1
 _SPACING_NEIGHBOUR, _LINKS = 8, 12
-_GAP = 0.03  # of the diagonal of the largest thing: a smaller gap is a hole in one thing
-_CRUMB = 0.04  # of the mass of the largest
+# Gaps under this fraction of the largest component's diagonal count as holes in one object, and are bridged.
+_GAP = 0.03
+# A component is dropped if its mass (summed opacity) is under this fraction of the largest component's.
+_MIN_RELATIVE_SIZE = 0.04
 _SAMPLES = 30_000
 
 
 class Component(NamedTuple):
     gaussians: Tensor
-    strength: float  # its heat, less for a small one
+    strength: float  # the component's peak heat, reduced if the component is small
 
 
 def components(splats: Splats, heat: Tensor, threshold: float) -> list[Component]:
-    """The strongest first. A thing has the Gaussians above `threshold`; a lesser match, those above half of that."""
+    """The connected components of the Gaussians with high `heat` [N], strongest first.
+
+    The main components are formed from the Gaussians at or above `threshold`. Weaker matches are formed at half of
+    `threshold`, and kept if they overlap no main component and their peak heat is at least 0.75 of `threshold`.
+    """
     usable = splats.means.isfinite().all(1) & (heat > 0) & (splats.opacities > 0)
-    solid = usable & (splats.opacities >= min(_FAINT, float(splats.opacities[usable].median().nan_to_num())))
+    solid = usable & (
+        splats.opacities >= min(_MIN_OPACITY, float(splats.opacities[usable].median().nan_to_num()))
+    )
     strong = _pieces(splats, (solid & (heat >= threshold)).nonzero()[:, 0])
     masses = [_mass(splats, piece) for piece in strong]
-    strong = [piece for piece, mass in zip(strong, masses, strict=True) if mass >= _CRUMB * max(masses)]
+    strong = [
+        piece for piece, mass in zip(strong, masses, strict=True) if mass >= _MIN_RELATIVE_SIZE * max(masses)
+    ]
 
     taken = torch.zeros_like(solid).index_fill_(
         0, torch.cat([torch.zeros(0, dtype=torch.long), *strong]), True
@@ -46,17 +58,17 @@ def components(splats: Splats, heat: Tensor, threshold: float) -> list[Component
     found = [
         Component(piece, _peak(heat[piece]) * min(1.0, mass / (0.3 * largest)) ** 0.3)
         for piece, mass in zip(pieces, masses, strict=True)
-        if mass >= _CRUMB * largest
+        if mass >= _MIN_RELATIVE_SIZE * largest
     ]
     return sorted(found, key=lambda component: -component.strength)[:MOST]
 
 
 def piece_around(splats: Splats, heat: Tensor, threshold: float, gaussian: int) -> Component:
-    """The one thing that is nearest to a Gaussian."""
-    wanted = splats.means.isfinite().all(1) & (heat >= threshold) & (splats.opacities >= _FAINT)
+    """The connected component nearest to `gaussian`, among the Gaussians whose heat reaches `threshold`."""
+    wanted = splats.means.isfinite().all(1) & (heat >= threshold) & (splats.opacities >= _MIN_OPACITY)
     wanted[gaussian] = True
     pieces = _pieces(splats, wanted.nonzero()[:, 0])
-    pieces = [piece for piece in pieces if len(piece) >= _CRUMB * len(pieces[0])]
+    pieces = [piece for piece in pieces if len(piece) >= _MIN_RELATIVE_SIZE * len(pieces[0])]
     return Component(
         min(pieces, key=lambda p: float((splats.means[p] - splats.means[gaussian]).norm(dim=1).min())), 1.0
     )
@@ -67,11 +79,12 @@ def _mass(splats: Splats, piece: Tensor) -> float:
 
 
 def _peak(heat: Tensor) -> float:
+    """The 90th percentile, as a maximum that ignores outliers."""
     return float(heat.kthvalue(max(1, round(0.9 * len(heat)))).values)
 
 
 def _pieces(splats: Splats, ids: Tensor) -> list[Tensor]:
-    """The largest few groups of Gaussians that touch, largest first."""
+    """The largest few connected components of the Gaussians `ids`, largest first."""
     if len(ids) < 2:
         return [ids] if len(ids) else []
     means, widths = splats.means[ids], splats.scales[ids].nan_to_num(0, 0).median(1).values
@@ -89,7 +102,11 @@ def _pieces(splats: Splats, ids: Tensor) -> list[Tensor]:
 
 
 def _touching(means: Tensor, widths: Tensor, cell: float) -> Tensor:
-    """A label for each. Cells of a grid are linked if they are neighbours, or their Gaussians meet."""
+    """A connected-component label for each Gaussian.
+
+    Gaussians are pooled into grid cells of side `cell`. Two cells are linked if they are neighbours, or if their
+    Gaussians are wide enough to meet.
+    """
     means = means - means.median(0).values
     middles, counts, cells = pooled(means, cell)
     centres = middles.numpy()

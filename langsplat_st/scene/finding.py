@@ -15,11 +15,17 @@ from langsplat_st.support.errors import InputError
 from langsplat_st.views.visibility import SceneVisibility
 
 THRESHOLD = 0.5
-_NOTHING = 1e-6  # the opacity of a file's broken rows, which belong to no thing
+# Invalid rows of a splat file have at most this opacity, and never join an instance.
+_INVALID_OPACITY = 1e-6
 
 
 class Finding:
-    """The heat and the instances are worked out when they are first asked for."""
+    """The 3D result of `Scene.find` or `Scene.select`. The heat and the instances are computed on first use.
+
+    Attributes:
+        score: How well the text matches the scene, from 0 to 1. It is 1 for a selection.
+        found: Whether `score` is at least 0.5.
+    """
 
     def __init__(
         self,
@@ -36,24 +42,48 @@ class Finding:
 
     @cached_property
     def heat(self) -> Tensor:
-        """[N,3] in [0, 1], for each level, on the CPU. The best match has 1, whether or not it is found."""
+        """How well each Gaussian matches at each level: [N,3] in [0, 1], on the CPU.
+
+        Heat is relative: the best match gets 1 even if `found` is False.
+        """
         return self._heat().cpu()
 
     @cached_property
     def level(self) -> int:
-        """The one that answers best; the coarser, if there is little between them."""
+        """The level that matches best: 1 (subpart), 2 (part) or 3 (whole).
+
+        A near tie goes to the coarser level. For a selection it is always 3.
+        """
         if self._clicked is not None:
             return LEVELS[-1]
         best = self.heat.topk(min(len(self.heat), 50), dim=0).values.mean(0)
         return int((best * torch.tensor([1, 1.05, 1.1])).argmax()) + 1
 
     def heat_at(self, level: int | None = None) -> Tensor:
-        """[N]: one level's, against its own best. The threshold of `instances` is on this."""
+        """The heat at one level, divided by that level's maximum. `instances` applies its threshold to this.
+
+        Args:
+            level: 1 (subpart), 2 (part) or 3 (whole). By default, the level that matches best.
+
+        Returns:
+            A tensor [N] in [0, 1], on the CPU.
+        """
         heat = self.heat[:, (level or self.level) - 1]
         return heat / heat.max().clamp(min=1e-20)
 
     def instances(self, level: int | None = None, threshold: float = THRESHOLD) -> list[Instance]:
-        """Separate things, the best first. No two share a Gaussian. If none is found, only the best guess."""
+        """Splits the matching Gaussians into separate objects.
+
+        Args:
+            level: 1 (subpart), 2 (part) or 3 (whole). By default, the level that matches best.
+            threshold: The heat that a Gaussian needs, strictly between 0 and 1. A lower value takes in more.
+
+        Returns:
+            Up to 12 instances, best first, of which no two share a Gaussian. If `found` is False, only the best guess.
+
+        Raises:
+            InputError: If `level` or `threshold` is out of range.
+        """
         if level not in (None, *LEVELS) or not 0 < threshold < 1:
             raise InputError(
                 f"`level` must be 1, 2 or 3, and `threshold` between 0 and 1; not {level!r} and {threshold!r}."
@@ -72,7 +102,7 @@ class Finding:
             if self._clicked is None
             else [piece_around(splats, heat, threshold, self._clicked)]
         )
-        free = splats.opacities > _NOTHING
+        free = splats.opacities > _INVALID_OPACITY
         for component in found:
             free[component.gaussians] = False
         instances = []

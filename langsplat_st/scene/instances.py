@@ -1,4 +1,4 @@
-"""One thing in 3D: all its Gaussians, where it is, and where to see it from."""
+"""One object in 3D: its Gaussians, its position, and a camera that shows it."""
 
 import math
 from dataclasses import dataclass
@@ -13,28 +13,45 @@ from langsplat_st.geometry.directions import level_frame, spread_over_sphere
 from langsplat_st.geometry.splats import Splats
 from langsplat_st.views.visibility import SceneVisibility
 
-_OUTLIERS = 0.005  # at each end of each direction, by opacity: they stretch neither the box nor the hull
+# The fraction of total opacity that is trimmed from each end along each direction, so that floaters stretch neither the
+# bounding box nor the hull.
+_OUTLIERS = 0.005
+# An object's hull is a convex polytope with two faces normal to each of these directions. The axes come first.
 _HULL_FACES = torch.cat([torch.eye(3), spread_over_sphere(60)[:30]])
-_SMEAR = 0.15  # a standard deviation, over the length of the thing
-_GLIMPSE = 0.1  # of the samples that its own Gaussians win: one with fewer only shows through them
+_MAX_RELATIVE_SCALE = 0.15  # the largest standard deviation of a member Gaussian, over the object's length
+# A Gaussian counts as visible if it wins more than this fraction of the pixel samples that the object's own Gaussians
+# win on average. With fewer, it is only showing through the surface.
+_MIN_VISIBILITY = 0.1
 _VOTERS = 8
-_HIDDEN_VOTE, _SEEN_VOTE = 0.5, 0.7  # the share of its nearest visible neighbours that takes a Gaussian in
+# The fraction of a Gaussian's nearest visible neighbours that must be members for it to join the object: the first
+# applies to a hidden Gaussian, and the second to a visible one.
+_HIDDEN_VOTE, _SEEN_VOTE = 0.5, 0.7
 _MOST_VOTERS, _SAMPLES = 40_000, 20_000
 _WIDTH, _HEIGHT, _DEGREES = 800, 600, 55
 
 
 @dataclass(frozen=True, eq=False)
 class Instance:
-    """Coordinates are those of the scene's splats."""
+    """One object that a query found. Coordinates are in the frame of the scene's splats.
+
+    Attributes:
+        score: From 0 to 1. The best instance has the query's score, and the others have less in proportion.
+        center: The centre [3] of `box`.
+        box: The lowest and the highest corner [2,3] of the axis-aligned bounding box, which leaves out floaters.
+        gaussians: The object's row indices in `Scene.splats`, in ascending order. Its hidden inside is included.
+        camera: A new camera that frames the object.
+        view: The name of the scene's view that shows the object best.
+    """
 
     score: float
-    center: Tensor  # [3]
-    box: Tensor  # [2,3]: the lowest and the highest corner
-    gaussians: Tensor  # rows of the splats, rising
+    center: Tensor
+    box: Tensor
+    gaussians: Tensor
     camera: Camera
-    view: str  # the scene's own view that shows it best
+    view: str
 
     def as_json(self) -> dict[str, Any]:
+        """The instance as JSON-ready values. `gaussians` is given as a count."""
         camera = self.camera
         return {
             "score": self.score,
@@ -54,16 +71,23 @@ class Instance:
 def instance_of(
     core: Tensor, free: Tensor, score: float, visibility: SceneVisibility, up: Tensor
 ) -> Instance:
-    """From the Gaussians that scored. It may take in others, of those that are `free` [N]."""
+    """Builds an instance from `core`, the ids of the Gaussians that matched.
+
+    Gaussians that the core encloses are added, if the mask `free` [N] allows them.
+    """
     splats = visibility.renderer.splats
     low, high = _extent(splats, core, _HULL_FACES)
     gaussians = _completed(splats, core, free, visibility.wins, low, high)
-    # A Gaussian of half the thing's length is a smear of its surroundings, unless the thing is made of such.
+    # A Gaussian that spans half of the object mostly depicts the surroundings, so it is dropped, unless Gaussians of
+    # that size are typical of the object.
     lengths = splats.scales[gaussians].nan_to_num(0, 0).amax(1)
-    gaussians = gaussians[lengths <= max(_SMEAR * float((high - low).max()), 4 * float(lengths.median()))]
+    gaussians = gaussians[
+        lengths <= max(_MAX_RELATIVE_SCALE * float((high - low).max()), 4 * float(lengths.median()))
+    ]
     box = torch.stack([low[:3], high[:3]])
     center, view = box.mean(0), visibility.best_view(gaussians)
-    # Nearer along a line of sight that is known to be clear, and never farther: that could be behind a wall.
+    # The camera goes on the best view's line of sight, which is known to be clear. It may move closer than that view
+    # but never farther, where it could be behind a wall.
     away = visibility.cameras[view].position - center
     fitting = 0.65 * float((box[1] - box[0]).norm()) / math.tan(math.radians(_DEGREES / 2) * _HEIGHT / _WIDTH)
     distance = max(float(away.norm()), 1e-20)
@@ -78,13 +102,13 @@ def instance_of(
 
 
 def upright_corners(splats: Splats, gaussians: Tensor, up: Tensor) -> Tensor:
-    """[8,3]: a box that stands level, to be drawn. The file's own axes may be at any angle to the ground."""
+    """The corners [8,3] of a bounding box aligned with `up`, for drawing. The file's own axes may be tilted."""
     frame = level_frame(up)
     return torch.cartesian_prod(*torch.stack(_extent(splats, gaussians, frame), dim=1)) @ frame
 
 
 def _extent(splats: Splats, core: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
-    """How far it reaches along each direction, its Gaussians' usual width included."""
+    """The low and high bounds of `core` along each direction, less outliers, padded by the median Gaussian width."""
     some = core[:: len(core) // _SAMPLES + 1]
     heights, order = (directions @ splats.means[some].T).sort(1)
     weights = splats.opacities[some].clamp(min=1e-6)
@@ -96,10 +120,10 @@ def _extent(splats: Splats, core: Tensor, directions: Tensor) -> tuple[Tensor, T
 
 
 def _completed(splats: Splats, core: Tensor, free: Tensor, wins: Tensor, low: Tensor, high: Tensor) -> Tensor:
-    """Adds what no view could score: the inside, and holes in the surface.
+    """The ids of `core` plus the Gaussians that no view could score: the object's inside, and holes in its surface.
 
-    A Gaussian joins if it is within the hull and the nearest visible ones belong. So the stuffing of a toy
-    comes along, and the floor under a chair does not.
+    A Gaussian is added if it is within the hull (`low` to `high`) and enough of its nearest visible neighbours are in
+    `core`. So the stuffing of a toy is added, and the floor under a chair is not.
     """
     slack = 0.04 * (high - low)[:3].max()
     near = (
@@ -107,7 +131,7 @@ def _completed(splats: Splats, core: Tensor, free: Tensor, wins: Tensor, low: Te
         .all(1)
         .nonzero()[:, 0]
     )
-    seen = wins > _GLIMPSE * wins[core].float().mean()
+    seen = wins > _MIN_VISIBILITY * wins[core].float().mean()
     members = torch.zeros_like(free).index_fill_(0, core, True)
     heights = splats.means[near] @ _HULL_FACES.T
     beyond = torch.maximum(low - heights, heights - high).amax(1)

@@ -8,7 +8,7 @@ from langsplat_st.support.errors import InputError
 
 
 def find_view(views: Collection[str], name: str) -> str:
-    """The one of `views` that a user means, who may have typed the photo's extension too."""
+    """The entry of `views` that matches `name`, which may include the photo's file extension."""
     for candidate in (name, view_name(name)):
         if candidate in views:
             return candidate

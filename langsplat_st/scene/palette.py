@@ -19,9 +19,8 @@ class Palette:
         )
         centred = samples - samples.mean(0)
         axes = torch.linalg.eigh(centred.T @ centred).eigenvectors.flip(1)[:, :3]
-        axes = (
-            axes * axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()
-        )  # the solver's signs are arbitrary
+        # The sign of an eigenvector is arbitrary, so make its largest component positive.
+        axes = axes * axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()
         self._axes = axes.float().to(field.device)
         self._low, self._high = (
             (samples @ axes).float().quantile(torch.tensor([0.01, 0.99]), dim=0).to(field.device)

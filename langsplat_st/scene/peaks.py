@@ -7,9 +7,11 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
-_TIE = 1e-3  # of the range
-_WINDOW = 0.03  # of the longer side: LERF's 30 pixels, at the size of its photos
-_COARSE_SIDE = 200  # of the maps on which levels are compared; the window then still holds dozens of samples
+_TIE = 1e-3  # values within this fraction of a map's range from its maximum count as tied
+# The smoothing window, as a fraction of the longer side. It equals LERF's 30 pixels at the size of LERF's photos.
+_WINDOW = 0.03
+# Levels are compared on maps subsampled to about this longer side. The window still holds dozens of samples.
+_COARSE_SIDE = 200
 
 
 def best_level(maps: Tensor) -> int:
@@ -18,15 +20,15 @@ def best_level(maps: Tensor) -> int:
 
 
 def best_map(maps: Tensor) -> Tensor:
-    """[H,W]: the map of `best_level`, picked without waiting for a GPU."""
+    """The map [H,W] of `best_level`, selected without a GPU synchronisation."""
     best = _strengths(maps).argmax()
     return maps[int(best)].contiguous() if maps.is_cpu else maps.index_select(0, best[None])[0]
 
 
 def peak_of(heat: Tensor) -> tuple[int, int]:
-    """The pixel (x, y) at the heart of the strongest region of a map [H,W]."""
+    """The pixel (x, y) at the centre of the strongest region of a map [H,W]."""
     smooth = _smoothed(heat.cpu().numpy())
-    # An evenly lit thing is a plateau, and its peak should be well inside it.
+    # An object of uniform relevancy is a plateau, so take the point that is farthest from the plateau's edge.
     plateau = np.pad(smooth >= smooth.max() - _TIE * (smooth.max() - smooth.min()), 1)
     y, x = np.unravel_index(ndimage.distance_transform_cdt(plateau).argmax(), plateau.shape)
     return int(x) - 1, int(y) - 1
@@ -40,7 +42,7 @@ def _strengths(maps: Tensor) -> Tensor:
         return torch.tensor([_smoothed(plane).max() for plane in coarse.numpy()])
     window, floors = _window(coarse.shape[1:]), coarse.amin((1, 2))
     smooth = coarse - floors[:, None, None]
-    for _ in range(2):  # the filter of `_smoothed`, which is too slow on a CPU in this form
+    for _ in range(2):  # the same filter as `_smoothed`; avg_pool2d is too slow to use on a CPU
         smooth = avg_pool2d(smooth, window, stride=1, padding=window // 2)
     return smooth.amax((1, 2)) + floors
 
@@ -50,7 +52,7 @@ def _window(shape: tuple[int, ...]) -> int:
 
 
 def _smoothed(plane: np.ndarray) -> np.ndarray:
-    """Keeps a stray Gaussian or a noisy sample from winning. Two boxes make a window with no corners."""
+    """Blurs a map, so that a stray Gaussian or a noisy sample cannot be the peak. Two box blurs make a tent filter."""
     window, floor = _window(plane.shape), plane.min()
     smooth = plane - floor
     for _ in range(2):

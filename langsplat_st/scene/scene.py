@@ -1,4 +1,4 @@
-"""A built scene, and the questions that can be put to it."""
+"""A built scene, and the queries and renders that it offers."""
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property, partial
@@ -31,13 +31,25 @@ from langsplat_st.views.visibility import SceneVisibility
 
 _KEPT_FINDINGS = 8
 _CLICK_SAMPLES = 64
-_ROWS_AT_ONCE = 65_536  # of features, so that a GPU never has to hold all that are asked for
+_ROWS_AT_ONCE = 65_536  # features are computed in chunks, so a GPU never holds the whole result
 
 
 class Scene:
-    """Splats, cameras and a language field.
+    """Gaussian splats with cameras and a language field. Get one from `Scene.open` or `ls.build`.
 
-    Wherever `spp` is taken, None sorts and a number samples. `seed=None` draws new samples at each call.
+    Methods that render take `spp` and `seed`. `spp=None` uses sorted alpha blending, and a number uses stochastic
+    rasterization with that many samples per pixel. A fixed `seed` makes the samples repeatable, and `seed=None` draws
+    new ones at each call. Rendered tensors are on `device`.
+
+    A level is 1 (subpart), 2 (part) or 3 (whole). In shapes, N is the number of Gaussians and D the feature width.
+
+    Attributes:
+        splats: The Gaussians, on the CPU.
+        cameras: The camera of each view, by name.
+        name: The scene's name, which is normally that of its folder.
+        device: The device that renders.
+        up: The up direction [3], in the frame of the splats.
+        origin: A record of how the scene was built.
     """
 
     def __init__(
@@ -68,12 +80,19 @@ class Scene:
         embedder: str | None = None,
         depth: str = "center",
     ) -> "Scene":
-        """Opens what `langsplat-st build` made.
+        """Opens a scene that `langsplat-st build` or `ls.build` made.
 
         Args:
-            device: Where to render and to run the text model: "cpu", "cuda" or "auto".
-            embedder: Another place to find the text model that the scene was built with.
-            depth: The depth mode of every picture, as in `rasterization`.
+            folder: The scene's folder.
+            device: Where to render and to run the text model: "cpu", "cuda", "cuda:N" or "auto".
+            embedder: Where the text model that built the scene is, if it has moved. Other weights are refused.
+            depth: The depth mode of every render: "center", "plane" or "volume", as in `rasterization`.
+
+        Returns:
+            The scene. Its text model is not loaded until the first query.
+
+        Raises:
+            InputError: If the folder does not hold a complete, undamaged scene.
         """
         path = Path(folder)
         return cls(storage.read(path), devices.resolve(device), embedder, depth, path.resolve().name)
@@ -90,7 +109,7 @@ class Scene:
 
     @property
     def first_view(self) -> str:
-        """The one that shows the most, where that is known."""
+        """The name of the view that shows the most of the scene, or of the first camera if that is not known."""
         return next(iter(self.origin.views or self.cameras))
 
     def find_view(self, name: str) -> str:
@@ -105,9 +124,20 @@ class Scene:
         seed: int | None = 0,
         size: int | None = None,
     ) -> Answer:
-        """Where the text is in the scene, and in one view: by default, the one that shows it best.
+        """Finds a text in the scene in 3D, and locates it in one view.
 
-        `size` limits the longer side of the heatmap.
+        Args:
+            text: What to look for, in up to 500 characters.
+            view: The name of the view. By default, the view that shows the best match.
+            spp: Samples per pixel, or None for sorted blending.
+            seed: The seed of the samples, or None for new ones.
+            size: A limit on the heatmap's longer side, in pixels. By default it has the view's size.
+
+        Returns:
+            The answer. If nothing matches, its `found` is False and it holds the best guess.
+
+        Raises:
+            InputError: If the text has no words or is too long, or the scene has no such view.
         """
         name = None if view is None else self.find_view(view)
         finding, shown_in = self._findings.get(cleaned(text), self._match)
@@ -126,51 +156,125 @@ class Scene:
         return Answer(finding, ViewAnswer(name, (x, y), level, camera, heat, peak))
 
     def find(self, text: str) -> Finding:
-        """The part of `query` that is in 3D."""
+        """Finds a text in 3D only. This is `query` without the heatmap and peak of a view.
+
+        Args:
+            text: What to look for, in up to 500 characters.
+
+        Returns:
+            The score, each Gaussian's heat, and the instances.
+        """
         return self._findings.get(cleaned(text), self._match)[0]
 
     def gaussian_at(self, camera: Camera, x: float, y: float) -> int | None:
-        """The one that has most weight at a point of a picture."""
+        """Finds the Gaussian with the largest blending weight at a point of a picture, estimated by sampling.
+
+        Args:
+            camera: The picture's camera.
+            x: The distance from the left edge, in pixels. Pixel centres are at 0.5, 1.5 and so on.
+            y: The distance from the top edge, likewise.
+
+        Returns:
+            The Gaussian's row in `splats`, or None if the pixel is mostly empty.
+        """
         K = camera.K.clone()
         K[:2, 2] -= torch.tensor([x - 0.5, y - 0.5])
-        # The whole picture's Jacobians would differ a little from this one pixel's, but only for far-off centres.
+        # Render only this pixel. Projection Jacobians differ a little from those of the whole picture, but only for
+        # Gaussians whose centres are far from the pixel.
         ids = self.renderer.ids(Camera(camera.viewmat, K, 1, 1), _CLICK_SAMPLES, seed=0).cpu()
         return int(ids[ids >= 0].mode().values) if (ids >= 0).sum() > _CLICK_SAMPLES / 4 else None
 
     def select(self, gaussian: int) -> Finding:
-        """The thing that a Gaussian is part of, at each level."""
+        """Finds the object that a Gaussian is part of, at each level.
+
+        Args:
+            gaussian: A row of `splats`, such as `gaussian_at` returns.
+
+        Returns:
+            A finding with a score of 1 and a single instance.
+        """
         return self._selections.get(
             checks.integer("gaussian", gaussian, 0, len(self.splats) - 1), self._around
         )
 
     def split(self, instances: Iterable[Instance]) -> tuple[Splats, Splats]:
-        """The Gaussians of some instances, and all the others, each in the scene's order."""
+        """Cuts instances out of the scene's splats. The scene itself is not changed.
+
+        Args:
+            instances: Instances that were found in this scene.
+
+        Returns:
+            The Gaussians of the instances, and all the other Gaussians. Both keep the scene's order.
+        """
         chosen = self.members(instances)
         return self.splats.picked(chosen), self.splats.picked(~chosen)
 
     def members(self, instances: Iterable[Instance]) -> Tensor:
-        """[N] bool."""
+        """A mask [N] bool of the Gaussians that belong to any of the instances."""
         chosen = torch.zeros(len(self.splats), dtype=torch.bool)
         for instance in instances:
             chosen[instance.gaussians] = True
         return chosen
 
     def relevancy(self, text: str, camera: Camera, spp: int | None = None, seed: int | None = 0) -> Tensor:
-        """[3,H,W] in [0, 1]: a map for each level."""
+        """Renders a text's relevancy at every level. Unlike `heatmap`, it is not dimmed if the text is not found.
+
+        Args:
+            text: What to look for.
+            camera: The camera to render from.
+            spp: Samples per pixel, or None for sorted blending.
+            seed: The seed of the samples, or None for new ones.
+
+        Returns:
+            Maps [3,H,W] in [0, 1], for the subpart, part and whole levels.
+        """
         return self._maps(text, camera, spp, seed).contiguous()
 
     def heatmap(self, text: str, camera: Camera, spp: int | None = None, seed: int | None = 0) -> Tensor:
-        """[H,W] in [0, 1]: the relevancy map of the level that answers best. It is dim for an absent thing."""
+        """Renders a text's relevancy at the level that matches best in this view.
+
+        In the default field, values are relative to the best match in the scene, and are dimmed to under 0.5 if the
+        text is not found. LangSplat's fields and imported features give LERF's relevancy, which stays near 0.5.
+
+        Args:
+            text: What to look for.
+            camera: The camera to render from.
+            spp: Samples per pixel, or None for sorted blending.
+            seed: The seed of the samples, or None for new ones.
+
+        Returns:
+            A map [H,W] in [0, 1].
+        """
         return self._dimmed_if_absent(best_map(self._maps(text, camera, spp, seed)), text)
 
     def features(
         self, camera: Camera, level: int = 2, spp: int | None = None, seed: int | None = 0
     ) -> Tensor:
-        """[H,W,D]: `gaussian_features`, blended and not scaled back; or a latent field's blend, decoded."""
+        """Renders the language features.
+
+        Args:
+            camera: The camera to render from.
+            level: 1 (subpart), 2 (part) or 3 (whole).
+            spp: Samples per pixel, or None for sorted blending.
+            seed: The seed of the samples, or None for new ones.
+
+        Returns:
+            A map [H,W,D] of `gaussian_features`, blended and not normalised again. A LangSplat field instead blends its
+                latents, and decodes each pixel to a unit vector.
+        """
         return self.field.feature_map(_checked(level), RenderPass(self.renderer, camera, spp, seed))
 
     def gaussian_features(self, level: int = 2, ids: Tensor | Sequence[int] | None = None) -> Tensor:
-        """[N,D] on the CPU, or the rows asked for. Each has unit length, or is zero if nothing is known."""
+        """Returns the language features of Gaussians.
+
+        Args:
+            level: 1 (subpart), 2 (part) or 3 (whole).
+            ids: Rows of `splats`, in any shape, where -1 gives zeros; or a boolean mask [N]. By default, all rows.
+
+        Returns:
+            Features [N,D], or [...,D] for `ids`, on the CPU. Each has unit length, or is zero if the Gaussian has no
+                feature.
+        """
         count = len(self.splats)
         rows = torch.arange(count) if ids is None else torch.as_tensor(ids).cpu()
         if rows.dtype == torch.bool and rows.shape == (count,):
@@ -189,15 +293,43 @@ class Scene:
     def feature_colors(
         self, camera: Camera, level: int = 2, spp: int | None = None, seed: int | None = 0
     ) -> Tensor:
-        """[H,W,3] in [0, 1]: the features, through one PCA for the whole scene."""
+        """Renders the language features as colours, through one PCA for the whole scene.
+
+        Args:
+            camera: The camera to render from.
+            level: 1 (subpart), 2 (part) or 3 (whole).
+            spp: Samples per pixel, or None for sorted blending.
+            seed: The seed of the samples, or None for new ones.
+
+        Returns:
+            An RGB image [H,W,3] in [0, 1]. Gaussians with no feature are black.
+        """
         return RenderPass(self.renderer, camera, spp, seed).blend(self.palette.colors(_checked(level)))
 
     def color(self, camera: Camera, spp: int | None = None, seed: int | None = 0) -> Tensor:
-        """[H,W,3] in [0, 1]."""
+        """Renders the scene's colours.
+
+        Args:
+            camera: The camera to render from.
+            spp: Samples per pixel, or None for sorted blending.
+            seed: The seed of the samples, or None for new ones.
+
+        Returns:
+            An RGB image [H,W,3] in [0, 1].
+        """
         return self.renderer.color(camera, spp, seed)
 
     def depth(self, camera: Camera, spp: int | None = None, seed: int | None = 0) -> Tensor:
-        """[H,W]: the expected camera z of what each pixel sees, or 0 where it sees nothing."""
+        """Renders a depth map.
+
+        Args:
+            camera: The camera to render from.
+            spp: Samples per pixel, or None for sorted blending.
+            seed: The seed of the samples, or None for new ones.
+
+        Returns:
+            A map [H,W] of the expected camera-space z at each pixel, or 0 where the pixel is empty.
+        """
         return self.renderer.depth(camera, spp, seed)
 
     def _maps(self, text: str, camera: Camera, spp: int | None, seed: int | None) -> Tensor:

@@ -27,7 +27,7 @@ from langsplat_st.support.safe_writes import PARTIAL_PREFIX, replacing
 
 FORMAT, VERSION = "langsplat-st scene", 1
 MANIFEST, CONTACT_SHEET = "scene.json", "contact_sheet.png"
-_MARKER = ".langsplat-st"  # claims a folder whose first build has not finished
+_MARKER = ".langsplat-st"  # marks a folder as a scene's, even before its first build has finished
 _ARRAY_FILE = re.compile(r"(splats|field)-[0-9a-f]{16}\.safetensors")
 _GEOMETRY = ("means", "quats", "scales", "opacities")
 _EXTRA = "extra."
@@ -40,10 +40,10 @@ class Origin(BaseModel):
     segmenter: ModelId | None = None
     embedder: ModelId
     settings: dict[str, Any]
-    views: list[str] = []  # the ones that the field was made from, where that is known
+    views: list[str] = []  # the views that the field was built from, if known
     held_out: list[str] = []
-    near_plane: float = 0.01  # that the field was made with
-    up: tuple[float, float, float] | None = None  # if the views were planned; otherwise the cameras tell
+    near_plane: float = 0.01  # the near plane that the field was built with
+    up: tuple[float, float, float] | None = None  # set for planned views; otherwise derived from the cameras
     coverage: float | None = None  # the share of the scene that planned views see
     file_sha256: str | None = None  # of the splat file, so that no output replaces it
 
@@ -163,7 +163,7 @@ def check_writable(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: this is a file, and a scene is a folder.")
     if is_scene(folder):
-        # A manifest of ours that has been damaged may be replaced. Another program's, or a newer one, may not.
+        # A damaged manifest of this project's may be replaced. Another program's, or a newer version's, may not.
         if not (folder / _MARKER).exists() or _is_json(folder / MANIFEST):
             _read_manifest(folder)
     elif (
@@ -186,7 +186,7 @@ def _is_json(path: Path) -> bool:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Makes the folder and keeps other builds out. The lock ends with the process, however that ends."""
+    """Creates the folder and locks out other builds. The lock is released even if the process is killed."""
     check_writable(folder)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARKER).touch()

@@ -5,7 +5,7 @@ const dot = (a, b) => a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
 const cross = (a, b) => [0, 1, 2].map((i) => a[(i + 1) % 3] * b[(i + 2) % 3] - a[(i + 2) % 3] * b[(i + 1) % 3]);
 const scaled = (a, k) => a.map((x) => k * x);
 const unit = (a) => scaled(a, 1 / (Math.hypot(...a) || 1));
-const focalOf = (pose) => 0.5 / Math.tan((pose.degrees * Math.PI) / 360); // in widths of the picture
+const focalOf = (pose) => 0.5 / Math.tan((pose.degrees * Math.PI) / 360); // in picture widths
 
 function axesOf(pose, up) {
   const forward = unit(add(pose.target, pose.eye, -1));
@@ -13,7 +13,7 @@ function axesOf(pose, up) {
   return { forward, right, down: cross(forward, right), distance: Math.hypot(...add(pose.target, pose.eye, -1)) };
 }
 
-// It stops short of straight up and straight down, where right would have no meaning.
+// Turns and tilts about the target, in radians. The pitch stops short of vertical, where `right` is undefined.
 function orbited(pose, up, turn, tilt) {
   const { forward, distance } = axesOf(pose, up);
   const level = add(forward, up, -dot(forward, up));
@@ -23,7 +23,7 @@ function orbited(pose, up, turn, tilt) {
   return { ...pose, eye: add(pose.target, add(scaled(heading, Math.cos(pitch)), up, Math.sin(pitch)), -distance) };
 }
 
-// By shares of the picture's width.
+// Moves the camera and its target sideways. `x` and `y` are fractions of the picture's width.
 function panned(pose, up, x, y) {
   const { right, down, distance } = axesOf(pose, up);
   const shift = scaled(add(scaled(right, x), down, y), -distance / focalOf(pose));
@@ -40,7 +40,7 @@ function between(a, b, t) {
   return { eye: mixed(a.eye, b.eye), target: mixed(a.target, b.target), degrees: a.degrees + t * (b.degrees - a.degrees) };
 }
 
-// From the middle of the picture, in its widths; or null behind the eye.
+// A 3D point's offset from the centre of the picture, in picture widths; or null if the point is behind the camera.
 function projected(pose, up, point) {
   const { forward, right, down } = axesOf(pose, up);
   const ray = add(point, pose.eye, -1);

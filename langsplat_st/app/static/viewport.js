@@ -1,19 +1,21 @@
 // The browser's half of the viewport. Gradio provides `element` and `server`; orbit.js comes before this.
-// One frame is asked for at a time, always of the latest pose, so a slow server drops poses and never lags.
+// Only one frame is requested at a time, for the latest pose, so a slow server skips poses instead of lagging.
 // Whatever a visitor typed reaches the page through textContent alone.
 
 const MOVING_WIDTH = 640, RESTING_WIDTH = 1120, REST_MS = 140, FLIGHT_MS = 700, CLICK_PIXELS = 5;
-const MOST_RESTING_FRAMES = 40; // a crowded server forgets pictures, and they would never be sharp
+// A limit on refining a still picture. A busy server discards accumulated samples, so `sharp` might never be reached.
+const MOST_RESTING_FRAMES = 40;
 const LEVELS = ["", "subpart", "part", "whole"];
 
 const part = (name) => element.querySelector(name);
-const canvas = part("canvas"), paper = canvas.getContext("2d", { alpha: false });
+const canvas = part("canvas"), context2d = canvas.getContext("2d", { alpha: false });
 const visitor = crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 let selection = null, pose = null, up = null, home = 1, view = "";
 let instances = [], shown = null; // the picture on the canvas, and its pose
 let standing = null, showing = Promise.resolve(), movedAt = 0, flight = null, sharp = false, drawing = false, frameTimes = [];
-let changes = 0, questions = 0, stands = 0; // counters, by which a reply knows that it is stale
+// Counters that are compared before and after a request, to detect a stale reply.
+let changes = 0, questions = 0, stands = 0;
 
 const request = (more) => ({ selection, pose, visitor, ...more });
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
@@ -21,11 +23,11 @@ const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 async function call(name, data) {
   const reply = await server[name](data).catch(() => null);
   if (reply && !reply.error && !reply.detail) return reply;
-  say(reply?.error ?? "The server does not answer. Reload the page once it is back.", true);
+  showStatus(reply?.error ?? "The server does not answer. Reload the page once it is back.", true);
   return null;
 }
 
-function say(words, absent = false) {
+function showStatus(words, absent = false) {
   part(".vp-verdict").textContent = words;
   part(".vp-verdict").classList.toggle("absent", absent);
 }
@@ -94,23 +96,23 @@ function paint() {
   if (!shown || !up) return;
   const { width, height } = shown.image;
   if (canvas.width !== width) Object.assign(canvas, { width, height });
-  paper.drawImage(shown.image, 0, 0);
+  context2d.drawImage(shown.image, 0, 0);
   if (selection.mode !== "highlight") return;
   const place = (point) => projected(shown.pose, up, point)?.map((x, i) => x * width + [width, height][i] / 2);
   instances.forEach((instance, rank) => {
     if (rank !== (selection.instance ?? 0)) return;
-    paper.beginPath();
+    context2d.beginPath();
     const corners = instance.corners.map(place);
     corners.forEach((from, n) => {
       for (const to of [1, 2, 4].filter((bit) => !(n & bit)).map((bit) => corners[n | bit])) {
-        if (from && to) paper.moveTo(...from), paper.lineTo(...to);
+        if (from && to) context2d.moveTo(...from), context2d.lineTo(...to);
       }
     });
     const peak = place(instance.peak), radius = width / 80;
-    if (peak) paper.moveTo(peak[0] + radius, peak[1]), paper.arc(...peak, radius, 0, 2 * Math.PI);
-    paper.setLineDash(instance.guess ? [width / 120] : []);
+    if (peak) context2d.moveTo(peak[0] + radius, peak[1]), context2d.arc(...peak, radius, 0, 2 * Math.PI);
+    context2d.setLineDash(instance.guess ? [width / 120] : []);
     for (const [strokeStyle, lineWidth] of [["#0007", width / 220], ["#fff", width / 520]]) {
-      Object.assign(paper, { strokeStyle, lineWidth }).stroke();
+      Object.assign(context2d, { strokeStyle, lineWidth }).stroke();
     }
   });
 }
@@ -141,7 +143,7 @@ function choose(rank) {
   else flyTo(instances[rank].pose);
 }
 
-// `isNew` lets the camera go to an answer that is out of sight.
+// Fetches and shows the answer for the selection. If `isNew`, the camera flies to a best match that is out of view.
 async function ask(isNew) {
   const question = ++questions, name = selection.clicked === null ? `“${selection.text.trim()}”` : "";
   if (isNew) instances = [];
@@ -149,9 +151,9 @@ async function ask(isNew) {
   redraw();
   if (selection.clicked === null && !selection.text.trim()) {
     part(".vp-legend").hidden = true;
-    return say("Type what you are looking for, or click something.");
+    return showStatus("Type what you are looking for, or click something.");
   }
-  say("Looking…");
+  showStatus("Looking…");
   const frames = canvas.dataset.frames;
   for (let waited = 0; canvas.clientWidth && canvas.dataset.frames === frames && drawing && waited < 100; waited++) await pause(10);
   const reply = question === questions && (await call("answer", request()));
@@ -159,15 +161,16 @@ async function ask(isNew) {
   if (!reply) return void (part(".vp-legend").hidden = true);
   instances = reply.instances.map((instance) => ({ ...instance, guess: !reply.found }));
   const score = `score ${reply.score.toFixed(2)}`, level = `${LEVELS[reply.level]} level`;
-  if (!name) say(`Selected, at the ${level}.`);
-  else if (reply.found) say(`Found ${name}: ${score}, ${level}.`);
-  else say(`Not found: ${name} (${score}).`, true);
+  if (!name) showStatus(`Selected, at the ${level}.`);
+  else if (reply.found) showStatus(`Found ${name}: ${score}, ${level}.`);
+  else showStatus(`Not found: ${name} (${score}).`, true);
   part(".vp-legend").hidden = !reply.found || selection.mode !== "highlight";
   listInstances();
   paint();
   if (isNew && reply.found && instances.length && !instances[0].in_view) flyTo(instances[0].pose);
 }
 
+// Moves the camera to the chosen view. Returns false if the request failed or a newer one replaced it.
 async function stand() {
   const turn = ++stands, reply = await call("stand", { scene: selection.scene, view });
   if (!reply || turn !== stands) return false;
@@ -180,7 +183,7 @@ async function stand() {
 
 // Gradio's controls call these.
 window.viewport = {
-  // What it looks at, once a new scene or view has arrived.
+  // Resolves to the current selection and pose, once any new scene or view has loaded.
   async settled() {
     await standing;
     return pose ? request({ pose: flight?.to ?? pose }) : null;

@@ -1,4 +1,4 @@
-"""LangSplat's autoencoder, which squeezes one scene's embeddings into three numbers."""
+"""LangSplat's autoencoder, which compresses each of a scene's embeddings to three numbers."""
 
 import copy
 from itertools import pairwise
@@ -29,10 +29,10 @@ class _Autoencoder(nn.Module):
 
 
 def compress(table: Tensor, epochs: int, progress: Progress) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
-    """The unit latents [S,3] of embeddings [S,D], and the decoder's layers."""
+    """Trains an autoencoder on embeddings [S,D]. Returns their unit latents [S,3], and the decoder's layers."""
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(0)
-        model, finalists = _Autoencoder(table.shape[1]), []
+        model, candidates = _Autoencoder(table.shape[1]), []
         optimizer = torch.optim.Adam(model.parameters(), _RATE, fused=True)
         for epoch in range(epochs):
             model.train()
@@ -42,8 +42,8 @@ def compress(table: Tensor, epochs: int, progress: Progress) -> tuple[Tensor, li
                     model.loss(batch).backward()
                     optimizer.step()
             if epoch >= epochs - _JUDGED_EPOCHS:
-                finalists.append(copy.deepcopy(model).eval().requires_grad_(False))
+                candidates.append(copy.deepcopy(model).eval().requires_grad_(False))
             progress("Training the autoencoder", (epoch + 1) / epochs, "")
-    best = min(finalists, key=lambda finalist: float(finalist.loss(table)))
+    best = min(candidates, key=lambda candidate: float(candidate.loss(table)))
     layers = [(layer.weight.data, layer.bias.data) for layer in best.decoder if isinstance(layer, nn.Linear)]
     return normalize(best.encoder(table)), layers

@@ -1,4 +1,4 @@
-"""LangSplat's Gaussian checkpoints and its autoencoder. They are pickles, so only listed types are let in."""
+"""Reads LangSplat's Gaussian and autoencoder checkpoints. They are pickles, so only allow-listed types are loaded."""
 
 import pickle
 import re
@@ -13,7 +13,7 @@ from torch import Tensor
 from langsplat_st.geometry import Splats
 from langsplat_st.support.errors import InputError
 
-# Besides torch's own list: a checkpoint holds the scene's extent as a NumPy scalar, from NumPy 1 or 2.
+# Allowed in addition to torch's defaults: a checkpoint holds the scene's extent as a NumPy 1 or NumPy 2 scalar.
 _SCALAR = np.float64(0).__reduce__()[0]
 _ALLOWED: list[Any] = [
     *((_SCALAR, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")),
@@ -23,7 +23,7 @@ _LOOK_ALIKES = {
     12: "it is a plain 3DGS checkpoint, with no language latents",
     14: "it is from LangSplatV2, whose codebooks are not supported",
 }
-_MOST_LATENTS = 64  # wider ones are features, not an autoencoder's
+_MOST_LATENTS = 64  # anything wider is taken to be full features and not autoencoder latents
 
 
 def _unpickled(path: Path) -> Any:

@@ -14,7 +14,7 @@ from langsplat_st.support.progress import Progress, Tally
 
 
 class FileFeatures:
-    """A `FeatureSource`. No image model runs. The text model is only named, for the queries to come."""
+    """A `FeatureSource` that reads files and runs no model. `embedder` is only recorded, for later queries."""
 
     segmenter: ModelId | None = None
 
@@ -47,6 +47,6 @@ class FileFeatures:
 
 
 def _present(planes: Tensor) -> tuple[Tensor, Tensor]:
-    """The level's slot and the row of each mask that shows. Later masks may have covered others wholly."""
+    """The level index and embedding row of each mask in `planes` [3,H,W]. A mask that others fully cover is absent."""
     rows = [plane[plane >= 0].unique() for plane in planes]
     return torch.arange(len(rows)).repeat_interleave(torch.tensor([len(r) for r in rows])), torch.cat(rows)

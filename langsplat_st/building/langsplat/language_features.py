@@ -15,7 +15,7 @@ from langsplat_st.support.npy import read_npy
 class LanguageFeatures:
     def __init__(self, capture: Capture) -> None:
         self.folder = capture.folder / "language_features"
-        # LangSplat names them after the photo's file, up to its first dot.
+        # LangSplat names a view's feature files after the photo's file name, up to its first dot.
         stems = {view: PurePosixPath(view).name.partition(".")[0] for view in capture.photos}
         self._stems = {
             view: stem for view, stem in stems.items() if (self.folder / f"{stem}_f.npy").is_file()
@@ -34,9 +34,12 @@ class LanguageFeatures:
         return read_npy(self.folder / f"{self._stems[self.views[0]]}_f.npy", ("M", "D")).shape[1]
 
     def read(self, view: str, camera: Camera) -> tuple[Tensor, Tensor]:
-        """For the camera's pixels, each level's row of the embeddings or -1, [3,H,W]; and those, [M,D]."""
+        """A view's index maps [3,H,W], resampled to the camera's pixels, and its normalised embeddings [M,D].
+
+        At each level, a pixel holds the embedding row of its mask, or -1 if it has no mask.
+        """
         path = self.folder / f"{self._stems[view]}_s.npy"
-        planes = read_npy(path, (4, "H", "W"))[1:]  # the first pools the three levels, and is not used
+        planes = read_npy(path, (4, "H", "W"))[1:]  # plane 0 mixes the three levels, and is not used
         embeddings = read_npy(self.folder / f"{self._stems[view]}_f.npy", ("M", self.width))
         height, width = planes.shape[1:]
         if not camera.has_shape_of(width, height):

@@ -28,7 +28,10 @@ def unit(latents: Tensor) -> Tensor:
 
 
 def _unit_from_zero(latents: Tensor) -> Tensor:
-    """`unit`, but for its slope of 1e9 at zero. Adam would remember that, and hardly move for 20,000 steps."""
+    """Normalises like `unit`, but with a bounded gradient at zero, where the latents start.
+
+    The gradient of `unit` is 1e9 there. It would dominate Adam's second moment and stall it for 20,000 steps.
+    """
     return torch.nn.functional.normalize(latents, dim=-1, eps=_RATE)
 
 
@@ -39,9 +42,10 @@ def fit_latents(
     checkpoint: Checkpoint,
     progress: Progress,
 ) -> Tensor:
-    """Unit latents [3,N,d] on the CPU. A view is its camera, its painted masks, and those masks' latents [M,d].
+    """Fits unit latents [3,N,d], returned on the CPU. A view is (camera, `painted` masks, the masks' latents [M,d]).
 
-    The levels share each render. Their losses are separate sums, so each gets the steps that it would alone.
+    All three levels are rendered together. Their losses are independent, so each level gets the same updates as if it
+    were trained alone.
     """
     device, (first, saved) = splats.means.device, checkpoint.load()
     start = saved.pop("latents", torch.zeros(len(splats), len(LEVELS), views[0][2].shape[1]))

@@ -1,4 +1,4 @@
-"""A trained LangSplat model: a folder for each of three levels, and an autoencoder somewhere near."""
+"""A trained LangSplat model: a folder for each of three levels, and an autoencoder in a nearby folder."""
 
 import ast
 import glob
@@ -34,7 +34,7 @@ def looks_like_a_model(folder: Path) -> bool:
 
 
 def read_model(folder: Path, autoencoder: Path | None = None) -> LangSplatModel:
-    """`folder` is one level's, or up to two folders above them."""
+    """Loads a model. `folder` is one level's folder, or is up to two folders above the levels."""
     name, levels = _level_folders(folder.resolve())
     checkpoints = [_latest_checkpoint(level) for level in levels]
     splats, first = read_gaussians(checkpoints[0])
@@ -72,7 +72,7 @@ def _level_folders(folder: Path) -> tuple[str, list[Path]]:
         (path.parent, match[1]) for path in trained if (match := re.fullmatch(r"(.+)_[123]", path.name))
     }
     if not models:
-        read_gaussians(_latest_checkpoint(trained[0]))  # to name what it is, if it is something else
+        read_gaussians(_latest_checkpoint(trained[0]))  # raises a more specific error for other formats
         raise InputError(
             f"{folder}: a LangSplat model has folders NAME_1, NAME_2 and NAME_3, and this has none."
         )
@@ -99,7 +99,11 @@ def _latest_checkpoint(folder: Path) -> Path:
 
 
 def _find_autoencoder(given: Path, parent: Path, name: str) -> Path:
-    """One scene's decoder gives nonsense for another's latents, so it must be filed under this scene's name."""
+    """Searches near the model for its autoencoder.
+
+    One scene's decoder gives nonsense for another scene's latents, so the file must be in a folder with this scene's
+    name, or right beside the level folders.
+    """
     tails = [f"{name}/{_AUTOENCODER}", f"{name}/ae_ckpt/{_AUTOENCODER}"]
     for root in (given, parent, parent.parent):
         found = {
@@ -108,7 +112,7 @@ def _find_autoencoder(given: Path, parent: Path, name: str) -> Path:
             for depth in range(3)
             for path in root.glob("*/" * depth + glob.escape(tail))
         }
-        if root != parent.parent:  # or else lie right beside the levels
+        if root != parent.parent:  # also accept a file right beside the level folders
             found |= {
                 path for path in (root / _AUTOENCODER, root / "ae_ckpt" / _AUTOENCODER) if path.is_file()
             }
@@ -122,7 +126,7 @@ def _find_autoencoder(given: Path, parent: Path, name: str) -> Path:
 
 
 def _held_out_a_split(cfg_args: Path) -> bool:
-    """LangSplat runs this file as code. Here it is only parsed."""
+    """Whether the model was trained with `eval=True`. LangSplat executes cfg_args as code; here it is only parsed."""
     if not cfg_args.is_file():
         return False
     try:

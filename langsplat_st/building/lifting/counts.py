@@ -1,4 +1,8 @@
-"""Which Gaussians each mask falls on, counted through id buffers. Nothing is trained."""
+"""Counts the pixels that each Gaussian contributes to each mask. Nothing is trained.
+
+An id buffer holds, for each pixel sample, the id of the Gaussian that the stochastic rasterizer picked. That Gaussian
+"wins" the sample, and its wins divided by the samples per pixel estimate its blending weight in pixels.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,7 +13,7 @@ from torch import Tensor
 
 from langsplat_st.models.masks import Masks, boxes_of
 
-_CUT_PENALTY = 0.7  # for each edge of the picture that cuts a mask off
+_CUT_PENALTY = 0.7  # multiplies a mask's clarity once for each picture edge that the mask touches
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,15 +21,15 @@ class MaskCounts:
     """M masks, from V views, on N Gaussians."""
 
     in_masks: sparse.csr_array  # [M,N]: the pixels that a Gaussian wins within a mask
-    in_views: sparse.csr_array  # [V,N]: and within the whole view
+    in_views: sparse.csr_array  # [V,N]: the pixels that a Gaussian wins within the whole view
     view: np.ndarray  # [M]
     place: np.ndarray  # [M]: a mask's index among those of its view
     levels: np.ndarray  # [M,3] bool
-    clarity: np.ndarray  # [M]: how well a mask shows its thing, by its width and whether it is cut off
+    clarity: np.ndarray  # [M]: how well a mask shows its object: sqrt(area), reduced if it is cut off
 
     @classmethod
     def count(cls, gaussians: int, views: Iterable[tuple[Tensor, Masks]]) -> "MaskCounts":
-        """Each view is its ids [S,H,W] and its masks."""
+        """Counts over `views`, each a pair of id buffers [S,H,W] and masks. `gaussians` is N."""
         in_masks, in_views, view, place, levels, clarity = [_pixels_won([], gaussians)], [], [], [], [], []
         for index, (ids, masks) in enumerate(views):
             in_views.append(_pixels_won([ids.flatten(1)], gaussians))
@@ -41,7 +45,7 @@ class MaskCounts:
 
 
 def _pixels_won(regions: Iterable[Tensor], gaussians: int) -> sparse.csr_array:
-    """A row for each region's ids [S,pixels]."""
+    """[regions,N]: the pixels that each Gaussian wins in each region. A region is given as its ids [S,pixels]."""
     columns, values, ends = [np.empty(0, np.int32)], [np.empty(0, np.float32)], [0]
     for ids in regions:
         winners, wins = np.unique(ids[ids >= 0].numpy(), return_counts=True)

@@ -1,6 +1,7 @@
-"""Finds a stand-in for each Gaussian that the chosen views hardly saw: a neighbour of much the same colour.
+"""Picks a donor for each Gaussian that the chosen views hardly saw: a visible neighbour of similar colour.
 
-Without this, whatever lies behind or inside a thing shows as holes from any other side.
+The Gaussian copies its donor's segments. Without this, Gaussians behind or inside an object would show as holes from
+any other viewpoint.
 """
 
 import numpy as np
@@ -10,16 +11,18 @@ from langsplat_st.geometry.splats import SH_DC, Splats
 
 _SEEN_PIXELS = 0.5
 _NEIGHBOURS = 8
-_COLOR_WEIGHT = 4.0  # a difference of a quarter in colour counts as much as the usual neighbour's distance
-# Trust fades out over this many of the Gaussian's own widths, plus this share of the scene's radius.
+_COLOR_WEIGHT = 4.0  # a colour difference of 0.25 costs as much as the mean distance to the neighbours
+# Trust in a donor falls to zero at a distance of this many of the Gaussian's own widths, plus this fraction of the
+# scene's radius.
 _REACH_IN_WIDTHS, _REACH_IN_RADII = 6.0, 0.1
 _ROWS_AT_ONCE = 262_144
 
 
 def stand_ins(splats: Splats, visible: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Gaussians, their stand-ins, and the trust in each, from 0 to 1. `visible` is the pixels that each one won.
+    """The ids of unseen Gaussians, the ids of their donors, and a weight (trust) from 0 to 1 for each pair.
 
-    A stand-in need not be in any segment, so that a thing does not spread over the bare floor around it.
+    `visible` [N] is the pixels that each Gaussian won. A donor need not be in any segment; otherwise an object's
+    segments would spread over the unsegmented floor around it.
     """
     means, seen = splats.means.numpy(), np.flatnonzero(visible >= _SEEN_PIXELS)
     unseen = np.flatnonzero((visible < _SEEN_PIXELS) & np.isfinite(means).all(1))

@@ -6,13 +6,15 @@ from scipy import sparse
 from langsplat_st.building.lifting.counts import MaskCounts
 
 _SAME_THING_IOU = 0.4
-_LEAST_SHARED = 0.3  # of each of two masks, that the other's view must show for them to be compared at all
+# Two masks are compared only if more than this fraction of each is visible in the other's view.
+_LEAST_SHARED = 0.3
 
 
 def join(mask_counts: MaskCounts) -> list[np.ndarray]:
-    """Each segment's masks, at most one from a view, with the clearest first. Masks on no Gaussian are dropped.
+    """Groups masks into segments. Returns each segment's mask indices: at most one per view, the clearest first.
 
-    The most alike pairs merge first, as long as the two groups are alike on average.
+    This is greedy agglomerative clustering. Pairs are taken in order of falling IoU, and their groups merge if the mean
+    IoU between the groups is high enough. Masks that cover no Gaussian are dropped.
     """
     view, areas = mask_counts.view, mask_counts.in_masks.sum(axis=1)
     shown = (
@@ -42,7 +44,10 @@ def join(mask_counts: MaskCounts) -> list[np.ndarray]:
 
 
 def _overlaps(mask_counts: MaskCounts, shown: np.ndarray) -> sparse.csr_array:
-    """[M,M]: the IoU of one mask with another that is carried into its view, where both views can see."""
+    """[M,M]: the symmetrised IoU of each pair of masks, over the Gaussians that both views see.
+
+    One mask is transferred into the other's view through the Gaussians that it covers.
+    """
     view, counts = mask_counts.view, mask_counts.in_masks.tocoo()
     if counts.nnz == 0:
         return sparse.csr_array((len(view), len(view)))

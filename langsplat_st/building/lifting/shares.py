@@ -1,4 +1,4 @@
-"""From segments' masks to a field: how far each Gaussian belongs to each segment."""
+"""Turns groups of masks into a field, by computing each Gaussian's share (membership) in each segment."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,10 +14,14 @@ from langsplat_st.building.lifting.filling import stand_ins
 from langsplat_st.fields import SegmentField
 from langsplat_st.geometry import Splats
 
-# Pixels outside the segment that every Gaussian starts with, so that one stray sample cannot make it a member.
+# A prior: every Gaussian starts with this many pixels outside the segment, so that one stray sample cannot make it a
+# member.
 _PRIOR_PIXELS = 0.5
-_FULL_MEMBER = 2 / 3  # of its pixels; Gaussians are soft, so even true members spill over a mask's edge
-_RARE, _ALIKE_IOU = 0.1, 0.2  # the first is an agreement
+# A Gaussian with this fraction of its pixels inside a segment's masks gets a share of 1. Gaussians are soft, so even
+# true members spill over a mask's edge.
+_FULL_MEMBER = 2 / 3
+# A segment with less agreement than the first is dropped if its IoU with a common segment exceeds the second.
+_RARE_AGREEMENT, _ALIKE_IOU = 0.1, 0.2
 
 
 class LiftingSettings(BaseModel):
@@ -35,27 +39,31 @@ class Segment(NamedTuple):
 
 
 def measure(mask_counts: MaskCounts, groups: Sequence[np.ndarray]) -> list[Segment]:
-    """A segment for each of `join`'s groups that is worth embedding."""
+    """Computes the shares and the agreement of each group from `join`, and drops rarely found near-duplicates."""
     visible = mask_counts.in_views.sum(axis=0)
     segments = []
     for masks in groups:
         inside = (
             sparse.csr_array(np.ones((1, len(masks)), np.float32)) @ mask_counts.in_masks[masks]
         ).tocoo()
-        # Only the views that found the segment say what belongs to it; the others say how real it is.
+        # Shares come only from the views in which the segment was found. The other views that see its Gaussians lower
+        # its agreement.
         in_its_views = mask_counts.in_views[mask_counts.view[masks]][:, inside.col].sum(axis=0)
         share = inside.data / (in_its_views + _PRIOR_PIXELS)
         agreement = share @ in_its_views / (share @ visible[inside.col])
         segments.append(Segment(masks, inside.col, np.minimum(share / _FULL_MEMBER, 1), float(agreement)))
-    return _without_flukes(segments, visible) if segments else []
+    return _without_rare_duplicates(segments, visible) if segments else []
 
 
-def _without_flukes(segments: list[Segment], visible: np.ndarray) -> list[Segment]:
-    """Drops a rarely found segment that is much like a common one. One that is like no other may be a small thing."""
+def _without_rare_duplicates(segments: list[Segment], visible: np.ndarray) -> list[Segment]:
+    """Drops rarely found segments that overlap a commonly found segment.
+
+    A rare segment with no such overlap is kept, because it may be a small object.
+    """
     ends = np.cumsum([0, *(len(s.gaussians) for s in segments)])
     values = np.concatenate([s.shares * np.sqrt(visible[s.gaussians]) for s in segments])
     members = sparse.csr_array((values, np.concatenate([s.gaussians for s in segments]), ends))
-    rare, sizes = np.array([s.agreement < _RARE for s in segments]), members.power(2).sum(axis=1)
+    rare, sizes = np.array([s.agreement < _RARE_AGREEMENT for s in segments]), members.power(2).sum(axis=1)
     both = (members[rare] @ members[~rare].T).tocoo()
     alike = both.data > _ALIKE_IOU * (sizes[rare][both.row] + sizes[~rare][both.col] - both.data)
     flukes = set(np.flatnonzero(rare)[both.row[alike]].tolist())
@@ -70,7 +78,7 @@ def lift(
     baselines: Tensor,
     settings: LiftingSettings,
 ) -> SegmentField:
-    """`table` and `baselines` have a row for each segment."""
+    """Assembles the field, filling in unseen Gaussians. `table` and `baselines` have a row for each segment."""
     rows, shares = _strongest(segments, len(splats), settings.segments_per_gaussian)
     unseen, donors, trust = stand_ins(splats, mask_counts.in_views.sum(axis=0))
     rows[unseen], shares[unseen] = rows[donors], shares[donors] * trust[:, None]
@@ -87,7 +95,7 @@ def lift(
 
 
 def _strongest(members: Sequence[Segment], count: int, keep: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each Gaussian's segments [N,K] and its shares in them."""
+    """Each Gaussian's top `keep` segments [N,K], ranked by share times agreement, and its shares in them."""
     gaussians, shares = (
         np.concatenate([s.gaussians for s in members]),
         np.concatenate([s.shares for s in members]),

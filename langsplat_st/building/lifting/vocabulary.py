@@ -1,12 +1,12 @@
-"""How well everyday words fit a segment, which a query has to beat.
+"""A baseline for each segment: its similarity to everyday words, which is subtracted from a query's similarity.
 
-A clear picture of a familiar thing is near to every text that is at all related, and would otherwise win
-queries for its parts, its contents and its neighbours.
+The embedding of a clear picture of a familiar object is close to every text that is at all related. Without the
+baseline, that object would be the best match for queries about its parts, its contents and its neighbours.
 """
 
 from torch import Tensor
 
-_CLOSEST = 10  # so that a query which is itself one of the words loses little by it
+_CLOSEST = 10  # words averaged; enough that a query which is itself in the vocabulary is hardly penalised
 
 _WORDS = """
 wall floor ceiling door window curtain carpet tile brick wood metal glass plastic fabric paper stone fur
@@ -25,5 +25,5 @@ VOCABULARY = tuple(_WORDS.split())
 
 
 def baselines(table: Tensor, words: Tensor) -> Tensor:
-    """[S]: each embedding's mean cosine to the closest of the words' embeddings."""
+    """[S]: each segment embedding's mean cosine similarity to its closest word embeddings."""
     return (table @ words.T).topk(_CLOSEST).values.mean(1)
