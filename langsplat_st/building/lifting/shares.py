@@ -66,8 +66,8 @@ def _without_rare_duplicates(segments: list[Segment], visible: np.ndarray) -> li
     rare, sizes = np.array([s.agreement < _RARE_AGREEMENT for s in segments]), members.power(2).sum(axis=1)
     both = (members[rare] @ members[~rare].T).tocoo()
     alike = both.data > _ALIKE_IOU * (sizes[rare][both.row] + sizes[~rare][both.col] - both.data)
-    flukes = set(np.flatnonzero(rare)[both.row[alike]].tolist())
-    return [segment for i, segment in enumerate(segments) if i not in flukes]
+    redundant = set(np.flatnonzero(rare)[both.row[alike]].tolist())
+    return [segment for i, segment in enumerate(segments) if i not in redundant]
 
 
 def lift(
