@@ -12,6 +12,7 @@ from torchvision.ops import box_iou
 import langsplat_st as ls
 from langsplat_st.building import garage
 from langsplat_st.building.settings import load_settings
+from langsplat_st.models import precision
 from langsplat_st.models.masks import boxes_of
 from langsplat_st.models.model_files import locate
 from langsplat_st.models.sam import EncodedImage, speed_up
@@ -74,8 +75,9 @@ def test_langsplats_rules_find_the_headlight_with_the_real_sam():
 
 
 @pytest.mark.models
-def test_our_sam_gives_the_stock_predictors_masks():
-    """Ours skips the padding and runs in 16 bits, so a square picture at SAM's own size is compared."""
+def test_our_sam_gives_the_stock_predictors_masks(monkeypatch):
+    """Ours skips the padding, so a square picture at SAM's own size is compared, in float32."""
+    monkeypatch.setattr(precision, "_fast_dtype", lambda device: None)
     weights = locate("facebook/sam-vit-base", ("model.safetensors",))[0]
     photo = garage.garage().pictures["left"](1280).pixels[:, 200:700].numpy()
     pixels = np.array(Image.fromarray(photo).resize((1024, 1024)))
@@ -90,9 +92,8 @@ def test_our_sam_gives_the_stock_predictors_masks():
     speed_up(sam)
     with torch.no_grad():
         ((our_logits, our_quality, _),) = EncodedImage(sam, torch.from_numpy(pixels), 1024).answers(points, 0)
-    theirs, ours = logits.flatten(0, 1) > 0, our_logits > 0
-    assert ((theirs & ours).sum((1, 2)) / (theirs | ours).sum((1, 2))).min() > 0.95
-    torch.testing.assert_close(our_quality, quality.flatten(), rtol=0, atol=0.02)
+    torch.testing.assert_close(our_logits, logits.flatten(0, 1), rtol=0, atol=0.01)  # they span about 40
+    torch.testing.assert_close(our_quality, quality.flatten(), rtol=0, atol=1e-4)
 
 
 @pytest.mark.models

@@ -1,0 +1,51 @@
+"""Draws method.jpg from the demo scene: python docs/method_figure.py SCENE"""
+
+import sys
+from pathlib import Path
+
+import torch
+from matplotlib.figure import Figure
+
+import langsplat_st as ls
+from langsplat_st.building import garage
+from langsplat_st.building.features import ModelFeatures
+from langsplat_st.building.settings import Settings
+from langsplat_st.render import pictures
+from langsplat_st.support.jobs import SerialRunner
+from langsplat_st.support.progress import silent
+from langsplat_st.views.paths import distance_to_subject, orbit
+
+QUERY = "headlight"
+
+torch.manual_seed(0)
+folder = Path(sys.argv[1])
+scene, photo = ls.Scene.open(folder), garage.garage().pictures["left"](1280)
+features = ModelFeatures(folder, Settings.model_validate(scene.origin.settings), SerialRunner(scene.device))
+((camera, masks),) = features.masks({"left": lambda: photo}, silent)
+
+painted = photo.pixels / 255
+for mask in sorted(masks.pixels, key=lambda mask: -int(mask.sum())):
+    painted[mask] = 0.25 * photo.pixels[mask] / 255 + 0.75 * torch.rand(3)
+ids = scene.renderer.ids(camera.reduced(160), spp=1, seed=0)[0]
+
+aside = orbit(camera, distance_to_subject(scene.renderer, camera), scene.up, degrees=20, frames=4)[1]
+members = scene.members(scene.query("front wheel").instances[:1])
+shares = scene.renderer.rasterize(members[:, None].float(), aside, None, None)
+segment = torch.lerp(0.6 * scene.color(aside), torch.tensor([1.0, 0.2, 0.8]), 0.7 * shares)
+
+panels = {
+    "1. A view": photo.pixels,
+    "2. Its SAM masks": painted,
+    "3. Its id buffer, a colour for each id": torch.rand(len(scene.splats), 3)[ids],
+    "4. One mask's Gaussians, from aside": segment,
+    f'5. The heatmap for "{QUERY}"': pictures.heat_over(
+        scene.color(camera), scene.heatmap(QUERY, camera), None
+    ),
+}
+figure = Figure(figsize=(10.5, 5.4), layout="constrained")
+axes = figure.subplot_mosaic("aabbcc;.ddee.")
+for place, (title, image) in zip("abcde", panels.items(), strict=True):
+    axes[place].imshow(image)
+    axes[place].set_title(title, fontsize=11)
+    axes[place].axis("off")
+figure.savefig(Path(__file__).with_name("method.jpg"), dpi=110, pil_kwargs={"quality": 85})
