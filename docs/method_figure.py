@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+import numpy as np
 import torch
 from matplotlib.figure import Figure
 
@@ -45,7 +46,7 @@ panels = {
 figure = Figure(figsize=(10.5, 5.4), layout="constrained")
 axes = figure.subplot_mosaic("aabbcc;.ddee.")
 for place, (title, image) in zip("abcde", panels.items(), strict=True):
-    axes[place].imshow(image)
+    axes[place].imshow(np.asarray(image))
     axes[place].set_title(title, fontsize=11)
     axes[place].axis("off")
 figure.savefig(Path(__file__).with_name("method.jpg"), dpi=110, pil_kwargs={"quality": 85})

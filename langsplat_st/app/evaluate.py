@@ -13,7 +13,7 @@ from langsplat_st.evaluation.api import evaluate
 from langsplat_st.raster import checks
 from langsplat_st.support.errors import InputError
 from langsplat_st.support.markdown import literal, method_name
-from langsplat_st.support.safe_writes import unused_folder
+from langsplat_st.support.run_folders import dated_folder
 
 _SPPS, _MOST_SEEDS = (0, 1, 2, 4, 8, 16), 10  # an SPP of 0 stands for sorted rendering
 _NO_LABELS = "This scene has no labels. To evaluate it, start the app with `--labels DIR`."
@@ -62,15 +62,19 @@ def create(page: gr.Blocks, library: Library, bar: Bar) -> None:
             entry, places = library[scene], library.places
             if not (entry.labels and places.labels and methods):
                 raise InputError("Choose a method." if entry.labels else _NO_LABELS)
-            folder = unused_folder(places.runs)
-            scores = evaluate(
-                entry.scene,
-                places.labels,
-                spp=[n or None for n in _SPPS if n in methods],
-                seeds=checks.integer("seeds", repeats, 1, _MOST_SEEDS),
-                output=folder,
-                progress=lambda stage, done, detail: progress(done, "Evaluating"),
+            spp, count = (
+                [n or None for n in _SPPS if n in methods],
+                checks.integer("seeds", repeats, 1, _MOST_SEEDS),
             )
+            with dated_folder(places.runs) as folder:
+                scores = evaluate(
+                    entry.scene,
+                    places.labels,
+                    spp=spp,
+                    seeds=count,
+                    output=folder,
+                    progress=lambda stage, done, detail: progress(done, "Evaluating"),
+                )
         files = sorted(folder.glob("pictures/*/*.png"), key=lambda path: int(path.name.partition("-")[0]))
         names = [f"{text} ({view})" for view, label in entry.labels.items() for text in label.queries]
         return (

@@ -57,7 +57,15 @@ class Uploads:
         try:
             if len(load_splats(file)) > MAX_GAUSSIANS:
                 raise InputError(f"{file}: the app builds scenes of up to {MAX_GAUSSIANS:,} Gaussians.")
-            build(file, folder, preset=preset, up=up or None, device=self._library.device, progress=report)
+            build(
+                file,
+                folder,
+                preset=preset,
+                up=up or None,
+                overwrite=True,
+                device=self._library.device,
+                progress=report,
+            )
             log.info("Built an uploaded scene. To open it again: langsplat-st app %s", folder)
             return self._library.add(name, folder)
         except InputError as error:

@@ -153,5 +153,7 @@ def _described(scene: Scene, instance: Instance, heat: torch.Tensor) -> Reply:
         "gaussians": len(ids),
         "corners": upright_corners(scene.splats, ids, scene.up).tolist(),
         "peak": hottest[(hottest - hottest.mean(0)).norm(dim=1).argmin()].tolist(),
-        "pose": Pose.of(camera, float((instance.center - camera.position).norm())).model_dump(),
+        "pose": Pose.of(
+            camera, float((scene.splats.means[ids].mean(0) - camera.position).norm())
+        ).model_dump(),
     }

@@ -31,6 +31,9 @@ def build(
     features: str | PathLike[str] | None = None,
     autoencoder: str | PathLike[str] | None = None,
     reuse_features: bool = True,
+    spz_frame: str | None = None,
+    lod: int | None = None,
+    overwrite: bool = False,
     ray: str | None = None,
     device: str | torch.device = "auto",
     progress: Progress | bool = True,
@@ -52,6 +55,9 @@ def build(
         features: A .npy file [N,D] with a ready feature of `model` for each Gaussian.
         autoencoder: The best_ckpt.pth of a LangSplat model, if it is not beside the model.
         reuse_features: Whether to use a capture's language_features/ folder in place of running the models.
+        spz_frame: The coordinate frame of an SPZ file, as in `load_splats`.
+        lod: The level of detail of a streamed SOG, as in `load_splats`.
+        overwrite: Whether to replace a scene that was built from another source.
         ray: "local", or the address of a Ray cluster, to run the models on.
         device: "auto", "cpu", "cuda" or "cuda:N".
         progress: True draws progress bars. A function is called with (stage, share done, detail) instead.
@@ -74,6 +80,9 @@ def build(
         features=_path(features),
         autoencoder=_path(autoencoder),
         reuse_features=reuse_features,
+        spz_frame=spz_frame,
+        lod=lod,
+        overwrite=overwrite,
         up=up if up is None or isinstance(up, str) else ",".join(str(float(x)) for x in up),
     )
     resolved = devices.resolve(device)

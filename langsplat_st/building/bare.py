@@ -10,8 +10,7 @@ import torch
 from langsplat_st.building.pipeline import Source
 from langsplat_st.building.settings import ViewSettings
 from langsplat_st.capture.photos import Picture
-from langsplat_st.formats.splat_files import load_splats
-from langsplat_st.geometry import Camera
+from langsplat_st.geometry import Camera, Splats
 from langsplat_st.geometry.splats import SH_DC
 from langsplat_st.render import pictures
 from langsplat_st.render.renderer import Renderer
@@ -27,10 +26,14 @@ _DARK = 0.25  # splats whose median colour is darker than this are rendered on w
 
 
 def from_splats(
-    file: Path, up: Up | None, views: ViewSettings, folder: Path, device: torch.device, progress: Progress
+    file: Path,
+    splats: Splats,
+    up: Up | None,
+    views: ViewSettings,
+    folder: Path,
+    device: torch.device,
+    progress: Progress,
 ) -> Callable[[], Source]:
-    splats = load_splats(file)
-
     def prepare() -> Source:
         renderer = Renderer(splats, device)
         plan = plan_views(renderer, str(file), views.count, views.coverage, up, progress)
@@ -39,7 +42,8 @@ def from_splats(
             name: partial(_rendered, renderer, camera, backdrop) for name, camera in plan.cameras.items()
         }
         small = {name: pictures.as_image(shot(480).pixels / 255) for name, shot in shots.items()}
-        with replacing(folder / storage.CONTACT_SHEET) as partial_file:
+        sheet = storage.contact_sheet_path(folder)
+        with replacing(sheet) as partial_file:
             pictures.contact_sheet(small).save(partial_file)
         log.info(
             "Up is %s (%s; `up` changes it). %d views see %.0f%% of the scene: look at %s.",
@@ -47,9 +51,9 @@ def from_splats(
             plan.up.reason,
             len(shots),
             100 * plan.coverage,
-            folder / storage.CONTACT_SHEET,
+            sheet,
         )
-        return Source(file.stem, splats, plan.cameras, shots, plan=plan, file=file)
+        return Source(file.stem, splats, plan.cameras, shots, plan=plan)
 
     return prepare
 

@@ -63,7 +63,7 @@ class ModelFeatures:
                 picture = load()
                 path = self._masks_path(picture)
                 files.append((picture.camera, path))
-                if _cached(path):
+                if cached(path):
                     tally.add(1)
                 else:
                     yield path, (self._sam, self._settings.segmenter, picture.pixels)
@@ -89,7 +89,7 @@ class ModelFeatures:
                 inputs = digest({"pixels": picture.pixels.numpy(), "masks": masks})
                 recipe = self._settings.embedder.model_dump(exclude={"model"})
                 path = self._path("embeddings", inputs, self.embedder, recipe)
-                stored = _cached(path)
+                stored = cached(path)
                 empty = torch.zeros(len(masks), self._width)
                 rows = tables.setdefault(path, torch.from_numpy(stored["rows"]) if stored else empty)
                 results.append((path, indices))
@@ -109,7 +109,7 @@ class ModelFeatures:
 
     def words(self, texts: list[str]) -> Tensor:
         path = self._path("words", "\n".join(texts), self.embedder, {})
-        if not _cached(path):
+        if not cached(path):
             for _, rows in self._runner.run(model_jobs.embed_texts, [(path, (self.embedder, texts))]):
                 write_arrays(path, {"rows": rows.numpy()})
         return torch.from_numpy(read_arrays(path)["rows"])
@@ -125,7 +125,7 @@ class ModelFeatures:
         return self._folder / f"{kind}-{key.hexdigest()[:24]}.safetensors"
 
 
-def _cached(path: Path) -> dict[str, np.ndarray]:
+def cached(path: Path) -> dict[str, np.ndarray]:
     """The arrays in a cache file, or an empty dict if the file is missing or damaged."""
     try:
         return read_arrays(path)

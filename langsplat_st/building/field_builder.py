@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from langsplat_st.building.features import FeatureSource, Views
+from langsplat_st.building.features import FeatureSource, Views, cached
 from langsplat_st.building.langsplat import autoencoder, latents
 from langsplat_st.building.lifting import shares, vocabulary
 from langsplat_st.building.lifting.counts import MaskCounts
@@ -68,13 +68,11 @@ class FieldBuilder:
         inputs = [table, *splats.geometry, *painted, *(c.viewmat for c in cameras), *(c.K for c in cameras)]
         key = digest({f"{i} {settings}": tensor.numpy() for i, tensor in enumerate(inputs)})
         finished = self.folder / "training" / f"latents-{key[:12]}.safetensors"
-        if not finished.exists():
+        if not cached(finished):
             codes, decoder = autoencoder.compress(table, settings.epochs, self.progress)
             views = [view for view in zip(cameras, painted, codes.split(counts), strict=True) if len(view[2])]
             with Checkpoint(finished, digest({"codes": codes.numpy()})) as checkpoint:
-                fitted = latents.fit_latents(
-                    self.renderer.on_device, views, settings.steps, checkpoint, self.progress
-                )
+                fitted = latents.fit_latents(self.renderer, views, settings.steps, checkpoint, self.progress)
             write_arrays(finished, {k: v.numpy() for k, v in LatentField(fitted, decoder).tensors().items()})
             checkpoint.path.unlink(missing_ok=True)
         return LatentField.from_tensors({k: torch.from_numpy(v) for k, v in read_arrays(finished).items()})

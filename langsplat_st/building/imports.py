@@ -68,6 +68,10 @@ def from_features(source: Source, file: Path, model: str | None, settings: Setti
         )
     if not rows.any():
         raise InputError(f"{file}: every row is zero or NaN.")
+    if len(rows) > 1 and torch.equal(*rows.aminmax(dim=0)):
+        raise InputError(
+            f"{file}: every row is the same, so every query would get the same answer everywhere."
+        )
     origin = Origin(
         embedder=embedder,
         settings=settings.model_dump(mode="json", include={"scoring"}),

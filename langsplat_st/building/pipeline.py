@@ -13,13 +13,14 @@ from langsplat_st.building.field_builder import FieldBuilder
 from langsplat_st.building.settings import Settings
 from langsplat_st.capture.photos import Picture
 from langsplat_st.geometry import Camera, Splats
-from langsplat_st.render.renderer import Renderer
+from langsplat_st.render.renderer import Renderer, near_plane_for
 from langsplat_st.scene import storage
-from langsplat_st.support.arrays import file_digest
 from langsplat_st.support.errors import InputError
 from langsplat_st.support.progress import Progress
 from langsplat_st.views.choice import choose_views
 from langsplat_st.views.plan import ViewPlan
+
+_KEPT_PIXELS = 2**27
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,10 @@ class Source:
     pictures: Mapping[str, Callable[[int], Picture]]
     held_out: Collection[str] = ()
     plan: ViewPlan | None = None  # set if the views were planned for a splat file with no photos
-    file: Path | None = None  # the splat file, if the user supplied one
 
     def record(self) -> dict[str, Any]:
         """The fields of `storage.Origin` that describe this source."""
-        known: dict[str, Any] = {"source": self.name, "file_sha256": self.file and file_digest(self.file)}
+        known: dict[str, Any] = {"source": self.name, "near_plane": near_plane_for(self.splats.means)}
         return known | (
             {"up": self.plan.up.direction.tolist(), "coverage": self.plan.coverage} if self.plan else {}
         )
@@ -65,7 +65,13 @@ def build_scene(
             raise InputError(
                 f"{source.name}: no usable view sees any of the {len(source.splats):,} Gaussians."
             )
-        pictures = {name: partial(source.pictures[name], settings.views.size) for name in views}
+        pictures = {
+            name: partial(_completed, source.pictures[name], settings.views.size, renderer) for name in views
+        }
+        if (
+            len(views) * settings.views.size**2 <= _KEPT_PIXELS
+        ):  # so that the build no longer needs its source's files
+            pictures = {name: partial(lambda kept: kept, load()) for name, load in pictures.items()}
         field = FieldBuilder(pictures, features, renderer, settings, folder, progress).build()
         origin = storage.Origin(
             segmenter=features.segmenter,
@@ -78,3 +84,12 @@ def build_scene(
         contents = storage.Contents(source.splats, source.cameras, field, origin)
         storage.write(folder, contents)
     return contents
+
+
+def _completed(load: Callable[[int], Picture], side: int, renderer: Renderer) -> Picture:
+    """Fills a photo's masked pixels with a render, so that the models never see what the mask hides."""
+    camera, pixels, valid = load(side)
+    if valid is not None:
+        render = (255 * renderer.color(camera, None, None).nan_to_num()).round().to(torch.uint8).cpu()
+        pixels = torch.where(valid[..., None], pixels, render)
+    return Picture(camera, pixels)

@@ -1,7 +1,7 @@
 """Checks a build request, and dispatches it by the kind of source: splats, a capture, or an imported field."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,15 +9,17 @@ import torch
 
 from langsplat_st.building import bare, imports, sources
 from langsplat_st.building.features import ModelFeatures
+from langsplat_st.building.identity import require_same_source
 from langsplat_st.building.langsplat.file_features import FileFeatures
 from langsplat_st.building.langsplat.language_features import LanguageFeatures
 from langsplat_st.building.langsplat.model_folder import looks_like_a_model
 from langsplat_st.building.pipeline import Source, build_scene
 from langsplat_st.building.settings import Settings, load_settings
 from langsplat_st.capture.capture import Capture, find_poses
-from langsplat_st.capture.footage import open_source
-from langsplat_st.capture.video import VIDEO_SUFFIXES
+from langsplat_st.capture.footage import Footage, capture_of
+from langsplat_st.capture.opening import CAPTURE_SUFFIXES, opened_capture
 from langsplat_st.formats.splat_files import SUFFIXES, is_splat_file, load_splats
+from langsplat_st.geometry import Camera, Splats
 from langsplat_st.render.renderer import Renderer
 from langsplat_st.scene import storage
 from langsplat_st.support.errors import InputError
@@ -25,7 +27,7 @@ from langsplat_st.support.jobs import JobRunner
 from langsplat_st.support.progress import Progress
 from langsplat_st.training.schedule import default_schedule
 from langsplat_st.views.plan import plan_views
-from langsplat_st.views.up import Up, parse_up
+from langsplat_st.views.up import parse_up
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +48,9 @@ class BuildRequest:
     autoencoder: Path | None = None
     reuse_features: bool = True
     up: str | None = None
+    spz_frame: str | None = None
+    lod: int | None = None
+    overwrite: bool = False
     training_folder: Path | None = None  # where trained splats are kept; by default, the scene folder
 
 
@@ -53,41 +58,66 @@ def carry_out(
     request: BuildRequest, device: torch.device, runner: JobRunner, progress: Progress
 ) -> storage.Contents:
     storage.check_writable(request.output)
-    is_bare = is_splat_file(request.source) and not request.splats
-    if not is_bare:
-        _refuse(request, "a source that has cameras", "up")
-    up = None if request.up is None else parse_up(request.up)
+    if is_splat_file(request.source) and not request.splats:
+        return _from_splat_file(request, device, runner, progress)
+    _refuse(request, "a source that has cameras", "up")
+    if not request.splats:
+        _refuse(request, "a source that is not a splat file", "spz_frame", "lod")
+        if request.features:
+            raise InputError(
+                f"{request.features}: give the splats that these features belong to, with `splats`."
+            )
+    if looks_like_a_model(request.source) and not find_poses(request.source):
+        return _from_langsplat(request)
+    if (
+        request.source.is_file()
+        and not request.splats
+        and request.source.suffix.lower() not in CAPTURE_SUFFIXES
+    ):
+        raise InputError(f"{request.source}: expected splats ({', '.join(SUFFIXES)}), a video or a capture.")
+    _refuse(request, "a capture", "autoencoder")
+    with opened_capture(request.source) as found:
+        return _from_capture(request, found, device, runner, progress)
+
+
+def _from_splat_file(
+    request: BuildRequest, device: torch.device, runner: JobRunner, progress: Progress
+) -> storage.Contents:
+    _refuse(request, "a splat file", "hold_out", "steps", "autoencoder")
+    settings, up = _settings(request), None if request.up is None else parse_up(request.up)
+    splats = load_splats(request.source, spz_frame=request.spz_frame, lod=request.lod)
+    _require_same_source(request, splats)
     if request.features:
-        _refuse(request, "`features`", "hold_out", "steps", "autoencoder")
-        contents = _from_features(request, up, device, progress)
-    elif is_bare:
-        _refuse(request, "a splat file", "hold_out", "steps", "autoencoder")
-        settings = _settings(request)
-        prepare = bare.from_splats(request.source, up, settings.views, request.output, device, progress)
-        models = ModelFeatures(request.output, settings, runner)
-        return build_scene(prepare, request.output, settings, models, device, progress)
-    elif looks_like_a_model(request.source) and not find_poses(request.source):
-        if request.splats:
-            raise InputError(
-                f"{request.source}: this is a trainer's output. With `splats`, give the folder of photos and poses."
-            )
-        _refuse(request, "a LangSplat model", "hold_out", "steps")
-        scoring = _settings(request, "langsplat")
-        contents = imports.from_langsplat(request.source, request.autoencoder, request.model, scoring)
-    else:
-        _refuse(request, "a capture", "autoencoder")
-        if (
-            request.source.is_file()
-            and not request.splats
-            and request.source.suffix.lower() not in VIDEO_SUFFIXES
-        ):
-            raise InputError(
-                f"{request.source}: expected splats ({', '.join(SUFFIXES)}), a video or a capture folder."
-            )
-        return _from_capture(request, device, runner, progress)
+        limits = settings.views.count, settings.views.coverage
+        plan = plan_views(Renderer(splats, device), str(request.source), *limits, up, progress)
+        source = Source(request.source.stem, splats, plan.cameras, {}, plan=plan)
+        return _stored(request, imports.from_features(source, request.features, request.model, settings))
+    prepare = bare.from_splats(request.source, splats, up, settings.views, request.output, device, progress)
+    models = ModelFeatures(request.output, settings, runner)
+    return build_scene(prepare, request.output, settings, models, device, progress)
+
+
+def _from_langsplat(request: BuildRequest) -> storage.Contents:
+    if request.splats:
+        raise InputError(
+            f"{request.source}: this is a trainer's output. With `splats`, give the folder of photos and poses."
+        )
+    _refuse(request, "a LangSplat model", "hold_out", "steps")
+    scoring = _settings(request, "langsplat")
+    contents = imports.from_langsplat(request.source, request.autoencoder, request.model, scoring)
+    _require_same_source(request, contents.cameras)
+    return _stored(request, contents)
+
+
+def _stored(request: BuildRequest, contents: storage.Contents) -> storage.Contents:
     with storage.locked(request.output):
         storage.write(request.output, contents)
     return contents
+
+
+def _require_same_source(request: BuildRequest, source: Splats | Mapping[str, Camera] | Footage) -> None:
+    if not request.overwrite:
+        require_same_source(request.output, source, (request.training_folder or request.output) / "poses")
 
 
 def _refuse(request: BuildRequest, case: str, *options: str) -> None:
@@ -101,35 +131,30 @@ def _settings(request: BuildRequest, usual: str = "default") -> Settings:
     return load_settings(usual if request.preset == "default" else request.preset, [*request.changes, *model])
 
 
-def _from_features(
-    request: BuildRequest, up: Up | None, device: torch.device, progress: Progress
+def _from_capture(
+    request: BuildRequest,
+    found: Capture | Footage,
+    device: torch.device,
+    runner: JobRunner,
+    progress: Progress,
 ) -> storage.Contents:
-    assert request.features is not None
     settings = _settings(request)
     if request.splats:
-        source = sources.with_splats(open_source(request.source), request.splats, None, device)()
-    elif request.source.is_dir() and not is_splat_file(request.source):
-        raise InputError(f"{request.features}: give the splats that these features belong to, with `splats`.")
-    else:
-        splats, limits = load_splats(request.source), (settings.views.count, settings.views.coverage)
-        plan = plan_views(Renderer(splats, device), str(request.source), *limits, up, progress)
-        source = Source(request.source.stem, splats, plan.cameras, {}, plan=plan, file=request.source)
-    return imports.from_features(source, request.features, request.model, settings)
-
-
-def _from_capture(
-    request: BuildRequest, device: torch.device, runner: JobRunner, progress: Progress
-) -> storage.Contents:
-    settings, found = _settings(request), open_source(request.source)
-    if request.splats:
         _refuse(request, "`splats`", "steps")
-        prepare = sources.with_splats(found, request.splats, request.hold_out, device)
+        splats = load_splats(request.splats, spz_frame=request.spz_frame, lod=request.lod)
+        capture, may_turn = capture_of(request.splats, found), request.spz_frame is None
+        _require_same_source(request, capture.cameras)
+        prepare = sources.with_splats(capture, request.splats, splats, request.hold_out, device, may_turn)
     else:
+        _require_same_source(request, found if isinstance(found, Footage) else found.cameras)
         schedule, folder = (
             default_schedule(device, steps=request.steps),
             request.training_folder or request.output,
         )
         prepare = sources.from_photos(found, request.hold_out, folder, schedule, device, progress)
+    if request.features:
+        _refuse(request, "`features`", "hold_out")
+        return _stored(request, imports.from_features(prepare(), request.features, request.model, settings))
 
     changed = {change.partition("=")[0].strip() for change in request.changes}
     reuse = request.reuse_features and "segmenter.model" not in changed

@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from langsplat_st.capture import colmap
@@ -14,14 +16,24 @@ from langsplat_st.capture.orientation import posed_photo
 from langsplat_st.capture.photo_folders import PhotoFinder, view_name
 from langsplat_st.capture.photos import Photo, read_header
 from langsplat_st.capture.transforms import Transforms
+from langsplat_st.capture.transparency import transparency_is_a_mask
 from langsplat_st.geometry import Camera
+from langsplat_st.geometry.offsets import NO_OFFSET, Offset, offset_for
 from langsplat_st.support.errors import InputError
 
 log = logging.getLogger(__name__)
 
 # Where poses are looked for, in order. transforms.json comes before colmap/sparse/0 because nerfstudio writes both, and
 # its COLMAP model is in a different coordinate frame.
-_POSES = ("sparse/0", "sparse", ".", "transforms.json", "transforms_train.json", "colmap/sparse/0")
+_POSES = (
+    "sparse/0",
+    "sparse/1",
+    "sparse",
+    ".",
+    "transforms.json",
+    "transforms_train.json",
+    "colmap/sparse/0",
+)
 
 Points = Callable[[], tuple[Tensor, Tensor]]
 
@@ -33,6 +45,14 @@ class Capture:
     cameras: dict[str, Camera]
     photos: dict[str, Photo]  # only the views whose photo file exists
     read_points: Points  # positions [P,3] and colours [P,3]; P may be 0
+    offset: Offset  # cameras and points are relative to this, so that survey coordinates fit in float32
+
+
+class _View(NamedTuple):
+    listed: PurePosixPath  # the photo's name, as the poses give it
+    camera: Camera  # with a float64 pose
+    found: tuple[Path, bool] | None  # the photo's file, and whether that is a reduced copy
+    mask: Path | None
 
 
 def find_poses(folder: Path) -> Path | None:
@@ -49,15 +69,20 @@ def read_capture(folder: Path) -> Capture:
     if poses is None:
         raise InputError(f"{folder}: no poses here; expected a COLMAP model in sparse/0, or transforms.json.")
     return (
-        _from_transforms(folder, poses) if poses.is_file() else from_colmap(folder, poses, folder / "images")
+        _from_transforms(folder, poses)
+        if poses.is_file()
+        else from_colmap(folder, colmap.largest_model(poses), folder / "images")
     )
 
 
 def from_colmap(folder: Path, model: Path, images: Path) -> Capture:
     posed, finder = colmap.read_cameras(model), PhotoFinder(images.absolute())
-    views = [
-        (path, camera, finder.find(path)) for listed, camera in posed.items() for path in [_posix(listed)]
-    ]
+    masks, views = PhotoFinder(folder.absolute() / "masks"), []
+    for listed, camera in posed.items():
+        path = _posix(listed)
+        # COLMAP names a photo's mask a.jpg.png, and other tools name it a.png.
+        mask = masks.find(PurePosixPath(f"{path}.png")) or masks.find(path)
+        views.append(_View(path, camera, finder.find(path), mask and mask[0]))
     return _paired(folder, model, views, partial(colmap.read_points, model))
 
 
@@ -75,7 +100,7 @@ def _from_transforms(folder: Path, path: Path) -> Capture:
         relative = PurePosixPath(*full.parts[shared:])
         found = finders[0].find(relative) or finders[1].find(relative)
         if camera := transforms.camera(listed, read_header(found[0])[:2] if found else None):
-            views.append((relative, camera, found))
+            views.append(_View(relative, camera, found, transforms.mask(listed) if found else None))
     return _paired(folder, path, views, transforms.read_points)
 
 
@@ -83,19 +108,25 @@ def _posix(listed: str) -> PurePosixPath:
     return PurePosixPath(listed.replace("\\", "/"))
 
 
-def _paired(
-    folder: Path,
-    poses: Path,
-    views: list[tuple[PurePosixPath, Camera, tuple[Path, bool] | None]],
-    points: Points,
-) -> Capture:
-    cameras, photos, points = {}, {}, cache(points)
-    for listed, camera, found in sorted(views, key=lambda view: str(view[0])):
-        name = view_name(str(listed))
+def _paired(folder: Path, poses: Path, views: list[_View], read_points: Points) -> Capture:
+    offset = offset_for(torch.stack([view.camera.position for view in views])) if views else NO_OFFSET
+    shift = torch.eye(4, dtype=torch.float64)
+    shift[:3, 3] = shift.new_tensor(offset)
+
+    @cache
+    def points() -> tuple[Tensor, Tensor]:
+        positions, colors = read_points()
+        return (positions - shift[:3, 3]).float(), colors
+
+    cameras, photos = {}, {}
+    for listed, camera, found, mask in sorted(views, key=lambda view: str(view.listed)):
+        name, camera = view_name(str(listed)), replace(camera, viewmat=(camera.viewmat @ shift).float())
         if name in cameras:
             raise InputError(f"{poses}: two photos would both be the view {name!r}. Rename one of them.")
+        if not camera.viewmat.isfinite().all():
+            raise InputError(f"{poses}: the pose of {listed} is not valid.")
         if found:
-            photos[name] = posed_photo(found[0], camera, points, is_reduced_copy=found[1])
+            photos[name] = replace(posed_photo(found[0], camera, points, is_reduced_copy=found[1]), mask=mask)
         cameras[name] = photos[name].camera if found else camera
 
     missing = [name for name in cameras if name not in photos]
@@ -108,4 +139,8 @@ def _paired(
         log.warning(
             "%d of the %d posed photos are missing, such as %s.", len(missing), len(cameras), missing[0]
         )
-    return Capture(folder, cameras, photos, points)
+    transparent = [photo for photo in photos.values() if read_header(photo.path).has_alpha]
+    if transparent and transparency_is_a_mask(transparent, points):
+        log.info("The photos' transparent pixels hide parts of the scene, so they are ignored.")
+        photos = {name: replace(photo, alpha_is_mask=True) for name, photo in photos.items()}
+    return Capture(folder, cameras, photos, points, offset)

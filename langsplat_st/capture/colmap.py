@@ -1,5 +1,6 @@
 """COLMAP's sparse models, binary and text."""
 
+import logging
 import math
 import struct
 from collections.abc import Callable, Iterator, Sequence
@@ -10,6 +11,7 @@ import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
+from langsplat_st.formats import ply
 from langsplat_st.geometry.camera import Camera, intrinsics
 from langsplat_st.geometry.lens import Lens
 from langsplat_st.support.errors import InputError
@@ -29,7 +31,16 @@ _MODELS = {
     "SIMPLE_RADIAL_FISHEYE": "f cx cy k1",
     "RADIAL_FISHEYE": "f cx cy k1 k2",
     "THIN_PRISM_FISHEYE": "",
+    "RAD_TAN_THIN_PRISM_FISHEYE": "",
+    "SIMPLE_DIVISION": "",
+    "DIVISION": "",
+    "SIMPLE_FISHEYE": "f cx cy",
+    "FISHEYE": "fx fy cx cy",
+    "EUCM": "",
+    "EQUIRECTANGULAR": "",
 }
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -44,6 +55,25 @@ def is_model(folder: Path) -> bool:
     return any((folder / f"cameras{suffix}").is_file() for suffix in (".bin", ".txt"))
 
 
+def largest_model(model: Path) -> Path:
+    """COLMAP numbers its models in the order that it finds them, so sparse/0 may be a small fragment."""
+    if not model.name.isdecimal():
+        return model
+    models = [path for path in sorted(model.parent.iterdir()) if path.name.isdecimal() and is_model(path)]
+    if len(models) < 2:
+        return model
+    counts = {path: len(_read(path, "images", _binary_image, _text_images)) for path in models}
+    largest = max(counts, key=counts.__getitem__)
+    log.info(
+        "%s has %d models. Using the largest, %s, with %d photos.",
+        model.parent,
+        len(models),
+        largest.name,
+        counts[largest],
+    )
+    return largest
+
+
 def read_cameras(folder: Path) -> dict[str, Camera]:
     """The camera of each posed photo, by the photo's path within the images folder."""
     unposed = dict(_read(folder, "cameras", _binary_camera, _text_cameras))
@@ -55,9 +85,9 @@ def read_cameras(folder: Path) -> dict[str, Camera]:
             )
         if not all(map(math.isfinite, image.pose)) or not any(image.pose[:4]):
             raise InputError(f"{folder}: the pose of {image.name} is not valid.")
-        viewmat = torch.eye(4, dtype=torch.float32)
+        viewmat = torch.eye(4, dtype=torch.float64)
         viewmat[:3, :3] = torch.from_numpy(Rotation.from_quat([*image.pose[1:4], image.pose[0]]).as_matrix())
-        viewmat[:3, 3] = torch.tensor(image.pose[4:])
+        viewmat[:3, 3] = viewmat.new_tensor(image.pose[4:])
         cameras[image.name] = Camera(viewmat, *unposed[image.camera_id])
     return cameras
 
@@ -117,6 +147,10 @@ def _fields(line: str, *kinds: Callable[[str], object], rest: Callable[[str], ob
 
 
 def _parameter_names(model: str) -> list[str]:
+    if model == "EQUIRECTANGULAR":
+        raise ValueError(
+            "camera model EQUIRECTANGULAR is not supported; cut the panoramas into ordinary views first"
+        )
     if not _MODELS.get(model):
         raise ValueError(f"camera model {model} is not supported; run `colmap image_undistorter` first")
     return _MODELS[model].split()
@@ -166,9 +200,11 @@ def _text_images(lines: Iterator[str]) -> Iterator[_Image]:
 def read_points(folder: Path) -> tuple[Tensor, Tensor]:
     """Returns the 3D points' positions [P,3] and colours [P,3] in [0, 1]. P is 0 if there is no points3D file."""
     present = any((folder / f"points3D{suffix}").is_file() for suffix in (".bin", ".txt"))
+    if not present and (folder / "points3D.ply").is_file():
+        return ply.read_points(folder / "points3D.ply")
     rows = _read(folder, "points3D", _binary_point, _text_points) if present else []
-    table = torch.tensor(rows, dtype=torch.float32).view(-1, 6)
-    return table[:, :3], table[:, 3:] / 255
+    table = torch.tensor(rows, dtype=torch.float64).view(-1, 6)
+    return table[:, :3], table[:, 3:].float() / 255
 
 
 def _binary_point(cursor: _Cursor) -> Sequence[float]:

@@ -2,36 +2,35 @@
 
 import hashlib
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 from langsplat_st.capture import sfm
-from langsplat_st.capture.capture import Capture, find_poses, from_colmap, read_capture
-from langsplat_st.capture.photo_folders import photos_in
-from langsplat_st.capture.video import VIDEO_SUFFIXES, extract_frames
+from langsplat_st.capture.capture import Capture, from_colmap
+from langsplat_st.capture.photo_folders import photos_under
+from langsplat_st.capture.photos import save_as_jpeg
+from langsplat_st.capture.video import extract_frames
 from langsplat_st.support import programs
 from langsplat_st.support.errors import InputError
 from langsplat_st.support.progress import Progress, silent
+from langsplat_st.support.safe_writes import scratch_folder
 
 log = logging.getLogger(__name__)
 
+_READ_BY_COLMAP = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp")
+
 
 class Footage:
-    """Photos or a video without poses. Estimated poses go in a folder that the caller names, never in the source."""
+    """Photos or a video without poses. The poses go in a folder that the caller chooses, never among the photos."""
 
-    def __init__(self, source: Path) -> None:
-        self.source, self._is_video = source, source.is_file()
-        self._images = source / "images" if photos_in(source / "images") else source
-        files = [source] if self._is_video else photos_in(self._images)
-        if not self._is_video and len(files) < 3:
-            raise InputError(
-                f"{source}: this is not a capture. It has no poses (a COLMAP model in sparse/0, or "
-                f"transforms.json), and {len(files)} photos are too few to pose."
-            )
-        self.photo_count = None if self._is_video else len(files)
+    def __init__(self, source: Path, images: Path | None = None, photos: Sequence[Path] = ()) -> None:
+        """For a video, give only `source`. Otherwise `photos` lie in or under the folder `images`."""
+        self.source, self._images, self.photos = source, images, photos
         sha = hashlib.sha256()
-        for path in files:
+        for path in photos or [source]:
             with path.open("rb") as file:
-                sha.update(bytes(Path(path.name)) + hashlib.file_digest(file, "sha256").digest())
+                name = path.relative_to(images or source.parent)
+                sha.update(bytes(name) + hashlib.file_digest(file, "sha256").digest())
         self._key = sha.hexdigest()[:12]
 
     def is_posed_in(self, poses: Path) -> bool:
@@ -42,13 +41,10 @@ class Footage:
             programs.require("colmap", f"{self.source} has no poses. Finding them")
 
     def posed(self, poses: Path, progress: Progress = silent) -> Capture:
-        """Returns the posed capture. Runs colmap, unless `poses` already holds a result for the same input files."""
+        """Runs colmap and returns the posed capture. A result in `poses` for exactly these files is reused."""
         self.require_programs(poses)
         folder = poses / self._key
-        images = folder / "images" if self._is_video else self._images
-        if not images.exists():
-            extract_frames(self.source, images)
-        photos = photos_in(images)
+        images, photos = self._readable_photos(folder / "images", progress)
         if not self.is_posed_in(poses):
             sfm.reconstruct(images, photos, folder / "sparse", progress)
         capture = from_colmap(self.source, folder / "sparse", images)
@@ -58,13 +54,24 @@ class Footage:
             )
         return capture
 
-
-def open_source(source: Path) -> Capture | Footage:
-    if not source.exists():
-        raise InputError(f"{source}: no such file or folder.")
-    if source.is_file() and source.suffix.lower() not in VIDEO_SUFFIXES:
-        raise InputError(f"{source}: expected a capture folder, or a video ({', '.join(VIDEO_SUFFIXES)}).")
-    return read_capture(source) if source.is_dir() and find_poses(source) else Footage(source)
+    def _readable_photos(self, copies: Path, progress: Progress) -> tuple[Path, Sequence[Path]]:
+        """The photos and their folder, in a format that colmap reads. JPEG copies are made in `copies` if necessary."""
+        if self._images and all(photo.suffix.lower() in _READ_BY_COLMAP for photo in self.photos):
+            return self._images, self.photos
+        if not copies.exists() and self._images is None:
+            extract_frames(self.source, copies, progress)
+        elif not copies.exists() and self._images:
+            with scratch_folder(copies.parent) as scratch:
+                for done, photo in enumerate(self.photos, 1):
+                    copy = scratch / photo.relative_to(self._images)
+                    copy.parent.mkdir(parents=True, exist_ok=True)
+                    if photo.suffix.lower() in _READ_BY_COLMAP:
+                        copy.write_bytes(photo.read_bytes())
+                    else:
+                        save_as_jpeg(photo, copy.with_suffix(".jpg"))
+                    progress("Converting photos", done / len(self.photos), "")
+                scratch.rename(copies)
+        return copies, photos_under(copies)
 
 
 def poses_beside(splats: Path) -> Path:

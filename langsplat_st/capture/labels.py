@@ -1,5 +1,6 @@
 """Label folders in the LERF-OVS layout: a JSON file for each labelled view."""
 
+import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -87,8 +88,10 @@ def labelled_views(labels: Sequence[Label], views: Collection[str]) -> set[str]:
 def _read(path: Path) -> Label:
     file = validated(_LabelFile, read_json(path), path)
     queries: dict[str, Truth] = {}
+    spellings: dict[str, str] = {}  # texts that differ only in spacing or case are one query
     for thing in file.objects:
-        truth = queries.setdefault(thing.category, Truth())
+        text = " ".join(unicodedata.normalize("NFC", thing.category).split())
+        truth = queries.setdefault(spellings.setdefault(text.casefold(), text), Truth())
         truth.boxes.append(thing.bbox)
         if thing.segmentation:
             truth.polygons.append(thing.segmentation)

@@ -20,7 +20,7 @@ def posed_photo(
     path: Path, camera: Camera, read_points: Callable[[], tuple[Tensor, Tensor]], is_reduced_copy: bool
 ) -> Photo:
     """Pairs a photo with an upright camera, which is resized to the photo unless the photo is a reduced copy."""
-    width, height, turns = read_header(path)
+    width, height, turns, _ = read_header(path)
     upright = (height, width) if turns % 2 else (width, height)
     turned = camera
     for _ in range(turns):

@@ -2,13 +2,14 @@
 
 import re
 import shutil
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
 
 from langsplat_st.capture import colmap
-from langsplat_st.capture.photos import read_header
+from langsplat_st.capture.photos import lens_of
 from langsplat_st.support import programs
 from langsplat_st.support.errors import InputError
 from langsplat_st.support.progress import Progress
@@ -16,17 +17,26 @@ from langsplat_st.support.progress import Progress
 _SIDE, _FEATURES = 1600, 4096  # more would take a CPU far longer to match, for little gain
 _MATCH_ALL_UP_TO = 50  # with more photos than this, sequential matching (by file name) is tried first
 _ENOUGH_POSED = 0.8  # once this fraction of the photos is posed, no further matcher is tried
+# The groups that our options are in, in one release or another. Other groups have options of the same names, which are
+# for features and matchers that we do not use.
+_OPTION_GROUPS: tuple[str, ...] = (
+    "",
+    "ImageReader.",
+    "SiftExtraction.",
+    "FeatureExtraction.",
+    "SiftMatching.",
+    "FeatureMatching.",
+)
+_OPTION_GROUPS += ("ExhaustiveMatching.", "Mapper.")
 
 
-def reconstruct(images: Path, photos: list[Path], model: Path, progress: Progress) -> None:
+def reconstruct(images: Path, photos: Sequence[Path], model: Path, progress: Progress) -> None:
     """Runs colmap, and moves the largest model that it finds to `model`.
 
     Features and matches stay on disk until that succeeds, so an interrupted run can resume.
     """
     work = model.with_name("colmap").absolute()
     work.mkdir(parents=True, exist_ok=True)
-    listing = work / "photos.txt"
-    listing.write_text("".join(f"{photo.relative_to(images)}\n" for photo in photos), encoding="utf-8")
     threads = str(torch.get_num_threads())
 
     def step(command: str, stage: str, marker: str, total: int, options: dict[str, str | Path]) -> None:
@@ -36,18 +46,20 @@ def reconstruct(images: Path, photos: list[Path], model: Path, progress: Progres
         programs.run(["colmap", command, *arguments], images, _counter(progress, stage, marker, total))
         progress(stage, 1, "")
 
-    one_camera = len({read_header(photo)[:2] for photo in photos}) == 1
-    reading: dict[str, str | Path] = {
-        "image_path": images.absolute(),
-        "image_list_path": listing,
-        "use_gpu": "0",
-    }
-    reading |= {
-        "single_camera": str(int(one_camera)),
-        "max_image_size": str(_SIDE),
-        "max_num_features": str(_FEATURES),
-    }
-    step("feature_extractor", "Finding features", r"Processed file \[", len(photos), reading)
+    # Photos that were taken through one lens share one camera, whose parameters they then all help to estimate.
+    by_lens = defaultdict(list)
+    for photo in photos:
+        by_lens[photo.parent, lens_of(photo)].append(photo)
+    listing = work / "photos.txt"
+    for group in by_lens.values():
+        listing.write_text("".join(f"{photo.relative_to(images)}\n" for photo in group), encoding="utf-8")
+        reading: dict[str, str | Path] = {
+            "image_path": images.absolute(),
+            "image_list_path": listing,
+            "use_gpu": "0",
+        }
+        reading |= {"single_camera": "1", "max_image_size": str(_SIDE), "max_num_features": str(_FEATURES)}
+        step("feature_extractor", "Finding features", r"Processed file \[", len(group), reading)
 
     matchers: dict[str, tuple[int, dict[str, str | Path]]] = {
         "sequential_matcher": (len(photos), {}),
@@ -98,8 +110,9 @@ def _arguments(command: str, options: dict[str, str | Path], subject: Path) -> l
     """
     lines: list[str] = []
     programs.run(["colmap", command, "--help"], subject, lines.append)
-    names = {full.rpartition(".")[2]: full for full in re.findall(r"--([\w.]+) arg", "\n".join(lines))}
-    return [word for name, value in options.items() if name in names for word in (f"--{names[name]}", value)]
+    offered = set(re.findall(r"--([\w.]+) arg", "\n".join(lines)))
+    named = {prefix + name: value for name, value in options.items() for prefix in _OPTION_GROUPS}
+    return [word for name, value in named.items() if name in offered for word in (f"--{name}", value)]
 
 
 def _counter(progress: Progress, stage: str, marker: str, total: int) -> Callable[[str], None]:

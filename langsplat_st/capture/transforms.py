@@ -1,5 +1,6 @@
 """The transforms.json of nerfstudio and instant-ngp."""
 
+import logging
 import math
 from pathlib import Path
 from typing import Annotated
@@ -19,6 +20,14 @@ _Positive = Annotated[float, Field(gt=0)]
 _Angle = Annotated[float, Field(gt=0, lt=math.pi)]
 _Matrix = Annotated[list[tuple[float, float, float, float]], Field(min_length=3, max_length=4)]
 _MODELS = ("SIMPLE_PINHOLE", "PINHOLE", "SIMPLE_RADIAL", "RADIAL", "OPENCV", "OPENCV_FISHEYE")
+_OTHER_LENSES = {
+    "latlong": "a panorama (latlong)",
+    "equirectangular": "a panorama (equirectangular)",
+    "orthographic": "orthographic",
+    "ftheta_p0": "an f-theta lens",
+}
+
+log = logging.getLogger(__name__)
 
 
 class _Optics(BaseModel):
@@ -42,10 +51,17 @@ class _Optics(BaseModel):
     p2: float = 0
     camera_model: str = "OPENCV"
     is_fisheye: bool = False
+    distortion_params: tuple[float, float, float, float, float, float] | None = None  # k1, k2, k3, k4, p1, p2
+    # instant-ngp's lenses that we cannot undistort.
+    latlong: bool = False
+    equirectangular: bool = False
+    orthographic: bool = False
+    ftheta_p0: float | None = None
 
 
 class _Frame(_Optics):
     file_path: str
+    mask_path: str | None = None
     transform_matrix: _Matrix  # camera-to-world, with y up and z backward
 
 
@@ -65,11 +81,6 @@ class Transforms:
         """The photos' paths, as the file has them."""
         return list(self._frames)
 
-    @property
-    def _point_cloud(self) -> Path | None:
-        path = self._path.parent / (self._file.ply_file_path or "").replace("\\", "/")
-        return path if path.is_file() else None
-
     def camera(self, listed: str, photo_size: tuple[int, int] | None) -> Camera | None:
         """Returns a listed photo's camera, or None if neither the file nor `photo_size` gives the image size."""
         frame = self._frames[listed]
@@ -79,32 +90,59 @@ class Transforms:
             return None
         if optics.camera_model.upper() not in _MODELS:
             raise InputError(f"{self._path}: camera model {optics.camera_model} is not supported.")
+        if other := [name for name in _OTHER_LENSES if getattr(optics, name) not in (False, None)]:
+            raise InputError(
+                f"{self._path}: its camera is {_OTHER_LENSES[other[0]]}, which is not supported."
+            )
         fx = optics.fl_x or _focal(size[0], optics.camera_angle_x)
         fy = optics.fl_y or _focal(size[1], optics.camera_angle_y)
         if not (fx or fy):
             raise InputError(f"{self._path}: {listed} has no focal length (fl_x or camera_angle_x).")
         cx, cy = (side / 2 if c is None else c for c, side in zip((optics.cx, optics.cy), size, strict=True))
         fisheye = optics.is_fisheye or "FISHEYE" in optics.camera_model.upper()
-        lens = Lens((optics.k1, optics.k2, optics.k3, optics.k4), (), (optics.p2, optics.p1), fisheye)
-
-        viewmat, singular = torch.linalg.inv_ex(
-            _square(frame.transform_matrix) * torch.tensor([1, -1, -1, 1])
+        *radial, p1, p2 = optics.distortion_params or (
+            optics.k1,
+            optics.k2,
+            optics.k3,
+            optics.k4,
+            optics.p1,
+            optics.p2,
         )
-        if singular:
+        lens = Lens(tuple(radial), (), (p2, p1), fisheye)
+
+        pose = _square(frame.transform_matrix) * torch.tensor([1, -1, -1, 1])
+        # Tools that rescale a scene often scale the rotations too. That would change every depth, and so is undone.
+        pose[:3, :3] /= pose[:3, :3].det().abs() ** (1 / 3)
+        viewmat, singular = torch.linalg.inv_ex(pose)
+        if singular or not viewmat.isfinite().all():
             raise InputError(f"{self._path}: the pose of {listed} is not valid.")
-        return Camera(viewmat.float().contiguous(), intrinsics(fx or fy, fy or fx, cx, cy), *size, lens)
+        return Camera(viewmat.contiguous(), intrinsics(fx or fy, fy or fx, cx, cy), *size, lens)
+
+    def mask(self, listed: str) -> Path | None:
+        """The photo's mask, in which black marks the pixels to ignore."""
+        if not (name := self._frames[listed].mask_path):
+            return None
+        path = self._path.parent / name.replace("\\", "/")
+        for candidate in (path, self._path.parent / "masks" / path.name):
+            if candidate.is_file():
+                return candidate
+        raise InputError(f"{self._path}: the mask {name} is missing, so what it hides would be trained on.")
 
     def read_points(self) -> tuple[Tensor, Tensor]:
         """Returns the 3D points' positions [P,3] and colours [P,3].
 
         They come from the PLY that the file names, or else from nerfstudio's COLMAP model. With neither, P is 0.
         """
-        if self._point_cloud:
-            return ply.read_points(self._point_cloud)
+        named, model = self._file.ply_file_path, self._path.parent / "colmap/sparse/0"
+        cloud = self._path.parent / (named or "points3d.ply").replace("\\", "/")
+        if cloud.is_file():
+            return ply.read_points(cloud)
+        if named:
+            log.warning("%s: its point cloud, %s, is missing.", self._path, named)
         if self._file.applied_transform is None:
             return torch.empty(0, 3), torch.empty(0, 3)
-        positions, colors = colmap.read_points(self._path.parent / "colmap/sparse/0")
-        applied = _square(self._file.applied_transform).float()
+        positions, colors = colmap.read_points(model)
+        applied = _square(self._file.applied_transform)
         return positions @ applied[:3, :3].T + applied[:3, 3], colors
 
 

@@ -24,20 +24,20 @@ def query(
     ] = None,
     seed: options.Seed = 0,
     embedder: options.TextModel = None,
+    overwrite: options.Overwrite = False,
     device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
     """Find an object in a scene from a text description."""
     from langsplat_st.render import pictures
     from langsplat_st.scene import Scene
-    from langsplat_st.support.safe_writes import replacing
+    from langsplat_st.support.safe_writes import replacing, require_writable
 
     samples = parse_spp(spp)
     if output:
         options.require_suffix(output, ".png")
+        require_writable(output, overwrite)
     scene = Scene.open(folder, device, embedder)
-    if output:
-        options.spare_photos(output, scene.cameras)
     answer = scene.query(text, view, samples, seed)
     where = answer.view
     if output:

@@ -1,5 +1,6 @@
 """The `bench` command."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -45,7 +46,7 @@ def bench(
     from langsplat_st.bench import sweeps as timing
     from langsplat_st.cli.drawable import Drawable
     from langsplat_st.support import devices
-    from langsplat_st.support.safe_writes import require_writable, run_folder
+    from langsplat_st.support.run_folders import run_folder
 
     widths, chosen = (list(dict.fromkeys(options.words(text.lower()))) for text in (channels, sweeps))
     if not all(word.isdecimal() and 1 <= int(word) <= _MOST_CHANNELS for word in widths):
@@ -55,17 +56,22 @@ def bench(
     if view and not source:
         raise InputError("--view names a camera of a scene or a splat file, so give one.")
     settings = timing.BenchSettings(parse_spps(spp), [int(word) for word in widths], chosen, seconds)
-    where, folder = devices.resolve(device), run_folder(output) if output else options.default_run_folder()
-    require_writable(folder / "results.json")
+    where = devices.resolve(device)
 
-    if source:
-        drawable = Drawable.open(source, where)
-        splats, camera = drawable.renderer.splats, drawable.cameras[drawable.view(view)]
-    else:
-        splats, camera = synthetic.boulders(), synthetic.CAMERA
-    with progress_bars() as progress:
-        rows = timing.run(splats, camera.scaled_to(size), where, settings, progress)
-    log = report.write(rows, source.name if source else "made", where, folder)
+    with options.runs_folder(output) as parent, run_folder(parent) as folder:
+        if source:
+            drawable = Drawable.open(source, where)
+            splats, camera = drawable.renderer.splats, drawable.cameras[drawable.view(view)]
+            # Frames are timed with the default near plane, so a tiny scene is magnified to clear it.
+            scale = 0.01 / drawable.renderer.near_plane
+            camera = replace(
+                camera, viewmat=camera.viewmat * camera.viewmat.new_tensor([[scale]] * 3 + [[1]])
+            )
+        else:
+            splats, camera = synthetic.boulders(), synthetic.CAMERA
+        with progress_bars() as progress:
+            rows = timing.run(splats, camera.scaled_to(size), where, settings, progress)
+        log = report.write(rows, source.name if source else "made", where, folder)
     console.show(
         log | {"folder": str(folder)}, f"{tables.markdown(rows)}\nThe plots are in {folder}", as_json
     )

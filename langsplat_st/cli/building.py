@@ -56,6 +56,9 @@ def build(
         bool, typer.Option(help="Use the capture's language_features/, if it has one.")
     ] = True,
     ray: options.Ray = None,
+    spz_frame: options.SpzFrame = None,
+    lod: options.Lod = None,
+    overwrite: options.Overwrite = False,
     device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
@@ -78,6 +81,9 @@ def build(
         features=features,
         autoencoder=autoencoder,
         reuse_features=reuse_features,
+        spz_frame=spz_frame,
+        lod=lod,
+        overwrite=overwrite,
         ray=ray,
         device=device,
     )

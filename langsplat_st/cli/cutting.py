@@ -36,11 +36,12 @@ def extract(
         bool, typer.Option("--guess", help="If the object is not found, extract the best guess.")
     ] = False,
     embedder: options.TextModel = None,
+    overwrite: options.Overwrite = False,
     device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
     """Cut an object out of a scene. With --rest, every Gaussian goes to exactly one of the two files."""
-    from langsplat_st.formats.splat_files import require_savable, save_splats
+    from langsplat_st.formats.splat_files import require_savable, save_together
     from langsplat_st.scene import Scene
 
     instance = instance.strip().lower()
@@ -48,14 +49,10 @@ def extract(
         raise InputError(f"--instance must be `all` or a whole number from 1, not {instance!r}.")
     if rest and rest.resolve() == output.resolve():
         raise InputError(f"{rest}: -o and --rest must be two files.")
-    scene = Scene.open(folder, device, embedder)
     for path in filter(None, (output, rest)):
-        require_savable(path)
-        if scene.origin.was_built_from(path):
-            raise InputError(
-                f"{path}: the scene was built from this file. Choose another name for the output."
-            )
+        require_savable(path, overwrite)
 
+    scene = Scene.open(folder, device, embedder)
     finding = scene.find(text)
     instances = finding.instances(level, threshold) if finding.found or guess else []
     result: dict[str, object] = {
@@ -74,10 +71,9 @@ def extract(
         raise InputError(f"--instance {instance}: the answer has only {len(instances)}.")
 
     thing, others = scene.split(instances if instance == "all" else [instances[int(instance) - 1]])
-    save_splats(thing, output)
+    save_together({output: thing} | ({rest: others} if rest else {}))
     sentence = f"Wrote {len(thing):,} Gaussians to {output}"
     if rest:
-        save_splats(others, rest)
         sentence += f", and the other {len(others):,} to {rest}"
     if instance != "all" and len(instances) > 1:
         sentence += f". That is answer {instance} of {len(instances)}; --instance all takes every one"

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from langsplat_st.capture.footage import Footage, open_source
-from langsplat_st.capture.video import VIDEO_SUFFIXES
+from langsplat_st.capture.footage import Footage
+from langsplat_st.capture.opening import CAPTURE_SUFFIXES, opened_capture
 from langsplat_st.formats.splat_files import is_splat_file, load_splats
 from langsplat_st.geometry import Camera, Splats
 from langsplat_st.scene import storage
@@ -18,11 +18,11 @@ from langsplat_st.views.outline import Outline
 Facts = dict[str, Any]
 
 
-def describe(path: Path) -> Facts:
+def describe(path: Path, spz_frame: str | None = None, lod: int | None = None) -> Facts:
     if storage.is_begun(path):
         return _scene(storage.read(path))
-    if is_splat_file(path) or not (path.is_dir() or path.suffix.lower() in VIDEO_SUFFIXES):
-        splats = load_splats(path)
+    if is_splat_file(path) or not (path.is_dir() or path.suffix.lower() in CAPTURE_SUFFIXES):
+        splats = load_splats(path, spz_frame=spz_frame, lod=lod)
         visible = (splats.opacities > 1 / 255).any()
         found = up.find_up(Outline.of(splats, str(path))) if visible else None
         return {
@@ -30,10 +30,10 @@ def describe(path: Path) -> Facts:
             **_splats(splats),
             "up": found and f"{up.describe(found.direction)} ({found.reason})",
         }
-    capture = open_source(path)
-    if isinstance(capture, Footage):
-        return {"kind": "capture", "posed": False, "photos": capture.photo_count}
-    counts = {"photos": len(capture.photos), "points": len(capture.read_points()[0])}
+    with opened_capture(path) as capture:
+        if isinstance(capture, Footage):
+            return {"kind": "capture", "posed": False, "photos": len(capture.photos) or None}
+        counts = {"photos": len(capture.photos), "points": len(capture.read_points()[0])}
     return {"kind": "capture", "posed": True, **_cameras(capture.cameras.values()), **counts}
 
 
@@ -45,13 +45,9 @@ def as_text(facts: Facts) -> str:
             return ", ".join(f"{count} of {name}" for name, count in value.items())
         if isinstance(value, bool):
             return "yes" if value else "no"
-        return (
-            f"{value:,}"
-            if isinstance(value, int)
-            else f"{value:.4g}"
-            if isinstance(value, float)
-            else str(value)
-        )
+        if isinstance(value, float):
+            return f"{value:.4g}" if abs(value) < 100 else f"{value:.2f}"
+        return f"{value:,}" if isinstance(value, int) else str(value)
 
     return "\n".join(f"{name:14}{worded(value)}" for name, value in facts.items() if value is not None)
 
@@ -63,7 +59,9 @@ def _splats(splats: Splats) -> Facts:
         "invisible": len(splats) - len(drawn),
         "sh_degree": splats.sh_degree,
         "antialiased": splats.antialiased,
-        "bounds": torch.stack(drawn.aminmax(dim=0)).tolist() if len(drawn) else None,
+        "bounds": splats.in_file_coordinates(torch.stack(drawn.aminmax(dim=0))).tolist()
+        if len(drawn)
+        else None,
         "properties": list(splats.extras),
     }
 

@@ -27,14 +27,25 @@ class Drawable:
 
     @classmethod
     def open(
-        cls, path: Path, device: torch.device, depth: str = "center", up: str | None = None
+        cls,
+        path: Path,
+        device: torch.device,
+        depth: str = "center",
+        up: str | None = None,
+        spz_frame: str | None = None,
+        lod: int | None = None,
     ) -> "Drawable":
         if storage.is_begun(path) or not (is_splat_file(path) or path.is_file()):
-            if up is not None:
-                raise InputError("--up has no meaning with a scene, which knows its own.")
+            if (up, spz_frame, lod) != (None, None, None):
+                raise InputError(
+                    "--up, --spz-frame and --lod are for a splat file, and have no meaning with a scene."
+                )
             scene = Scene.open(path, device, depth=depth)
             return cls(scene.renderer, scene.cameras, scene.first_view, scene.up, scene)
-        renderer, views = Renderer(load_splats(path), device), load_settings().views
+        renderer, views = (
+            Renderer(load_splats(path, spz_frame=spz_frame, lod=lod), device),
+            load_settings().views,
+        )
         plan = plan_views(
             renderer, str(path), views.count, views.coverage, None if up is None else parse_up(up)
         )

@@ -51,18 +51,18 @@ def evaluate(
     """Score localisation and segmentation by LangSplat's protocol, sorted and at each SPP."""
     from langsplat_st.evaluation import api
 
-    folder = output or options.default_run_folder()
-    results = api.evaluate(
-        folders,
-        labels,
-        spp=spp,
-        seeds=seeds,
-        blend_first=blend_first,
-        output=folder,
-        embedder=embedder,
-        ray=ray,
-        device=device,
-    )
+    with options.runs_folder(output) as folder:
+        results = api.evaluate(
+            folders,
+            labels,
+            spp=spp,
+            seeds=seeds,
+            blend_first=blend_first,
+            output=folder,
+            embedder=embedder,
+            ray=ray,
+            device=device,
+        )
     _show(results, results.table, as_json)
 
 
@@ -111,6 +111,7 @@ def reproduce(
     ] = False,
     spp: Spps = _SPPS,
     seeds: Seeds = 5,
+    overwrite: options.Overwrite = False,
     ray: options.Ray = None,
     device: options.Device = "auto",
     as_json: options.Json = False,
@@ -140,6 +141,7 @@ def reproduce(
             changes=set or (),
             steps=steps,
             hold_out=hold_out,
+            overwrite=overwrite,
             settings=settings,
             device=resolved,
             runner=runner,

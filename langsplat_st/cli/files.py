@@ -1,5 +1,6 @@
 """The `info` and `convert` commands."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -11,28 +12,45 @@ from langsplat_st.support.errors import InputError
 
 def info(
     path: Annotated[Path, typer.Argument(metavar="PATH", help="A splat file, a capture folder or a scene.")],
+    spz_frame: options.SpzFrame = None,
+    lod: options.Lod = None,
     as_json: options.Json = False,
 ) -> None:
     """Describe a splat file, a capture or a scene."""
     from langsplat_st.cli.descriptions import as_text, describe
 
-    facts = describe(path)
+    facts = describe(path, spz_frame, lod)
     console.show(facts, as_text(facts), as_json)
 
 
 def convert(
     source: Annotated[Path, typer.Argument(metavar="IN", help="A splat file or a scene.")],
     output: Annotated[Path, typer.Argument(metavar="OUT", help="A .ply, .glb or .gltf.")],
+    up: Annotated[
+        str | None,
+        typer.Option(
+            metavar="AXIS", help="For glTF: the axis to stand on end, such as +z. A scene knows its own."
+        ),
+    ] = None,
+    overwrite: options.Overwrite = False,
+    spz_frame: options.SpzFrame = None,
+    lod: options.Lod = None,
     as_json: options.Json = False,
 ) -> None:
     """Write splats in another format."""
     from langsplat_st.formats.splat_files import load_splats, require_savable, save_splats
     from langsplat_st.scene import storage
+    from langsplat_st.views.up import parse_up
 
-    require_savable(output)
-    if output.exists() and source.exists() and output.samefile(source):
-        raise InputError(f"{output}: this is the input. Choose another name for the output.")
-    splats = storage.read(source).splats if storage.is_scene(source) else load_splats(source)
+    require_savable(output, overwrite)
+    if up and output.suffix.lower() == ".ply":
+        raise InputError("--up is for glTF, which stands things upright. A PLY keeps its coordinates.")
+    direction = tuple(parse_up(up).direction.tolist()) if up else None
+    if storage.is_scene(source):
+        splats = storage.read(source).splats_with_up
+    else:
+        splats = load_splats(source, spz_frame=spz_frame, lod=lod)
+    splats = replace(splats, up=direction or splats.up)
     save_splats(splats, output)
     console.show(
         {"file": str(output), "gaussians": len(splats)},

@@ -1,6 +1,8 @@
 """Registers the commands, and prints user errors as one message without a traceback."""
 
 import logging
+import re
+import signal
 import sys
 
 import typer
@@ -49,10 +51,17 @@ def main() -> None:
     notes = logging.getLogger("langsplat_st")
     notes.handlers, notes.propagate = [handler], False
     notes.setLevel(logging.INFO)
+    # Exit through Python, so that unfinished files are removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="langsplat-st")
     except LangSplatError as error:
         sys.exit(f"Error: {console.with_flags(str(error), flags)}")
+    except (MemoryError, RuntimeError) as error:
+        # torch reports a failed allocation as a RuntimeError.
+        if not isinstance(error, MemoryError) and not re.search("allocate memory|out of memory", str(error)):
+            raise
+        sys.exit("Error: there is not enough memory. Try a smaller size, fewer samples or fewer Gaussians.")
     except OSError as error:
         sys.exit(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
 

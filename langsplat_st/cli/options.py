@@ -1,6 +1,6 @@
 """Options that several commands share."""
 
-from collections.abc import Collection
+from contextlib import AbstractContextManager, nullcontext
 from enum import Enum
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from langsplat_st.support.errors import InputError
-from langsplat_st.support.safe_writes import unused_folder
+from langsplat_st.support.run_folders import dated_folder
 
 
 class DepthMode(Enum):
@@ -60,6 +60,19 @@ Up = Annotated[
         help="A splat file's up direction, such as +z or 0,-1,0.2. By default, it is estimated.",
     ),
 ]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is already at the output.")]
+SpzFrame = Annotated[
+    str | None,
+    typer.Option(
+        metavar="AXES", help="Where an SPZ's axes point, such as RDF. By default, as it says, or RUB."
+    ),
+]
+Lod = Annotated[
+    int | None,
+    typer.Option(
+        min=0, metavar="N", help="A streamed SOG's level of detail. By default, the finest present."
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Spp = Annotated[
     str, typer.Option(metavar="N|sorted", help="Samples per pixel, or sorted for exact blending.")
@@ -80,19 +93,9 @@ def words(text: str) -> list[str]:
     return text.replace(",", " ").split() or [text]
 
 
-def default_run_folder() -> Path:
-    return unused_folder(Path("runs"))
-
-
-def spare_photos(path: Path, views: Collection[str]) -> None:
-    """Raises InputError if writing to `path` would overwrite what looks like the photo of one of the views."""
-    folders = (parent.name for parent in path.resolve().parents[:2])
-    if (
-        path.exists()
-        and any(name.startswith("images") for name in folders)
-        and any(Path(view).name == path.stem for view in views)
-    ):
-        raise InputError(f"{path}: this is one of the capture's photos. Choose another name for the output.")
+def runs_folder(output: Path | None) -> AbstractContextManager[Path]:
+    """`output`, or else a new folder in runs/."""
+    return nullcontext(output) if output else dated_folder(Path("runs"))
 
 
 def require_suffix(path: Path, *suffixes: str) -> None:

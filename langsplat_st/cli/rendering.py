@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from langsplat_st.geometry import Camera
 
 _VOLUME_SPP = "64"
+_VALUES_PER_PIXEL = 8
 
 
 class Show(StrEnum):
@@ -74,14 +75,19 @@ def render(
     ] = 90,
     up: options.Up = None,
     seed: options.Seed = 0,
+    spz_frame: options.SpzFrame = None,
+    lod: options.Lod = None,
+    overwrite: options.Overwrite = False,
     device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
     """Draw a view's colour, depth or language features, or a video along a path."""
+    import torch
     from PIL import Image
     from torch import Tensor
 
     from langsplat_st.cli.drawable import Drawable
+    from langsplat_st.raster import checks
     from langsplat_st.render import pictures, videos
     from langsplat_st.support import devices
     from langsplat_st.support.npy import write_npy
@@ -89,20 +95,22 @@ def render(
 
     samples = parse_spp(spp or (_VOLUME_SPP if depth is options.DepthMode.volume else "sorted"))
     options.require_suffix(output, ".png", ".npy", *videos.SUFFIXES)
-    require_writable(output)
+    require_writable(output, overwrite)
     suffix = output.suffix.lower()
     if path and suffix not in videos.SUFFIXES:
         raise InputError(
             f"{output}: --path makes a video, so the output must end in {' or '.join(videos.SUFFIXES)}."
         )
-    drawable = Drawable.open(source, devices.resolve(device), depth.value, up)
+    drawable = Drawable.open(source, devices.resolve(device), depth.value, up, spz_frame, lod)
     if show is Show.features and drawable.scene is None:
         raise InputError(
             f"{source}: a splat file has no features. `langsplat-st build` makes a scene that has."
         )
-    options.spare_photos(output, drawable.cameras)
     stops = [drawable.view(name.strip()) for name in path.split(",")] if path else [drawable.view(view)]
     cameras = [drawable.cameras[name].scaled_to(size) if size else drawable.cameras[name] for name in stops]
+
+    for camera in cameras:  # a picture also has its alphas, and several copies on the way to a file
+        checks.fits_in_memory((camera.height, camera.width, _VALUES_PER_PIXEL), torch.device("cpu"))
 
     def values(camera: "Camera") -> Tensor:
         if drawable.scene and show is Show.features:

@@ -44,6 +44,7 @@ def train(
     seed: Annotated[
         int, typer.Option(min=0, max=2**31, help="The random seed for the photo order and the samples.")
     ] = 0,
+    overwrite: options.Overwrite = False,
     device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
@@ -64,6 +65,7 @@ def train(
         size=size,
         max_gaussians=max_gaussians,
         seed=seed,
+        overwrite=overwrite,
         device=device,
     )
     seconds, psnr, ssim, count = time.perf_counter() - start, splats.psnr, splats.ssim, len(splats)

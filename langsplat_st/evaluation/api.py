@@ -1,6 +1,7 @@
 """`ls.evaluate`."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from os import PathLike
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from langsplat_st.support.errors import InputError
 from langsplat_st.support.progress import Progress
 from langsplat_st.support.progress_bars import progress_bars
 from langsplat_st.support.ray_cluster import job_runner
-from langsplat_st.support.safe_writes import run_folder
+from langsplat_st.support.run_folders import run_folder
 
 
 def evaluate(
@@ -53,9 +54,10 @@ def evaluate(
         raise InputError("`scenes` is empty.")
     settings = EvaluationSettings(parse_spps(spp), checks.integer("seeds", seeds, 1, 1000), blend_first)
     device = device or next((scene.device for scene in given if isinstance(scene, Scene)), "auto")
-    resolved, folder = devices.resolve(device), None if output is None else run_folder(Path(output))
+    resolved = devices.resolve(device)
     sources = [scene if isinstance(scene, Scene) else Path(scene) for scene in given]
     with (
+        nullcontext() if output is None else run_folder(Path(output)) as folder,
         job_runner(ray, resolved, cluster_gpus=str(device).lower() != "cpu") as runner,
         progress_bars(progress) as report,
     ):

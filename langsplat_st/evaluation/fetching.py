@@ -2,20 +2,16 @@
 
 import logging
 import shutil
-import tempfile
-import zipfile
-import zlib
 from pathlib import Path
 
 from huggingface_hub import snapshot_download
 
 from langsplat_st.evaluation.manifests import Manifest
+from langsplat_st.support.archives import unpack
 from langsplat_st.support.errors import InputError, SetupError
-from langsplat_st.support.safe_writes import PARTIAL_PREFIX
+from langsplat_st.support.safe_writes import scratch_folder
 
 log = logging.getLogger(__name__)
-
-MAX_UNPACKED_BYTES = 50 * 10**9
 
 
 def fetch(manifest: Manifest, folder: Path, source: Path | None = None) -> None:
@@ -37,12 +33,12 @@ def fetch(manifest: Manifest, folder: Path, source: Path | None = None) -> None:
     source = source or _download(manifest)
     folder = folder.resolve()
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=folder.parent) as scratch:
+    with scratch_folder(folder.parent) as scratch:
         unpacked, staged = Path(scratch, "unpacked"), Path(scratch, "staged")
         root = _root_within(manifest, source)
         if root is None:
             for archive in [source] if source.is_file() else sorted(source.glob("*.zip")):
-                _unpack(archive, unpacked)
+                unpack(archive, unpacked)
             root = _root_within(manifest, unpacked)
         if root is None:
             example = manifest.labels(Path(), next(iter(manifest.scenes)))
@@ -77,20 +73,6 @@ def _root_within(manifest: Manifest, folder: Path) -> Path | None:
         (root for root in real if any(manifest.labels(root, scene).is_dir() for scene in manifest.scenes)),
         None,
     )
-
-
-def _unpack(archive: Path, folder: Path) -> None:
-    try:
-        with zipfile.ZipFile(archive) as opened:
-            size = sum(entry.file_size for entry in opened.infolist())
-            if size > MAX_UNPACKED_BYTES:
-                limit = MAX_UNPACKED_BYTES / 1e9
-                raise InputError(
-                    f"{archive}: it unpacks to {size / 1e9:,.0f} GB, and the limit is {limit:.0f}."
-                )
-            opened.extractall(folder)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise InputError(f"{archive}: this is not a whole zip archive ({error}).") from error
 
 
 def _download(manifest: Manifest) -> Path:

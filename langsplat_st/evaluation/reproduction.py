@@ -15,7 +15,8 @@ from langsplat_st.evaluation.scenes import evaluate_scenes
 from langsplat_st.support.jobs import JobRunner
 from langsplat_st.support.markdown import literal, markdown_table
 from langsplat_st.support.progress import Progress
-from langsplat_st.support.safe_writes import unused_folder, write_file
+from langsplat_st.support.run_folders import dated_folder
+from langsplat_st.support.safe_writes import write_file
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +30,7 @@ def reproduce(
     changes: Sequence[str],
     steps: int | None,
     hold_out: bool,
+    overwrite: bool,
     settings: EvaluationSettings,
     device: torch.device,
     runner: JobRunner,
@@ -49,6 +51,7 @@ def reproduce(
             hold_out=manifest.labels(data, scene) if hold_out else None,
             steps=steps,
             reuse_features=False,
+            overwrite=overwrite,
             training_folder=output / "splats" / scene,
         )
         if (capture / "splats.ply").is_file():
@@ -58,8 +61,9 @@ def reproduce(
         carry_out(request, device, runner, progress)
         folders.append(request.output)
 
-    labels, folder = manifest.labels(data, next(iter(manifest.scenes))).parent, unused_folder(output)
-    results = evaluate_scenes(folders, labels, settings, folder, None, device, runner, progress)
+    labels = manifest.labels(data, next(iter(manifest.scenes))).parent
+    with dated_folder(output) as folder:
+        results = evaluate_scenes(folders, labels, settings, folder, None, device, runner, progress)
     if not manifest.published:
         return results, results.table
     columns = [*manifest.scenes, "mean"]

@@ -18,7 +18,7 @@ from langsplat_st.support import hardware
 from langsplat_st.support.errors import InputError
 from langsplat_st.support.jobs import JobRunner, Worker
 from langsplat_st.support.progress import Progress
-from langsplat_st.support.safe_writes import require_writable, write_file
+from langsplat_st.support.safe_writes import write_file
 
 
 class _SceneResult(NamedTuple):
@@ -46,8 +46,6 @@ def evaluate_scenes(
         )
     names, checked = distinct_names(h.name for h in headers), [labels_for(h, labels) for h in headers]
     started = datetime.now().astimezone().isoformat(timespec="seconds")
-    if output:
-        require_writable(output / "results.json")
 
     def report(index: int, done: float) -> None:
         progress(f"Evaluating {names[index]}", done, "")

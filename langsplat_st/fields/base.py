@@ -65,6 +65,10 @@ class LanguageField(ABC):
     def tensors(self) -> dict[str, Tensor]:
         """The tensors that are saved to disk, by name. `from_tensors` is the inverse."""
 
+    def fits(self, gaussians: int, views: int) -> bool:
+        """Whether this could be the field of a scene that has so many Gaussians, and was built from so many views."""
+        return len(self.covered(LEVELS[0])) == gaussians
+
     @cached_property
     def device(self) -> torch.device:
         return next(iter(self.tensors().values())).device

@@ -42,6 +42,9 @@ class SegmentField(LanguageField):
     def tensors(self) -> dict[str, Tensor]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
+    def fits(self, gaussians: int, views: int) -> bool:
+        return super().fits(gaussians, views) and int(self.views.max()) < views
+
     @property
     def width(self) -> int:
         return self.table.shape[1]

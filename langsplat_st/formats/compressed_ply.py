@@ -7,7 +7,7 @@ import torch
 from plyfile import PlyData
 from torch import Tensor
 
-from langsplat_st.formats.ply_columns import columns, higher_harmonics
+from langsplat_st.formats.ply_columns import columns, harmonics
 from langsplat_st.formats.quaternions import from_smallest_three
 from langsplat_st.geometry.splats import Splats, sh_from_rgb
 from langsplat_st.support.errors import InputError
@@ -35,7 +35,7 @@ def unpack(data: PlyData) -> Splats:
         quats=_quaternions(rotation),
         scales=within_ranges(_fractions(scale, (11, 10, 11)), ["scale_x", "scale_y", "scale_z"]).exp(),
         opacities=rgba[:, 3].contiguous(),
-        sh=torch.cat([sh_from_rgb(rgb), _higher_harmonics(data)], dim=1),
+        sh=_harmonics(sh_from_rgb(rgb)[:, 0], data),
     )
 
 
@@ -50,11 +50,13 @@ def _quaternions(words: Tensor) -> Tensor:
     return from_smallest_three((_fractions(words, (10, 10, 10)) - 0.5) * math.sqrt(2), words >> 30 & 3)
 
 
-def _higher_harmonics(data: PlyData) -> Tensor:
+def _harmonics(dc: Tensor, data: PlyData) -> Tensor:
     """Decodes the harmonics above degree 0 [N,K-1,3]. Each is a byte: one of 256 equal bins over [-4, 4]."""
     count = data["vertex"].count
     if "sh" not in data or not data["sh"].properties:
-        return torch.empty(count, 0, 3, dtype=torch.float32)
+        return dc[:, None]
     if data["sh"].count != count:
         raise InputError(f"it has {count} Gaussians, but harmonics for {data['sh'].count}")
-    return (higher_harmonics(data["sh"]) + 0.5) / 32 - 4
+    sh = harmonics(dc, data["sh"])
+    sh[:, 1:].add_(0.5).div_(32).sub_(4)
+    return sh

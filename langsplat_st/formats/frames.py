@@ -1,7 +1,9 @@
 """Transforms splats into another coordinate frame: their positions, shapes and view-dependent colour."""
 
+import math
 from dataclasses import replace
 
+import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor
@@ -9,18 +11,52 @@ from torch import Tensor
 from langsplat_st.geometry import Splats
 from langsplat_st.geometry.directions import spread_over_sphere
 from langsplat_st.geometry.harmonics import harmonics
+from langsplat_st.geometry.offsets import NO_OFFSET, offset_for
 from langsplat_st.geometry.rotations import rotations
+from langsplat_st.support.errors import InputError
 
-# Splats in memory use PLY's frame: x right, y down and z forward. These matrices convert to that frame, and each is its
-# own inverse.
-FROM_SPZ = torch.tensor([1.0, -1, -1, 1]).diag()  # right, up, back
-FROM_GLTF = torch.tensor([-1.0, -1, 1, 1]).diag()  # left, up, forward
+# Splats in memory use PLY's frame: x right, y down and z forward.
+_DIRECTIONS = {
+    "R": (1, 0, 0),
+    "L": (-1, 0, 0),
+    "D": (0, 1, 0),
+    "U": (0, -1, 0),
+    "F": (0, 0, 1),
+    "B": (0, 0, -1),
+}
+_ROWS_AT_ONCE = 16_384
 
 
-def transformed(splats: Splats, matrix: Tensor) -> Splats:
+def from_frame(name: str) -> Tensor:
+    """The matrix [4,4] into PLY's frame from one that is named by where its x, y and z point, such as "RUB"."""
+    matrix = torch.eye(4, dtype=torch.float64)
+    axes = [_DIRECTIONS.get(letter, (0, 0, 0)) for letter in name.strip().upper()]
+    if len(axes) != 3 or not torch.tensor(axes).double().det():
+        raise InputError(
+            f"`spz_frame` must have one letter from each of RL, UD and FB, such as RDF; not {name!r}"
+        )
+    matrix[:3, :3] = matrix.new_tensor(axes).T
+    return matrix
+
+
+FROM_GLTF = from_frame("LUF")  # a half turn, so it also converts back
+
+
+def standing(up: tuple[float, float, float]) -> Tensor:
+    """The smallest rotation [4,4] that turns `up` to -y. Within a degree of that, it is no rotation."""
+    matrix, direction = torch.eye(4, dtype=torch.float64), np.array(up) / np.linalg.norm(up)
+    if -direction[1] < math.cos(math.radians(1)):
+        matrix[:3, :3] = torch.from_numpy(
+            Rotation.align_vectors([[0, -1, 0]], [direction])[0].as_matrix().round(12)
+        )
+    return matrix
+
+
+def transformed(splats: Splats, matrix: Tensor, in_place: bool = False) -> Splats:
     """Returns the splats transformed by an affine matrix [4,4].
 
-    A half turn about a coordinate axis only negates and permutes values, so it is lossless.
+    A half turn about a coordinate axis only negates and permutes values, so it is lossless. `in_place` saves
+    memory by overwriting the harmonics of `splats`, which are most of its size.
     """
     linear = matrix[:3, :3].double()
     left, stretches, right = torch.linalg.svd(linear)
@@ -33,10 +69,15 @@ def transformed(splats: Splats, matrix: Tensor) -> Splats:
         quats, scales = splats.quats @ product.T, splats.scales * float(stretches[0])
     else:
         quats, scales = _stretched(splats, linear)
-    means = splats.means @ linear.float().T + matrix[:3, 3].float()
-    return replace(
-        splats, means=means, quats=quats, scales=scales, sh=_rotated_sh(splats.sh, splats.sh_degree, turn)
-    )
+    # A large translation goes into the offset, where it keeps its precision.
+    shift = linear @ linear.new_tensor(splats.offset) + matrix[:3, 3].double()
+    means = splats.means @ linear.float().T
+    some = means[:: len(means) // 1000 + 1].double() + shift
+    offset = NO_OFFSET if not shift.any() else offset_for(some)
+    means += (shift - shift.new_tensor(offset)).float()
+    sh = splats.sh if in_place else splats.sh.clone()
+    _rotate_sh(sh, splats.sh_degree, turn)
+    return replace(splats, means=means, quats=quats, scales=scales, sh=sh, offset=offset, up=None)
 
 
 def _stretched(splats: Splats, linear: Tensor) -> tuple[Tensor, Tensor]:
@@ -47,12 +88,14 @@ def _stretched(splats: Splats, linear: Tensor) -> tuple[Tensor, Tensor]:
     return torch.from_numpy(quats).roll(1, 1).float(), scales.float()
 
 
-def _rotated_sh(sh: Tensor, degree: int, turn: Tensor) -> Tensor:
-    """The coefficients that give, along turn @ d, the colour that `sh` gives along d."""
+def _rotate_sh(sh: Tensor, degree: int, turn: Tensor) -> None:
+    """Changes `sh` in place to give, along turn @ d, the colour that it gave along d."""
     if degree == 0:
-        return sh
+        return
     directions = spread_over_sphere(100).double()
     mixing = torch.linalg.lstsq(
         harmonics(degree, directions @ turn.T), harmonics(degree, directions)
     ).solution
-    return mixing.round(decimals=7).float() @ sh
+    mixing = mixing.round(decimals=7).float()
+    for rows in sh.split(_ROWS_AT_ONCE):
+        rows.copy_(torch.einsum("jk,nkc->njc", mixing, rows))

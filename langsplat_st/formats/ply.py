@@ -12,12 +12,14 @@ from plyfile import PlyData, PlyElement, PlyElementParseError, PlyParseError
 from torch import Tensor
 
 from langsplat_st.formats import compressed_ply, limits
-from langsplat_st.formats.ply_columns import columns, higher_harmonics, numbered
+from langsplat_st.formats.ply_columns import columns, harmonics, numbered
 from langsplat_st.geometry import Splats
+from langsplat_st.geometry.offsets import NO_OFFSET, offset_for
+from langsplat_st.geometry.splats import sh_from_rgb
 from langsplat_st.support.errors import InputError, about
 
-_STANDARD = re.compile(r"[xyz]|opacity|scale_[0-2]|rot_[0-3]|f_dc_[0-2]|f_rest_\d+")
-_SPLAT_PROPERTY = re.compile(rb"property\s+\S+\s+(opacity|scale_0|packed_position)\b")
+_STANDARD = re.compile(r"[xyz]|opacity|scale_[0-2]|rot_[0-3]|f_dc_[0-2]|f_rest_\d+|filter_3D")
+_SPLAT_PROPERTY = re.compile(rb"property\s+\S+\s+(?:scalar_)?(opacity|scale_0|packed_position)\b")
 # Header comments that mark antialiased splats. We write the marker that Brush and splat-transform use, and also
 # read Postshot's marker and a plain "antialiased 1".
 _MIP = "SplatRenderMode: mip"
@@ -54,11 +56,25 @@ def read(path: Path) -> Splats:
             raise InputError(
                 "it has no opacities or scales, so it is a plain point cloud or a mesh, not splats"
             )
-        data, antialiased = _parse(file), bool(_ANTIALIASED.search(file.header))
+        data, header = _parse(file), file.header
     if "vertex" not in data:
         raise InputError("it has no `vertex` element")
-    splats = compressed_ply.unpack(data) if "packed_position" in data["vertex"] else _activate(data["vertex"])
-    return replace(splats, antialiased=antialiased)
+    is_compressed = "packed_position" in data["vertex"]
+    splats = compressed_ply.unpack(data) if is_compressed else _activate(_with_standard_names(data["vertex"]))
+    lines = [
+        line for line in header.splitlines() if line.startswith(b"comment ") and not _ANTIALIASED.match(line)
+    ]
+    others = [
+        e
+        for e in data.elements
+        if e.name not in (("vertex", "chunk", "sh") if is_compressed else ("vertex",))
+    ]
+    return replace(
+        splats,
+        antialiased=splats.antialiased or bool(_ANTIALIASED.search(header)),
+        comments=tuple(line.removeprefix(b"comment ").decode(errors="replace").strip() for line in lines),
+        elements={element.name: found for element in others if (found := _scalar_properties(element))},
+    )
 
 
 def read_points(path: Path) -> tuple[Tensor, Tensor]:
@@ -68,12 +84,35 @@ def read_points(path: Path) -> tuple[Tensor, Tensor]:
         if "vertex" not in data:
             raise InputError("this is not a point cloud with x, y and z")
         vertex = data["vertex"]
-        positions = columns(vertex, ["x", "y", "z"])
-        if "red" not in vertex:
-            return positions, torch.full_like(positions, 0.5)
-        return positions, columns(vertex, ["red", "green", "blue"]) / (
-            1 if vertex["red"].dtype.kind == "f" else 255
-        )
+        positions = columns(vertex, ["x", "y", "z"], np.float64)
+        return positions, _colors(vertex) if "red" in vertex else torch.full((len(positions), 3), 0.5)
+
+
+def _colors(vertex: PlyElement) -> Tensor:
+    colors, kind = columns(vertex, ["red", "green", "blue"]), vertex["red"].dtype
+    return colors / (1 if kind.kind == "f" else 65535 if kind.itemsize == 2 and colors.max() > 255 else 255)
+
+
+def _with_standard_names(vertex: PlyElement) -> PlyElement:
+    """CloudCompare puts "scalar_" before the name of every property that it does not know."""
+    if "opacity" in vertex or "scalar_opacity" not in vertex:
+        return vertex
+    columns = {name.removeprefix("scalar_"): values for name, values in _scalar_properties(vertex).items()}
+    return _element("vertex", columns)
+
+
+def _scalar_properties(element: PlyElement, skipped: re.Pattern[str] | None = None) -> dict[str, np.ndarray]:
+    """Copies of the properties that are not lists, in this machine's byte order."""
+    return {
+        name: values.astype(values.dtype.newbyteorder("="))
+        for name in element.data.dtype.names or ()
+        if not (skipped and skipped.fullmatch(name)) and (values := np.asarray(element[name])).dtype != object
+    }
+
+
+def _element(name: str, properties: dict[str, np.ndarray]) -> PlyElement:
+    dtype = [(key, values.dtype) for key, values in properties.items()]
+    return PlyElement.describe(np.rec.fromarrays(list(properties.values()), dtype=dtype), name)
 
 
 def _parse(file: _PlainHeader) -> PlyData:
@@ -94,17 +133,25 @@ def _parse(file: _PlainHeader) -> PlyData:
 
 def _activate(vertex: PlyElement) -> Splats:
     scales = columns(vertex, numbered("scale", 3 if "scale_2" in vertex else 2)).exp()
+    scales = torch.nn.functional.pad(scales, (0, 3 - scales.shape[1]))  # 2DGS is flat
+    opacities = columns(vertex, ["opacity"])[:, 0].sigmoid()
+    if is_mip := "filter_3D" in vertex:
+        # Mip-Splatting widens each Gaussian by this filter when it draws it, and dims it to keep its total.
+        widened = torch.hypot(scales, columns(vertex, ["filter_3D"]))
+        scales, opacities = widened, opacities * (scales / widened).nan_to_num(1).prod(1)
+    means = columns(vertex, ["x", "y", "z"], np.float64)
+    offset = offset_for(means) if vertex["x"].dtype.itemsize == 8 else NO_OFFSET
+    has_only_rgb = "f_dc_0" not in vertex and "red" in vertex  # nerfstudio can export this way
+    dc = sh_from_rgb(_colors(vertex))[:, 0] if has_only_rgb else columns(vertex, numbered("f_dc", 3))
     return Splats(
-        means=columns(vertex, ["x", "y", "z"]),
+        means=means.sub_(means.new_tensor(offset)).float(),
         quats=columns(vertex, numbered("rot", 4)),
-        scales=torch.nn.functional.pad(scales, (0, 3 - scales.shape[1])),  # 2DGS has no third scale
-        opacities=columns(vertex, ["opacity"])[:, 0].sigmoid(),
-        sh=torch.cat([columns(vertex, numbered("f_dc", 3))[:, None], higher_harmonics(vertex)], dim=1),
-        extras={
-            name: values.astype(values.dtype.newbyteorder("="))
-            for name in vertex.data.dtype.names
-            if not _STANDARD.fullmatch(name) and (values := np.asarray(vertex[name])).dtype != object
-        },
+        scales=scales,
+        opacities=opacities,
+        sh=harmonics(dc, vertex),
+        extras=_scalar_properties(vertex, skipped=_STANDARD),
+        antialiased=is_mip,
+        offset=offset,
     )
 
 
@@ -122,8 +169,13 @@ def write(splats: Splats, path: Path) -> None:
         splats.quats,
     ]
     table = torch.cat(parts, dim=1).numpy()
-    properties = dict(zip(names, table.T, strict=True)) | splats.extras
-    rows = np.rec.fromarrays(list(properties.values()), dtype=[(k, v.dtype) for k, v in properties.items()])
-    PlyData(
-        [PlyElement.describe(rows, "vertex")], byte_order="<", comments=[_MIP] * splats.antialiased
-    ).write(str(path))
+    positions = dict(zip("xyz", splats.in_file_coordinates(splats.means).numpy().T, strict=True))
+    vertex = _element("vertex", dict(zip(names, table.T, strict=True)) | positions | splats.extras)
+    others = [_element(name, properties) for name, properties in splats.elements.items()]
+    # A PLY header must be ASCII, with each comment on one line.
+    comments = [
+        " ".join(text.encode("ascii", "backslashreplace").decode().splitlines()) for text in splats.comments
+    ]
+    PlyData([vertex, *others], byte_order="<", comments=comments + [_MIP] * splats.antialiased).write(
+        str(path)
+    )

@@ -27,9 +27,18 @@ def columns(element: PlyElement, names: list[str], dtype: type[np.generic] = np.
     return torch.from_numpy(table)
 
 
-def higher_harmonics(element: PlyElement) -> Tensor:
-    """Returns the `f_rest` properties as [N,K-1,3]. Files store all red coefficients, then green, then blue."""
-    count = sum(prop.name.startswith("f_rest_") for prop in element.properties)
+def harmonics(dc: Tensor, element: PlyElement | None) -> Tensor:
+    """[N,K,3], from the degree-0 coefficients [N,3] and an element's `f_rest` properties.
+
+    Files hold all the red coefficients, then the green, then the blue.
+    """
+    count = 0 if element is None else sum(prop.name.startswith("f_rest_") for prop in element.properties)
     if count not in _HIGHER_HARMONICS:
         raise InputError(f"it has {count} f_rest properties, and harmonics come as 9, 24, 45 or 72")
-    return columns(element, numbered("f_rest", count)).view(element.count, 3, count // 3).mT
+    sh = torch.empty(len(dc), 1 + count // 3, 3, dtype=torch.float32)
+    sh[:, 0] = dc
+    for channel in range(
+        3 if count else 0
+    ):  # one at a time, so that there is never a second copy of them all
+        sh[:, 1:, channel] = columns(element, numbered("f_rest", count)[channel * count // 3 :][: count // 3])
+    return sh

@@ -1,21 +1,22 @@
 """Opens and saves splat files, choosing the format by the extension."""
 
 import logging
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 import torch
 
-from langsplat_st.formats import ply, sog, splat, spz
+from langsplat_st.formats import ply, sog, splat, spz, streamed_sog
 from langsplat_st.formats.gltf import reading, writing
 from langsplat_st.geometry import Splats
 from langsplat_st.support.errors import InputError, about
-from langsplat_st.support.safe_writes import replacing, require_writable
+from langsplat_st.support.safe_writes import WriteBatch, require_writable
 
 log = logging.getLogger(__name__)
 
-_READERS = {
+_READERS: dict[str, Callable[[Path], Splats]] = {
     ".ply": ply.read,
     ".splat": splat.read,
     ".spz": spz.read,
@@ -30,12 +31,18 @@ _LFS_POINTER = b"version https://git-lfs"
 
 def is_splat_file(path: Path) -> bool:
     """Whether `path` looks like splats, from file names alone. An unzipped SOG folder counts, if it has no images/."""
+    if _is_streamed(path):
+        return True
     if path.is_dir():
         return (path / sog.MANIFEST).is_file() and any(path.glob("*.webp")) and not (path / "images").exists()
     return path.suffix.lower() in _READERS or path.name.lower() == sog.MANIFEST
 
 
-def load_splats(path: str | PathLike[str]) -> Splats:
+def _is_streamed(path: Path) -> bool:
+    return path.name.lower() == streamed_sog.MANIFEST or (path / streamed_sog.MANIFEST).is_file()
+
+
+def load_splats(path: str | PathLike[str], *, spz_frame: str | None = None, lod: int | None = None) -> Splats:
     """Reads a splat file.
 
     The Gaussians keep the file's order and count. A Gaussian that has a NaN, an infinite value or an all-zero
@@ -43,7 +50,10 @@ def load_splats(path: str | PathLike[str]) -> Splats:
 
     Args:
         path: A .ply (plain or compressed), .splat, .spz, .sog, .glb or .gltf file. An unzipped SOG can be given
-            as its folder or its meta.json.
+            as its folder or its meta.json, and a streamed SOG as its folder or its lod-meta.json.
+        spz_frame: Where an SPZ file's x, y and z axes point, such as "RDF" for right, down and forward. By default,
+            what the file declares, or else "RUB".
+        lod: The level of detail of a streamed SOG, where 0 is the finest. By default, the finest that is present.
 
     Returns:
         The splats as float32 CPU tensors in PLY's frame (x right, y down, z forward). Values are activated:
@@ -65,11 +75,20 @@ def load_splats(path: str | PathLike[str]) -> Splats:
             raise InputError(cause)
         if not path.is_dir():
             _require_contents(path)
-        splats = (sog.read if path.is_dir() else _READERS.get(path.suffix.lower(), sog.read))(path)
+        if lod is not None and not _is_streamed(path):
+            raise InputError("`lod` is only for a streamed SOG")
+        if spz_frame is not None and path.suffix.lower() != ".spz":
+            raise InputError("`spz_frame` is only for an SPZ file")
+        if _is_streamed(path):
+            splats = streamed_sog.read(path, lod)
+        elif spz_frame is not None:
+            splats = spz.read(path, spz_frame)
+        else:
+            splats = (sog.read if path.is_dir() else _READERS.get(path.suffix.lower(), sog.read))(path)
     splats, broken = _sanitized(splats)
     if broken:
         log.warning(
-            "%s: %d of its %d Gaussians have a NaN or an infinite value, and are made invisible.",
+            "%s: %d of its %d Gaussians have a NaN, an infinite value or no rotation, and are made invisible.",
             path,
             broken,
             len(splats),
@@ -85,26 +104,35 @@ def save_splats(splats: Splats, path: str | PathLike[str]) -> None:
 
     Args:
         splats: The splats to write, on any device.
-        path: A .ply for a standard 3DGS PLY, or a .glb or .gltf for glTF with KHR_gaussian_splatting.
+        path: A .ply for a standard 3DGS PLY, or a .glb or .gltf for glTF with KHR_gaussian_splatting. In glTF,
+            splats that know their `up`, as those of a scene do, are rotated to stand upright.
 
     Raises:
         InputError: The extension is unsupported, the file cannot be written, or the format cannot hold these
             splats. glTF needs at least one Gaussian, and holds at most 4 GB and harmonics up to degree 3.
     """
-    path = Path(path)
-    require_savable(path)
-    means, quats, scales, opacities, sh = (t.detach().cpu().float() for t in (*splats.geometry, splats.sh))
-    plain, _ = _sanitized(
-        replace(splats, means=means, quats=quats, scales=scales, opacities=opacities, sh=sh)
-    )
-    with replacing(path) as partial, about(path):
-        _WRITERS[path.suffix.lower()](plain, partial)
+    save_together({Path(path): splats})
 
 
-def require_savable(path: Path) -> None:
+def save_together(files: Mapping[Path, Splats]) -> None:
+    """Writes several files. If any of them fails, none is replaced."""
+    with WriteBatch() as batch:
+        for path, splats in files.items():
+            require_savable(path)
+            means, quats, scales, opacities, sh = (
+                t.detach().cpu().float() for t in (*splats.geometry, splats.sh)
+            )
+            plain, _ = _sanitized(
+                replace(splats, means=means, quats=quats, scales=scales, opacities=opacities, sh=sh)
+            )
+            with batch.file(path) as partial, about(path):
+                _WRITERS[path.suffix.lower()](plain, partial)
+
+
+def require_savable(path: Path, overwrite: bool = True) -> None:
     if path.suffix.lower() not in _WRITERS:
         raise InputError(f"{path}: splats are written as {', '.join(_WRITERS)}.")
-    require_writable(path)
+    require_writable(path, overwrite)
 
 
 def _require_contents(path: Path) -> None:

@@ -5,7 +5,7 @@ import math
 import struct
 import zlib
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -19,7 +19,27 @@ from langsplat_st.support.errors import InputError
 
 _MAGIC, _GZIP = b"NGSP", b"\x1f\x8b"
 _HEADER = struct.Struct("<4sIIBBBB")
-_ANTIALIASED = 1
+_ANTIALIASED, _HAS_EXTENSIONS = 1, 2  # bits of the header's flags
+_FRAME_EXTENSION = 0xADBE0003  # its value is an index into _FRAMES, from 1
+_FRAMES = [
+    "LDB",
+    "RDB",
+    "LUB",
+    "RUB",
+    "LDF",
+    "RDF",
+    "LUF",
+    "RUF",
+    "LFD",
+    "RFD",
+    "LFU",
+    "RFU",
+    "LBD",
+    "RBD",
+    "LBU",
+    "RBU",
+]
+USUAL_FRAME = "RUB"  # the specification's. Some writers use PLY's frame, RDF, without saying so.
 _COLOR_SCALE = 0.15
 _MOST_TRAILING = 2**20  # bytes of extensions after the attributes
 
@@ -39,37 +59,55 @@ class _Header(NamedTuple):
         return [9, 1, 3, 3, 3 if self.version == 2 else 4, 3 * ((self.degree + 1) ** 2 - 1)]
 
 
-def read(path: Path) -> Splats:
+def read(path: Path, frame: str | None = None) -> Splats:
+    """`frame` overrides the coordinate frame that the file declares, or the usual one if it declares none."""
     try:
         with path.open("rb") as file:
-            header, parts = _read_gzip(file) if file.peek(2)[:2] == _GZIP else _read_streams(file)
+            stream = cast(BinaryIO, gzip.GzipFile(fileobj=file)) if file.peek(2)[:2] == _GZIP else file
+            header = _checked(stream.read(_HEADER.size))
+            parts, extensions = (_read_streams if header.version == 4 else _read_plain)(stream, header)
     except (EOFError, struct.error) as error:
         raise InputError(limits.CUT_OFF) from error
     except (gzip.BadGzipFile, zlib.error, zstandard.ZstdError) as error:
         raise InputError(f"the file is damaged ({error})") from error
     position, opacity, color, scale, rotation, higher = (
         torch.from_numpy(np.frombuffer(part, np.uint8).reshape(header.gaussians, width).copy())
-        for part, width in zip(parts, header.widths, strict=True)
+        for width in header.widths
+        for part in [parts.pop(0)]
     )
     low, middle, high = position.unflatten(1, (3, 3)).unbind(2)
     fixed = low.int() | middle.int() << 8 | high.to(torch.int8).int() << 16
-    higher = (higher.unflatten(1, (higher.shape[1] // 3, 3)).float() - 128) / 128
+    sh = torch.empty(header.gaussians, (header.degree + 1) ** 2, 3, dtype=torch.float32)
+    sh[:, 0] = (color / 255 - 0.5) / _COLOR_SCALE
+    sh[:, 1:].copy_(higher.view_as(sh[:, 1:])).sub_(128).div_(128)
     splats = Splats(
         means=fixed * 0.5**header.fraction_bits,
         quats=_quaternions(rotation).roll(1, 1),
         scales=(scale / 16 - 10).exp(),
         opacities=opacity[:, 0] / 255,
-        sh=torch.cat([((color / 255 - 0.5) / _COLOR_SCALE)[:, None], higher], dim=1),
+        sh=sh,
         antialiased=bool(header.flags & _ANTIALIASED),
     )
-    return frames.transformed(splats, frames.FROM_SPZ)
+    declared = _declared_frame(extensions) if header.flags & _HAS_EXTENSIONS else None
+    return frames.transformed(splats, frames.from_frame(frame or declared or USUAL_FRAME), in_place=True)
 
 
-def _checked(data: bytes, versions: tuple[int, ...]) -> _Header:
+def _declared_frame(extensions: bytes) -> str | None:
+    """Each extension is its type, its length and its contents."""
+    at = 0
+    while at + 12 <= len(extensions):
+        kind, length, value = struct.unpack_from("<III", extensions, at)
+        if kind == _FRAME_EXTENSION and 1 <= value <= len(_FRAMES):
+            return _FRAMES[value - 1]
+        at += 8 + length
+    return None
+
+
+def _checked(data: bytes) -> _Header:
     if not data.startswith(_MAGIC[: len(data)]):
         raise InputError("this is not an SPZ file")
     header = _Header(*_HEADER.unpack(data))
-    if header.version not in versions:
+    if header.version not in (2, 3, 4):
         raise InputError(f"it is SPZ version {header.version}, and versions 2 to 4 are supported")
     if header.degree > 4:
         raise InputError(f"it has harmonics of degree {header.degree}, and 4 is the most")
@@ -78,20 +116,22 @@ def _checked(data: bytes, versions: tuple[int, ...]) -> _Header:
     return header
 
 
-def _read_gzip(file: BinaryIO) -> tuple[_Header, list[bytes]]:
-    with gzip.open(file) as stream:
-        header = _checked(stream.read(_HEADER.size), (2, 3))
-        parts = [
-            _whole(stream.read(header.gaussians * width), header.gaussians * width) for width in header.widths
-        ]
-        if len(stream.read(_MOST_TRAILING)) == _MOST_TRAILING:  # reaching the end checks the CRC
-            raise InputError("it unpacks to far more than its header lists, which is past the limit")
-    return header, parts
+def _read_plain(stream: BinaryIO, header: _Header) -> tuple[list[bytes], bytes]:
+    """The attributes and the extensions of versions 2 and 3."""
+    parts = [
+        _whole(stream.read(header.gaussians * width), header.gaussians * width) for width in header.widths
+    ]
+    extensions = stream.read(_MOST_TRAILING)  # reaching the end makes gzip check its CRC
+    if len(extensions) == _MOST_TRAILING:
+        raise InputError("it unpacks to far more than its header lists, which is past the limit")
+    return parts, extensions
 
 
-def _read_streams(file: BinaryIO) -> tuple[_Header, list[bytes]]:
-    header = _checked(file.read(_HEADER.size), (4,))
-    file.seek(*struct.unpack("<I", file.read(4)))
+def _read_streams(file: BinaryIO, header: _Header) -> tuple[list[bytes], bytes]:
+    """The attributes and the extensions of version 4, whose extensions come before its table of streams."""
+    (table_at,) = struct.unpack("<I12x", file.read(16))
+    extensions = file.read(max(0, min(table_at - file.tell(), _MOST_TRAILING)))
+    file.seek(table_at)
     table = [struct.unpack("<QQ", file.read(16)) for _ in range(header.streams)]
     sizes, packed = [header.gaussians * width for width in header.widths], memoryview(file.read())
     if [size for _, size in table if size] != [size for size in sizes if size]:
@@ -105,7 +145,7 @@ def _read_streams(file: BinaryIO) -> tuple[_Header, list[bytes]]:
         if size:
             parts.append(_whole(zstandard.ZstdDecompressor().stream_reader(packed[:length]).read(size), size))
         packed = packed[length:]
-    return header, parts + [b""] * (len(sizes) - len(parts))
+    return parts + [b""] * (len(sizes) - len(parts)), extensions
 
 
 def _whole(part: bytes, size: int) -> bytes:

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from huggingface_hub import snapshot_download
-from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
+from huggingface_hub.errors import GatedRepoError, HFValidationError, LocalEntryNotFoundError
 
 from langsplat_st.support.arrays import file_digest
 from langsplat_st.support.errors import InputError, SetupError
@@ -68,6 +68,11 @@ def _from_hub(name: str, weight_files: tuple[str, ...], revision: str | None) ->
             except HFValidationError as error:
                 raise InputError(
                     f"{name}: no such file or folder, nor is it a name on Hugging Face."
+                ) from error
+            except GatedRepoError as error:
+                raise SetupError(
+                    f"The model {name} is gated. Accept its terms at https://huggingface.co/{name}, and then log in "
+                    "with `hf auth login`, or set HF_TOKEN."
                 ) from error
             except Exception as error:  # huggingface_hub lets its transfer libraries' own errors through
                 if cached and isinstance(error, LocalEntryNotFoundError):

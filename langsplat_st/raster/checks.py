@@ -2,7 +2,6 @@
 
 import math
 import operator
-import os
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -12,6 +11,7 @@ from torch import Tensor
 
 from langsplat_st.raster.stages import DEPTHS, Frustum, Gaussians, Order, Sampling, Seed
 from langsplat_st.support.errors import InputError
+from langsplat_st.support.memory import memory_limit
 
 MAX_SIDE = 32_768  # a pixel's random key packs x and y into 16 bits each
 MAX_SPP = 65_536  # float32 sums of more samples would round by as much as their noise
@@ -168,17 +168,15 @@ def seed_on(device: torch.device, value: Seed | None) -> Seed:
 
 
 @cache
-def _memory_of(device: torch.device) -> int:
-    if device.type == "cuda":
-        return torch.cuda.get_device_properties(device).total_memory
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+def _gpu_memory(device: torch.device) -> int:
+    return torch.cuda.get_device_properties(device).total_memory
 
 
 def fits_in_memory(shape: tuple[int, ...], device: torch.device) -> None:
     """Refuses an array of four-byte values that would take more than 80% of the device's total memory."""
-    size, memory = 4 * math.prod(shape), _memory_of(device)
+    size, memory = 4 * math.prod(shape), _gpu_memory(device) if device.type == "cuda" else memory_limit()
     if size > 0.8 * memory:  # the scene and the system need the rest
         raise InputError(
             f"An output of shape {list(shape)} needs {size / 1e9:,.1f} GB, and {device} has "
-            f"{memory / 1e9:,.1f} GB in all. Ask for fewer pixels, channels, samples or cameras."
+            f"{memory / 1e9:,.1f} GB that this process may use. Ask for fewer pixels, channels, samples or cameras."
         )

@@ -11,6 +11,13 @@ from langsplat_st.raster import checks, rasterization, visibility
 from langsplat_st.raster.stages import DEPTHS
 
 
+def near_plane_for(means: Tensor) -> float:
+    """gsplat's 0.01, or less for a scene that is so small in its own units that this would cut into it."""
+    some = means.detach()[:: len(means) // 2000 + 1].cpu()
+    radius = float((some - some.nanmedian(0).values).norm(dim=1).nanmedian()) if len(some) else 0.0
+    return min(0.01, 0.01 * radius) if radius > 0 else 0.01
+
+
 class Winners(NamedTuple):
     """A compacted id buffer. A Gaussian "wins" a sample if it is the one that the sample sees.
 
@@ -28,12 +35,12 @@ class Renderer:
     """
 
     def __init__(
-        self, splats: Splats, device: torch.device, near_plane: float = 0.01, depth: str = "center"
+        self, splats: Splats, device: torch.device, near_plane: float | None = None, depth: str = "center"
     ) -> None:
         checks.one_of("depth", depth, DEPTHS)
         self.splats, self.device = splats, device
         self._options: dict[str, Any] = {
-            "near_plane": near_plane,
+            "near_plane": near_plane or near_plane_for(splats.means),
             "depth": depth,
             "rasterize_mode": splats.rasterize_mode,
         }
@@ -44,9 +51,13 @@ class Renderer:
     def depth_mode(self) -> str:
         return self._options["depth"]
 
+    @property
+    def near_plane(self) -> float:
+        return self._options["near_plane"]
+
     def with_splats(self, splats: Splats) -> "Renderer":
         """A renderer with the same device and options, for other splats."""
-        return Renderer(splats, self.device, self._options["near_plane"], self.depth_mode)
+        return Renderer(splats, self.device, self.near_plane, self.depth_mode)
 
     def with_depth(self, depth: str) -> "Renderer":
         """A renderer of the same splats in another depth mode. It shares their copy on the device."""

@@ -76,7 +76,9 @@ class Answer:
             return f"Not found. The best guess is {where}"
         lines = [f"Found. The best match is {where}"]
         for rank, instance in enumerate(self.instances, 1):
-            centre = ", ".join(f"{value:.3g}" for value in instance.center.tolist())
+            centre = ", ".join(
+                f"{value:.3g}" if abs(value) < 100 else f"{value:.2f}" for value in instance.center.tolist()
+            )
             lines.append(
                 f"{rank:2}. score {instance.score:.2f}, at ({centre}), {len(instance.gaussians):,} Gaussians"
             )

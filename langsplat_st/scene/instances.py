@@ -10,6 +10,7 @@ from torch import Tensor
 
 from langsplat_st.geometry.camera import Camera, looking
 from langsplat_st.geometry.directions import level_frame, spread_over_sphere
+from langsplat_st.geometry.offsets import NO_OFFSET, Offset
 from langsplat_st.geometry.splats import Splats
 from langsplat_st.views.visibility import SceneVisibility
 
@@ -32,7 +33,7 @@ _WIDTH, _HEIGHT, _DEGREES = 800, 600, 55
 
 @dataclass(frozen=True, eq=False)
 class Instance:
-    """One object that a query found. Coordinates are in the frame of the scene's splats.
+    """One object that a query found. `center` and `box` are in the coordinates of the source file.
 
     Attributes:
         score: From 0 to 1. The best instance has the query's score, and the others have less in proportion.
@@ -41,6 +42,7 @@ class Instance:
         gaussians: The object's row indices in `Scene.splats`, in ascending order. Its hidden inside is included.
         camera: A new camera that frames the object.
         view: The name of the scene's view that shows the object best.
+        offset: The `offset` of the scene's splats. `camera` is relative to it, like every camera.
     """
 
     score: float
@@ -49,10 +51,12 @@ class Instance:
     gaussians: Tensor
     camera: Camera
     view: str
+    offset: Offset = NO_OFFSET
 
     def as_json(self) -> dict[str, Any]:
         """The instance as JSON-ready values. `gaussians` is given as a count."""
-        camera = self.camera
+        camera, viewmat = self.camera, self.camera.viewmat.double()
+        viewmat[:3, 3] -= viewmat[:3, :3] @ viewmat.new_tensor(self.offset)
         return {
             "score": self.score,
             "center": self.center.tolist(),
@@ -60,7 +64,7 @@ class Instance:
             "gaussians": len(self.gaussians),
             "view": self.view,
             "camera": {
-                "viewmat": camera.viewmat.tolist(),
+                "viewmat": viewmat.tolist(),
                 "K": camera.K.tolist(),
                 "width": camera.width,
                 "height": camera.height,
@@ -98,7 +102,8 @@ def instance_of(
     camera = looking(
         center + away * min(1.0, max(fitting / distance, 0.2)), -away, up, _WIDTH, _HEIGHT, degrees
     )
-    return Instance(score, center, box, gaussians, camera, view)
+    center, box = splats.in_file_coordinates(center), splats.in_file_coordinates(box)
+    return Instance(score, center, box, gaussians, camera, view, splats.offset)
 
 
 def upright_corners(splats: Splats, gaussians: Tensor, up: Tensor) -> Tensor:

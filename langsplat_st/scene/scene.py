@@ -26,7 +26,6 @@ from langsplat_st.support import devices
 from langsplat_st.support.caches import RecentValues
 from langsplat_st.support.errors import InputError
 from langsplat_st.support.json_files import validated
-from langsplat_st.views.up import up_of_cameras
 from langsplat_st.views.visibility import SceneVisibility
 
 _KEPT_FINDINGS = 8
@@ -60,9 +59,9 @@ class Scene:
         depth: str = "center",
         name: str | None = None,
     ) -> None:
-        self.splats, self.cameras = contents.splats, contents.cameras
+        self.splats, self.cameras = contents.splats_with_up, contents.cameras
         self.origin, self.device, self.name = contents.origin, device, name or contents.origin.source
-        self.renderer = Renderer(contents.splats, device, self.origin.near_plane, depth)
+        self.renderer = Renderer(self.splats, device, self.origin.near_plane, depth)
         self.field = contents.field.placed_for(device)
         scoring = validated(ScoringSettings, self.origin.settings.get("scoring"), storage.MANIFEST)
         text_model = TextModel(self.origin.embedder, self.field.width, device, embedder)
@@ -70,7 +69,7 @@ class Scene:
         self.visibility = SceneVisibility(self.renderer.with_depth("center"), self.cameras, self.origin.views)
         self._findings: RecentValues[str, tuple[Finding, int | None]] = RecentValues(_KEPT_FINDINGS)
         self._selections: RecentValues[int, Finding] = RecentValues(_KEPT_FINDINGS)
-        self.up = torch.tensor(self.origin.up) if self.origin.up else up_of_cameras(self.cameras.values())
+        self.up = torch.tensor(self.splats.up)
 
     @classmethod
     def open(

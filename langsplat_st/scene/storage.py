@@ -4,33 +4,38 @@ Array files are named after their contents, and scene.json, which names them, is
 a build stops, the folder holds the whole of the old scene or the whole of the new.
 """
 
+import math
 import re
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from filelock import FileLock, Timeout
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from langsplat_st.fields import KINDS, LanguageField
 from langsplat_st.geometry import Camera, Lens, Splats
+from langsplat_st.geometry.offsets import NO_OFFSET
 from langsplat_st.models.model_files import ModelId
-from langsplat_st.support.arrays import digest, file_digest, read_arrays, write_arrays
+from langsplat_st.support.arrays import digest, read_arrays, write_arrays
 from langsplat_st.support.errors import InputError
 from langsplat_st.support.json_files import read_json, validated
-from langsplat_st.support.safe_writes import PARTIAL_PREFIX, replacing
+from langsplat_st.support.safe_writes import remove_abandoned, replacing
+from langsplat_st.views.up import up_of_cameras
 
-FORMAT, VERSION = "langsplat-st scene", 1
+FORMAT, VERSION = "langsplat-st scene", 2
 MANIFEST, CONTACT_SHEET = "scene.json", "contact_sheet.png"
+_NEXT_SHEET = "contact_sheet.next.png"
 _MARKER = ".langsplat-st"  # marks a folder as a scene's, even before its first build has finished
 _ARRAY_FILE = re.compile(r"(splats|field)-[0-9a-f]{16}\.safetensors")
 _GEOMETRY = ("means", "quats", "scales", "opacities")
 _EXTRA = "extra."
+_Three = tuple[float, float, float]
+_Four = tuple[float, float, float, float]
 
 
 class Origin(BaseModel):
@@ -42,13 +47,9 @@ class Origin(BaseModel):
     settings: dict[str, Any]
     views: list[str] = []  # the views that the field was built from, if known
     held_out: list[str] = []
-    near_plane: float = 0.01  # the near plane that the field was built with
+    near_plane: float = Field(default=0.01, gt=0)  # the near plane that the field was built with
     up: tuple[float, float, float] | None = None  # set for planned views; otherwise derived from the cameras
     coverage: float | None = None  # the share of the scene that planned views see
-    file_sha256: str | None = None  # of the splat file, so that no output replaces it
-
-    def was_built_from(self, path: Path) -> bool:
-        return self.file_sha256 is not None and path.is_file() and file_digest(path) == self.file_sha256
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,11 @@ class Contents:
     cameras: dict[str, Camera]
     field: LanguageField
     origin: Origin
+
+    @property
+    def splats_with_up(self) -> Splats:
+        x, y, z = self.origin.up or up_of_cameras(self.cameras.values()).tolist()
+        return replace(self.splats, up=(x, y, z))
 
 
 class Header(NamedTuple):
@@ -68,10 +74,12 @@ class Header(NamedTuple):
 
 
 class _StoredCamera(BaseModel):
-    viewmat: list[list[float]]
-    K: list[list[float]]
-    width: int
-    height: int
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    viewmat: tuple[_Four, _Four, _Four, _Four]
+    K: tuple[_Three, _Three, _Three]
+    width: int = Field(ge=1)
+    height: int = Field(ge=1)
     lens: Lens
 
 
@@ -83,8 +91,22 @@ class _Manifest(BaseModel):
     field_sha256: str
     field_kind: str = Field(pattern=f"^({'|'.join(KINDS)})$")
     antialiased: bool = False
+    offset: _Three = NO_OFFSET
+    comments: tuple[str, ...] = ()
+    elements: dict[str, list[str]] = {}  # the names of each one's properties, in order
     origin: Origin
-    cameras: dict[str, _StoredCamera]
+    cameras: dict[str, _StoredCamera] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if unknown := [view for view in self.origin.views if view not in self.cameras]:
+            raise ValueError(f"origin.views has {unknown[0]!r}, which is not among its cameras")
+        if self.origin.up is not None and not 0 < math.hypot(*self.origin.up) < math.inf:
+            raise ValueError("origin.up is not a direction")
+        for name, camera in self.cameras.items():
+            if not (np.linalg.det(camera.viewmat) and np.linalg.det(camera.K)):
+                raise ValueError(f"the matrices of camera {name!r} cannot be inverted")
+        return self
 
 
 def is_scene(folder: Path) -> bool:
@@ -99,17 +121,59 @@ def is_begun(folder: Path) -> bool:
 
 def read(folder: Path) -> Contents:
     manifest = _read_manifest(folder)
-    stored = _read_part(folder, "splats", manifest.splats_sha256)
-    extras = {name.removeprefix(_EXTRA): array for name, array in stored.items() if name.startswith(_EXTRA)}
-    splats = Splats(
-        **{name: torch.from_numpy(stored[name]) for name in (*_GEOMETRY, "sh")},
-        extras=extras,
-        antialiased=manifest.antialiased,
+    while True:
+        try:
+            return _contents(folder, manifest)
+        except InputError:
+            # A rebuild may have replaced the scene, and removed its old arrays, since the manifest was read.
+            failed, manifest = manifest, _read_manifest(folder)
+            if manifest == failed:
+                raise
+
+
+def _contents(folder: Path, manifest: _Manifest) -> Contents:
+    stored, arrays = (
+        _read_part(folder, *part)
+        for part in (("splats", manifest.splats_sha256), ("field", manifest.field_sha256))
     )
-    field = KINDS[manifest.field_kind].from_tensors(
-        {k: torch.from_numpy(v) for k, v in _read_part(folder, "field", manifest.field_sha256).items()}
-    )
+    try:
+        means, quats, scales, opacities, sh = (torch.from_numpy(stored[name]) for name in (*_GEOMETRY, "sh"))
+        splats = Splats(
+            means,
+            quats,
+            scales,
+            opacities,
+            sh,
+            extras={
+                name.removeprefix(_EXTRA): array for name, array in stored.items() if name.startswith(_EXTRA)
+            },
+            antialiased=manifest.antialiased,
+            offset=manifest.offset,
+            comments=manifest.comments,
+            elements={
+                e: {name: stored[f"{e} {name}"] for name in names} for e, names in manifest.elements.items()
+            },
+        )
+        field = KINDS[manifest.field_kind].from_tensors({k: torch.from_numpy(v) for k, v in arrays.items()})
+    except (KeyError, TypeError) as error:
+        raise InputError(
+            f"{folder / MANIFEST}: it does not describe the scene's arrays ({error})."
+        ) from error
+    if not field.fits(len(splats), len(manifest.origin.views)):
+        raise InputError(f"{folder / MANIFEST}: its field does not fit its Gaussians, or its list of views.")
     return Contents(splats, _cameras(manifest), field, manifest.origin)
+
+
+def has_geometry_of(folder: Path, splats: Splats) -> bool:
+    """Whether the scene's Gaussians have exactly these positions, shapes and opacities."""
+    return _read_manifest(folder).geometry_sha256 == digest(
+        {name: getattr(splats, name).numpy() for name in _GEOMETRY}
+    )
+
+
+def contact_sheet_path(folder: Path) -> Path:
+    """Where a running build saves its contact sheet. An existing scene keeps its own until `write` replaces it."""
+    return folder / (_NEXT_SHEET if is_scene(folder) else CONTACT_SHEET)
 
 
 def read_header(folder: Path) -> Header:
@@ -125,6 +189,11 @@ def _cameras(manifest: _Manifest) -> dict[str, Camera]:
 
 
 def _read_manifest(folder: Path) -> _Manifest:
+    return validated(_Manifest, _read_versioned(folder), folder / MANIFEST)
+
+
+def _read_versioned(folder: Path) -> dict[str, Any]:
+    """The manifest's JSON, if it is one of ours in a version that this release reads."""
     path = folder / MANIFEST
     if not is_scene(folder):
         if (folder / _MARKER).exists():
@@ -138,12 +207,12 @@ def _read_manifest(folder: Path) -> _Manifest:
     data = read_json(path)
     if not isinstance(data, dict) or data.get("format") != FORMAT:
         raise InputError(f"{path}: this is not a langsplat_st scene.")
-    if data.get("version") != VERSION:
+    if data.get("version") not in range(1, VERSION + 1):
         raise InputError(
-            f"{path}: the scene has format version {data.get('version')}, and this release reads {VERSION}. "
+            f"{path}: the scene has format version {data.get('version')}, and this release reads up to {VERSION}. "
             "Upgrade langsplat_st."
         )
-    return validated(_Manifest, data, path)
+    return data
 
 
 def _part_path(folder: Path, kind: str, sha256: str) -> Path:
@@ -165,7 +234,7 @@ def check_writable(folder: Path) -> None:
     if is_scene(folder):
         # A damaged manifest of this project's may be replaced. Another program's, or a newer version's, may not.
         if not (folder / _MARKER).exists() or _is_json(folder / MANIFEST):
-            _read_manifest(folder)
+            _read_versioned(folder)
     elif (
         folder.exists()
         and not (folder / _MARKER).exists()
@@ -195,9 +264,13 @@ def locked(folder: Path) -> Iterator[None]:
     except Timeout as error:
         raise InputError(f"{folder}: another build is writing to this folder.") from error
     with lock:
-        for abandoned in list(folder.rglob(f"{PARTIAL_PREFIX}*")):
-            shutil.rmtree(abandoned) if abandoned.is_dir() else abandoned.unlink()
-        yield
+        for inner in [folder, *folder.glob("*/"), *folder.glob("poses/*/")]:
+            remove_abandoned(inner)
+        (folder / _NEXT_SHEET).unlink(missing_ok=True)
+        try:
+            yield
+        finally:
+            (folder / _NEXT_SHEET).unlink(missing_ok=True)
 
 
 def write(folder: Path, contents: Contents) -> None:
@@ -208,6 +281,7 @@ def write(folder: Path, contents: Contents) -> None:
         "splats": geometry | {"sh": splats.sh.numpy()} | {_EXTRA + k: v for k, v in splats.extras.items()},
         "field": {name: tensor.numpy() for name, tensor in field.tensors().items()},
     }
+    parts["splats"] |= {f"{e} {name}": v for e, found in splats.elements.items() for name, v in found.items()}
     hashes = {kind: digest(arrays) for kind, arrays in parts.items()}
     paths = {kind: _part_path(folder, kind, hashes[kind]) for kind in parts}
     for kind, arrays in parts.items():
@@ -220,16 +294,22 @@ def write(folder: Path, contents: Contents) -> None:
         field_sha256=hashes["field"],
         field_kind=field.kind,
         antialiased=splats.antialiased,
+        offset=splats.offset,
+        comments=splats.comments,
+        elements={element: list(properties) for element, properties in splats.elements.items()},
         origin=contents.origin,
         cameras={
-            name: _StoredCamera(
-                viewmat=c.viewmat.tolist(), K=c.K.tolist(), width=c.width, height=c.height, lens=c.lens
-            )
+            name: _StoredCamera.model_validate(vars(c) | {"viewmat": c.viewmat.tolist(), "K": c.K.tolist()})
             for name, c in contents.cameras.items()
         },
     )
+    is_rebuild = is_scene(folder)
     with replacing(folder / MANIFEST) as partial:
         partial.write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
+    if (folder / _NEXT_SHEET).exists():
+        (folder / _NEXT_SHEET).replace(folder / CONTACT_SHEET)
+    elif is_rebuild and contents.origin.coverage is None:
+        (folder / CONTACT_SHEET).unlink(missing_ok=True)
     for path in folder.iterdir():
         if _ARRAY_FILE.fullmatch(path.name) and path not in paths.values():
             path.unlink()

@@ -5,16 +5,23 @@ zero shift. So rough splats, a cut-out object and a different exposure all pass,
 of the image fails.
 """
 
+import logging
 from collections.abc import Sequence
+from pathlib import Path
 
 import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, interpolate, max_pool2d, pad
 
+from langsplat_st.capture.capture import Capture
 from langsplat_st.capture.photos import Photo
+from langsplat_st.formats.splat_files import load_splats
 from langsplat_st.geometry import Splats
 from langsplat_st.raster import rasterization
+from langsplat_st.render.renderer import near_plane_for
 from langsplat_st.support.errors import InputError
+
+log = logging.getLogger(__name__)
 
 _VIEWS = 7
 _RENDER_SIDE = 640  # at lower resolutions, the rasterizer's blur would visibly inflate small Gaussians
@@ -24,6 +31,25 @@ _MAX_SHIFT, _ALIGNED_SHIFT = (
     1,
 )  # in pixels: the largest shift tried, and the largest that counts as aligned
 _LEAST_PIXELS, _LEAST_CORRELATION = 100, 0.1
+
+
+def aligned_splats(
+    file: Path, splats: Splats, capture: Capture, views: Sequence[str], device: torch.device, may_turn: bool
+) -> Splats:
+    """Returns the splats of `file` relative to the capture's offset, if they line up with its photos.
+
+    SPZ files come in two frames, half a turn apart, and most do not say which. With `may_turn`, the photos decide.
+    """
+    photos, splats = [capture.photos[name] for name in views], splats.with_offset(capture.offset)
+    try:
+        require_same_frame(splats, photos, str(file), str(capture.folder), device)
+    except InputError:
+        if not (may_turn and file.suffix.lower() == ".spz"):
+            raise
+        splats = load_splats(file, spz_frame="RDF").with_offset(capture.offset)
+        require_same_frame(splats, photos, str(file), str(capture.folder), device)
+        log.info("%s lines up with the photos in PLY's frame, RDF, so it is read in that.", file)
+    return splats
 
 
 def require_same_frame(
@@ -50,11 +76,20 @@ def require_same_frame(
 
 def _fits(splats: Splats, photo: Photo) -> bool | None:
     """Whether the render lines up with the photo. None if the view shows too little to tell."""
-    camera, pixels, _ = photo.load(_RENDER_SIDE)
+    camera, pixels, valid = photo.load(_RENDER_SIDE)
     view = camera.arguments(splats.means.device)
     render, alphas, _ = rasterization(
-        *splats.geometry, splats.sh, *view, sh_degree=splats.sh_degree, rasterize_mode=splats.rasterize_mode
+        *splats.geometry,
+        splats.sh,
+        *view,
+        sh_degree=splats.sh_degree,
+        rasterize_mode=splats.rasterize_mode,
+        near_plane=near_plane_for(splats.means),
     )
+    if valid is not None:
+        pixels = torch.where(
+            valid[..., None], pixels, 255 * render[0].cpu().nan_to_num().clamp(0, 1).mean((0, 1))
+        )
     planes = torch.cat(
         [render[0].cpu().nan_to_num().clamp(0, 1), pixels / 255, alphas[0].cpu()], dim=2
     ).permute(2, 0, 1)

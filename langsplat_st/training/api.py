@@ -7,8 +7,9 @@ from pathlib import Path
 
 import torch
 
-from langsplat_st.capture.footage import Footage, capture_of, open_source, poses_beside
+from langsplat_st.capture.footage import Footage, capture_of, poses_beside
 from langsplat_st.capture.labels import labelled_views, read_labels
+from langsplat_st.capture.opening import opened_capture
 from langsplat_st.formats.splat_files import load_splats, require_savable
 from langsplat_st.geometry import Splats
 from langsplat_st.raster import checks
@@ -17,7 +18,7 @@ from langsplat_st.support import devices
 from langsplat_st.support.errors import InputError
 from langsplat_st.support.progress import Progress
 from langsplat_st.support.progress_bars import progress_bars
-from langsplat_st.training.alignment import require_same_frame
+from langsplat_st.training.alignment import aligned_splats
 from langsplat_st.training.run import TrainingRun, split_views
 from langsplat_st.training.schedule import default_schedule
 
@@ -51,13 +52,14 @@ def train(
     size: int | None = None,
     max_gaussians: int | None = None,
     seed: int = 0,
+    overwrite: bool = False,
     device: str | torch.device = "auto",
     progress: Progress | bool = True,
 ) -> TrainedSplats:
     """Fits splats to photos, as `langsplat-st train` does.
 
     Args:
-        capture: A folder of photos, with or without poses, or a video.
+        capture: A folder of photos, with or without poses; a zip of one; or a video.
         output: A .ply, .glb or .gltf to write. Checkpoints and new poses are kept beside it, so that a stopped
             run can resume. Without it, nothing is kept on disk.
         steps: The number of training steps: by default 30,000 on a GPU and 5,000 on a CPU, or 1,000 with `init`.
@@ -71,6 +73,7 @@ def train(
         size: Photos are reduced to this longer side: by default 1,600 on a GPU and 512 on a CPU.
         max_gaussians: The cap on the number of Gaussians: by default 3,000,000 on a GPU and 100,000 on a CPU.
         seed: The random seed for the order of the photos and for the samples.
+        overwrite: Whether `output` may replace a file that is already there.
         device: "auto", "cpu", "cuda" or "cuda:N".
         progress: True draws progress bars. A function is called with (stage, share done, detail) instead.
 
@@ -87,22 +90,22 @@ def train(
     if init and max_gaussians:
         raise InputError("`max_gaussians` has no meaning with `init`, which adds no Gaussians.")
 
-    with tempfile.TemporaryDirectory() as scratch, progress_bars(progress) as report:
+    if output:
+        require_savable(Path(output), overwrite)
+    labels, start = read_labels(Path(hold_out) if hold_out else None), load_splats(init) if init else None
+
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        opened_capture(source) as found,
+        progress_bars(progress) as report,
+    ):
         file = Path(output or Path(scratch, "splats.ply"))
-        require_savable(file)
-        found, labels = open_source(source), read_labels(Path(hold_out) if hold_out else None)
-        start = load_splats(init) if init else None
-        if file.exists() and (source.resolve() in file.resolve().parents or (init and file.samefile(init))):
-            raise InputError(
-                f"{file}: this is one of the run's inputs, or part of the capture. Choose another name."
-            )
         if init:
             posed = capture_of(Path(init), found)
         else:
             posed = found.posed(poses_beside(file), report) if isinstance(found, Footage) else found
         split = split_views(posed, test_every, labelled_views(labels, posed.cameras))
-        if start is not None:
-            photos = [posed.photos[name] for name in split.training]
-            require_same_frame(start, photos, str(init), str(source), resolved)
+        if init and start is not None:
+            start = aligned_splats(Path(init), start, posed, split.training, resolved, may_turn=True)
         result = TrainingRun(posed, split, schedule, start, report).train(file, resolved)
     return TrainedSplats(**vars(result.splats), **result.quality._asdict(), scored_on=result.scored_on)

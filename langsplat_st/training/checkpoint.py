@@ -1,5 +1,6 @@
 """Saves training state periodically, so that an interrupted run can resume."""
 
+import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,6 +12,9 @@ import torch
 from torch import Tensor
 
 from langsplat_st.support.arrays import read_arrays, write_arrays
+from langsplat_st.support.errors import InputError
+
+log = logging.getLogger(__name__)
 
 SECONDS_BETWEEN_SAVES = 30.0
 
@@ -40,7 +44,11 @@ class Checkpoint:
         """Returns the step to resume from and the saved state, or (0, {}) if there is no checkpoint."""
         if not self.path.exists():
             return 0, {}
-        state = {name: torch.from_numpy(array) for name, array in read_arrays(self.path).items()}
+        try:
+            state = {name: torch.from_numpy(array) for name, array in read_arrays(self.path).items()}
+        except InputError:
+            log.warning("%s is cut off or damaged, so training starts from the beginning.", self.path)
+            return 0, {}
         return int(state.pop("next_step")), state
 
     def save_if_due(self, next_step: int, state: Callable[[], dict[str, Tensor]]) -> None:

@@ -13,10 +13,12 @@ from torch.nn.functional import interpolate
 from langsplat_st.capture.photos import Picture
 from langsplat_st.geometry import Camera, Splats
 from langsplat_st.raster.api import rasterization, view_colors
+from langsplat_st.render.renderer import near_plane_for
 from langsplat_st.support.errors import InputError
 from langsplat_st.support.progress import Progress
 from langsplat_st.training.checkpoint import Checkpoint
 from langsplat_st.training.density import DensityControl
+from langsplat_st.training.learning import LearningCheck
 from langsplat_st.training.losses import noise_loss, photometric_loss, psnr
 from langsplat_st.training.model import TrainableSplats, unactivated
 from langsplat_st.training.schedule import Schedule
@@ -46,16 +48,15 @@ def fit(
     model = TrainableSplats(saved or unactivated(start), device)
     extent = scene_extent([picture.camera for picture in pictures], start.means)
     density = DensityControl(schedule, extent, saved, device)
-    quality = None
+    quality, check = None, LearningCheck(start, pictures, schedule.steps, device)
+    options = {"rasterize_mode": start.rasterize_mode, "near_plane": near_plane_for(start.means)}
 
     for step in range(first, schedule.steps):
         epoch, place = divmod(step, len(pictures))
         picture = pictures[np.random.default_rng([schedule.seed, epoch]).permutation(len(pictures))[place]]
         camera, photo, valid = _target(picture, schedule.size_at(step), device)
         splats = model.splats(None if schedule.fine_tuning else schedule.sh_degree(step))
-        color, variance, meta = _render(
-            splats, camera, schedule, start.rasterize_mode, (schedule.seed << 32) + step
-        )
+        color, variance, meta = _render(splats, camera, schedule, options, (schedule.seed << 32) + step)
         render = color if valid is None else torch.where(valid, color, photo)
 
         density.watch(model, step, meta)
@@ -68,6 +69,9 @@ def fit(
                 "Training removed every Gaussian: the photos are blank, or do not fit their poses."
             )
 
+        if step + 1 == check.step and not schedule.fine_tuning:
+            with torch.no_grad():
+                check.require_progress(model.splats())
         checkpoint.save_if_due(step + 1, lambda: model.state() | density.state())
         if step % _REPORT_EVERY == 0 or step + 1 == schedule.steps:
             latest = float(psnr(render.detach(), photo))
@@ -78,20 +82,17 @@ def fit(
 
     for parameter in model.parameters.values():
         parameter.requires_grad_(False)
-    return replace(model.splats().to("cpu"), extras=start.extras, antialiased=start.antialiased)
+    fitted = model.splats().to("cpu")
+    means, quats, scales, opacities = fitted.geometry
+    return replace(start, means=means, quats=quats, scales=scales, opacities=opacities, sh=fitted.sh)
 
 
 def _render(
-    splats: Splats, camera: Camera, schedule: Schedule, rasterize_mode: str, seed: int
+    splats: Splats, camera: Camera, schedule: Schedule, options: dict[str, Any], seed: int
 ) -> tuple[Tensor, Tensor | None, dict[str, Any]]:
     """Returns the image [H,W,3], its mean sampling variance (None without the noise penalty) and gsplat's `meta`."""
     view, spp = camera.arguments(splats.means.device), schedule.spp
-    options: dict[str, Any] = {
-        "spp": spp,
-        "seed": seed,
-        "depth": schedule.depth,
-        "rasterize_mode": rasterize_mode,
-    }
+    options = options | {"spp": spp, "seed": seed, "depth": schedule.depth}
     if spp is None or not schedule.noise_penalty:
         image, _, meta = rasterization(
             *splats.geometry, splats.sh, *view, sh_degree=splats.sh_degree, **options

@@ -1,7 +1,7 @@
 """Runs training from a capture to a splat file: splits the photos, fits the splats and scores the result."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,6 +77,7 @@ class TrainingRun:
             start = initial_splats(
                 *capture.read_points(), self._training, schedule.max_gaussians, schedule.seed
             )
+            start = replace(start, offset=capture.offset)
         self._start = start
 
         inputs = {name: values.numpy() for name, values in unactivated(start).items()}

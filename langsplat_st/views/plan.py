@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from langsplat_st.formats.ply_camera import stored_camera
 from langsplat_st.geometry import Camera
 from langsplat_st.geometry.grids import cell_keys
 from langsplat_st.render.renderer import Renderer
@@ -14,6 +15,7 @@ from langsplat_st.support.progress import Progress, silent
 from langsplat_st.views import viewpoints
 from langsplat_st.views.choice import cover
 from langsplat_st.views.outline import Outline
+from langsplat_st.views.paths import distance_to_subject, orbit
 from langsplat_st.views.up import Up, find_up
 
 _SIDE = 128  # longer side, in pixels, of the id buffers used to measure coverage
@@ -22,6 +24,7 @@ _CELL_PIXELS = 4  # width of a grid cell in those buffers, in pixels, at the med
 _MIN_BACKGROUND = 0.015
 # A Gaussian wider than this fraction of the image counts as blurry. That happens far from the training cameras.
 _BLURRY_WIDTH = 0.01
+_NEAR_DEGREES = 12  # between the outermost views of splats that were made from one photo
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,8 @@ def plan_views(
     Space is divided into grid cells. A cell's importance is its number of visible Gaussians, capped at the most pixels
     that any view has of it. A view covers a cell fully if the view is sharp and has that many pixels of the cell.
     """
+    if photographed := stored_camera(renderer.splats):
+        return _near(photographed, renderer, count, up)
     outline = Outline.of(renderer.splats, name)
     up = up or find_up(outline)
     within = viewpoints.inside(renderer, outline, up.direction, progress)
@@ -87,3 +92,12 @@ def plan_views(
     covered = importance[pixels[chosen].sum(axis=0) > 0].sum() / importance.sum()
     named = {f"view_{n + 1:02}": cameras[i] for n, i in enumerate(chosen) if len(seen[i])}
     return ViewPlan(named, up, float(covered))
+
+
+def _near(camera: Camera, renderer: Renderer, count: int, up: Up | None) -> ViewPlan:
+    """Splats that were made from one photo look right only from near its camera, so the views stay close to that."""
+    up = up or Up(-camera.viewmat[1, :3], "that of the file's own camera")
+    first, left, _, right = orbit(
+        camera, distance_to_subject(renderer, camera), up.direction, _NEAR_DEGREES, 4
+    )
+    return ViewPlan({f"view_{n:02}": view for n, view in enumerate([first, left, right][:count], 1)}, up, 1.0)

@@ -258,3 +258,10 @@ def test_ready_features_on_a_bare_splat_file(load, capture, tmp_path):
     for wrong, cause in ((np.zeros((431, 12)), "shape [432, D]"), (np.array([{}]), "not a whole .npy")):
         np.save(file, wrong)
         assert cause in load(capture / "splats.ply", "--features", file, "--model", "mine")
+
+
+def test_a_model_whose_latents_were_never_trained_is_refused(model, command, tmp_path):
+    torch.save((state_of(toy.splats(), torch.zeros(432, 3)), 1), tmp_path / "zero.pth")
+    for level in tmp_path.glob("models/output/toys_*"):
+        shutil.copy(tmp_path / "zero.pth", level / "chkpnt30000.pth")
+    assert "never trained" in command("build", tmp_path / "models/output", "-o", tmp_path / "scene").status

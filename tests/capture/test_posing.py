@@ -1,24 +1,22 @@
-"""Photos and videos with no poses, through the real colmap and ffmpeg."""
+"""Photos and videos with no poses, through the real colmap."""
 
 import json
 import shutil
-import subprocess
 from dataclasses import replace
 
 import pytest
 import torch
-from PIL import Image
+from PIL import ExifTags, Image
 
 import langsplat_st as ls
 from langsplat_st.building.garage import garage
 from langsplat_st.capture import sfm
 from langsplat_st.capture.footage import Footage, poses_beside
-from langsplat_st.capture.video import extract_frames
+from langsplat_st.capture.opening import opened_capture
+from langsplat_st.render.videos import write_video
 from tests import toy
 
-needs_programs = pytest.mark.skipif(
-    not (shutil.which("colmap") and shutil.which("ffmpeg")), reason="needs colmap and ffmpeg"
-)
+needs_colmap = pytest.mark.skipif(not shutil.which("colmap"), reason="needs colmap")
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +33,7 @@ def walk(tmp_path_factory):
     return folder, eyes
 
 
-@needs_programs
+@needs_colmap
 def test_photos_are_posed_once_for_train_and_for_build(command, walk, tmp_path, fake_models, monkeypatch):
     (photos, eyes), output = walk, tmp_path / "out.ply"
     before = sorted(photos.iterdir())
@@ -48,7 +46,8 @@ def test_photos_are_posed_once_for_train_and_for_build(command, walk, tmp_path, 
     assert sorted(photos.iterdir()) == before
 
     monkeypatch.setattr(sfm, "reconstruct", None)
-    found = torch.stack([c.position for c in Footage(photos).posed(poses_beside(output)).cameras.values()])
+    with opened_capture(photos) as footage:
+        found = torch.stack([c.position for c in footage.posed(poses_beside(output)).cameras.values()])
     assert (
         torch.corrcoef(torch.stack([torch.pdist(found), torch.pdist(eyes)]))[0, 1] > 0.98
     )  # alike up to scale
@@ -56,45 +55,45 @@ def test_photos_are_posed_once_for_train_and_for_build(command, walk, tmp_path, 
     assert "shot 3" in ls.Scene.open(tmp_path / "scene").cameras
 
 
-@needs_programs
+@needs_colmap
 def test_a_video_is_posed(walk, tmp_path):
     video = tmp_path / "-my: 100%d.MP4"
-    subprocess.run(
-        [
-            "ffmpeg",
-            "-v",
-            "error",
-            "-i",
-            walk[0] / "shot %d.png",
-            "-c:v",
-            "mpeg4",
-            "-q:v",
-            "1",
-            f"file:{video}",
-        ],
-        check=True,
-    )
+    write_video(map(Image.open, sorted(walk[0].glob("*.png"))), video, rate=30)
     assert len(Footage(video).posed(tmp_path / "100%d poses").photos) == 6
 
 
-@needs_programs
-def test_a_long_video_is_thinned_and_a_broken_one_is_named(tmp_path):
-    subprocess.run(
-        ["ffmpeg", "-v", "error", "-f", "lavfi", "-i", "testsrc2=d=10:r=30:s=160x120", tmp_path / "a.avi"],
-        check=True,
-    )
-    extract_frames(tmp_path / "a.avi", tmp_path / "frames")
-    assert (
-        len({path.read_bytes() for path in (tmp_path / "frames").iterdir()})
-        == len(list((tmp_path / "frames").iterdir()))
-        == 100
-    )
-    (tmp_path / "b.mp4").write_text("not a video")
-    with pytest.raises(ls.InputError, match="b.mp4: ffprobe failed"):
-        extract_frames(tmp_path / "b.mp4", tmp_path / "more")
+@needs_colmap
+def test_a_phones_heic_photos_from_two_lenses_are_posed_as_two_cameras(walk, tmp_path):
+    (tmp_path / "photos").mkdir()
+    for i, path in enumerate(sorted(walk[0].glob("*.png"))):
+        exif = Image.Exif()
+        exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.FocalLengthIn35mmFilm] = (46, 48)[i % 2]
+        Image.open(path).save(
+            tmp_path / "photos" / f"IMG_{i}.{'JPG' if i == 0 else 'HEIC'}", exif=exif.tobytes(), quality=95
+        )
+    with opened_capture(tmp_path / "photos") as footage:
+        cameras = footage.posed(tmp_path / "poses").cameras
+    assert list(cameras) == [f"IMG_{i}" for i in range(6)]
+    focal = [float(camera.K[0, 0]) for camera in cameras.values()]
+    assert focal[0] == focal[2] == focal[4] != focal[1] == focal[3] == focal[5]
 
 
-@needs_programs
+def test_options_go_to_the_groups_that_colmap_4_uses_for_them(monkeypatch, tmp_path):
+    offered = [
+        "FeatureMatching.num_threads",
+        "SiftExtraction.max_num_features",
+        "AlikedExtraction.max_num_features",
+    ]
+    offered += ["SequentialMatching.num_threads", "database_path"]
+    monkeypatch.setattr(
+        sfm.programs, "run", lambda command, subject, hear: [hear(f"--{o} arg (=1)") for o in offered]
+    )
+    options = {"num_threads": "2", "max_num_features": "9", "database_path": "d", "unknown": "0"}
+    expected = "--FeatureMatching.num_threads 2 --SiftExtraction.max_num_features 9 --database_path d"
+    assert sfm._arguments("any", options, tmp_path) == expected.split()
+
+
+@needs_colmap
 def test_photos_that_cannot_be_posed(command, capture, tmp_path):
     assert (
         "could not pose these 5 photos"

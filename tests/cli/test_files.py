@@ -1,7 +1,6 @@
 """`info`, `convert`, and `render` of splat files and videos."""
 
 import json
-import shutil
 
 import pytest
 import torch
@@ -26,7 +25,7 @@ def test_convert_there_and_back(command, capture, tmp_path):
     assert command("convert", capture / "splats.ply", tmp_path / "a.glb").status == 0
     assert command("convert", tmp_path / "a.glb", tmp_path / "b.ply").status == 0
     assert torch.equal(ls.load_splats(tmp_path / "b.ply").means, toy.splats().means)
-    assert "this is the input" in command("convert", tmp_path / "b.ply", tmp_path / "b.ply").status
+    assert "already exists" in command("convert", tmp_path / "b.ply", tmp_path / "b.ply").status
     assert "are written as" in command("convert", tmp_path / "b.ply", tmp_path / "c.spz").status
 
 
@@ -43,7 +42,6 @@ def test_a_splat_file_is_rendered_in_any_mode(command, capture, tmp_path, depth)
     assert min(high for _, high in image.getextrema()) > 200
 
 
-@pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs ffmpeg")
 def test_a_video_goes_along_its_path(command, built, tmp_path):
     assert (
         command(

@@ -124,7 +124,7 @@ def test_an_incomplete_copy_is_named_and_leaves_nothing(fetch, toys, tmp_path, l
 
 def test_bad_archives_and_occupied_folders(fetch, toys, tmp_path, monkeypatch):
     archive = zipped(toys)
-    monkeypatch.setattr(fetching, "MAX_UNPACKED_BYTES", 1000)
+    monkeypatch.setattr("langsplat_st.support.archives.MAX_UNPACKED_BYTES", 1000)
     assert "the limit" in fetch("--from", archive)
     archive.write_bytes(archive.read_bytes()[:-99])
     assert "not a whole zip" in fetch("--from", archive)

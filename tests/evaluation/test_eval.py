@@ -82,8 +82,13 @@ def test_a_second_run_does_not_overwrite_the_first(evaluate, tmp_path):
     )
 
 
+def test_texts_that_differ_only_in_spacing_or_case_are_one_query(evaluate, tmp_path):
+    toy.write_labels(tmp_path / "labels", "view_1", texts={"red mug": "green", " Red\u00a0 mug ": "red"})
+    assert [(row["hits"], row["queries"]) for row in evaluate("--spp", "sorted")["results"]] == [(1, 1)]
+
+
 def test_queries_stay_text(evaluate, tmp_path):
-    texts = ["=1+1", "a/b", "a:b", "../../up", '@x,"y"\nz', "<b>$x_$|*", "é" * 400]
+    texts = ["=1+1", "a/b", "a:b", "../../up", '@x,"y" z', "<b>$x_$|*", "é" * 400]
     toy.write_labels(tmp_path / "labels", "view_1", texts=dict.fromkeys(texts, "red"))
     evaluate("--spp", "sorted,1")
     cells = {

@@ -60,7 +60,7 @@ def test_splat(tmp_path):
 
 @pytest.mark.parametrize("version", [2, 3, 4])
 def test_spz_comes_back_from_its_own_frame(tmp_path, version):
-    stored = frames.transformed(made(), frames.FROM_SPZ)  # GaussForge packs coordinates as they are
+    stored = frames.transformed(made(), frames.from_frame("RUB"))  # GaussForge packs coordinates as they are
     splats = ls.load_splats(forged(tmp_path, "spz", stored, spz_version=version))
     assert splats.sh_degree == 3
     assert_near(splats, made(), 2**-12, 0.12 if version == 2 else 0.004, 1 / 31, 1.1 / 16)

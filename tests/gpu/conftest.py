@@ -4,6 +4,8 @@ import warnings
 from importlib.util import find_spec
 
 _LIBRARIES = (
+    "av",
+    "pillow_heif",
     "cv2",
     "cpuinfo",
     "filelock",

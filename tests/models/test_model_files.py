@@ -6,6 +6,7 @@ import json
 import open_clip
 import pytest
 import torch
+from huggingface_hub.errors import GatedRepoError
 
 import langsplat_st as ls
 from langsplat_st.building.settings import load_settings
@@ -24,6 +25,15 @@ def test_a_folder_without_weights_never_becomes_a_random_model(tmp_path):
     (tmp_path / "open_clip_config.json").write_text("{}")
     with pytest.raises(ls.InputError, match="has none of the files open_clip_model.safetensors"):
         Embedder(str(tmp_path), torch.device("cpu"))
+
+
+def test_a_gated_model_says_how_to_log_in(monkeypatch):
+    def refused(*_, **__):
+        raise GatedRepoError.__new__(GatedRepoError)
+
+    monkeypatch.setattr("langsplat_st.models.model_files.snapshot_download", refused)
+    with pytest.raises(ls.SetupError, match="Accept its terms.*hf auth login"):
+        locate("someone/gated", ("model.safetensors",))
 
 
 def test_a_mistyped_path(tmp_path):

@@ -11,6 +11,7 @@ from PIL import Image
 
 import langsplat_st as ls
 from langsplat_st.render import render_pass, renderer
+from langsplat_st.scene import storage
 from tests import toy
 
 
@@ -180,11 +181,40 @@ def test_what_is_not_a_whole_scene_does_not_open(built):
         ls.Scene.open(built)
 
 
-def test_a_heatmap_never_replaces_a_photo(built, command, capture):
-    assert (
-        "one of the capture's photos"
-        in command("query", built, "red", "-o", capture / "images/view_0.png").status
-    )
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda scene: scene["cameras"].pop(scene["origin"]["views"][0]),
+        lambda scene: scene["cameras"]["view_0"]["viewmat"].pop(),
+        lambda scene: scene["cameras"]["view_0"].update(K=[[0, 0, 0]] * 3),
+        lambda scene: scene["cameras"]["view_0"].update(width=0),
+        lambda scene: scene["origin"].update(views=[]),
+        lambda scene: scene["origin"].update(up=[0, 0, 0]),
+        lambda scene: scene["origin"].update(settings={}),
+        lambda scene: scene.update(field_kind="latent"),
+        lambda scene: scene.update(field_kind="dense"),
+        lambda scene: scene.update(elements={"camera": ["x"]}),
+    ],
+)
+def test_a_manifest_that_contradicts_itself_is_named_and_a_rebuild_mends_it(built, build, change):
+    manifest = json.loads((built / "scene.json").read_text())
+    change(manifest)
+    (built / "scene.json").write_text(json.dumps(manifest))
+    with pytest.raises(ls.InputError, match="scene.json"):
+        ls.Scene.open(built)
+    assert build().status == 0 and ls.Scene.open(built).query("red").found
+
+
+def test_a_scene_opens_while_it_is_being_replaced(built, build, monkeypatch):
+    read_arrays = storage.read_arrays
+
+    def rebuilt_first(path):
+        monkeypatch.setattr(storage, "read_arrays", read_arrays)
+        assert build("--views", 2).status == 0
+        return read_arrays(path)
+
+    monkeypatch.setattr(storage, "read_arrays", rebuilt_first)
+    assert len(ls.Scene.open(built).origin.views) == 2
 
 
 def test_a_camera_that_sees_nothing_gets_empty_maps(built):

@@ -98,7 +98,7 @@ def test_every_gaussian_lands_in_exactly_one_file_with_its_attributes(table, com
 def test_extract_refuses_slips_and_never_replaces_the_source(table, command, tmp_path):
     before = (tmp_path / "table.ply").read_bytes()
     cut = ("extract", table[0], "red", "-o", tmp_path / "a.ply")
-    assert "built from this file" in command(*cut, "--rest", tmp_path / "table.ply").status
+    assert "already exists" in command(*cut, "--rest", tmp_path / "table.ply").status
     assert "two files" in command(*cut, "--rest", tmp_path / "a.ply").status
     assert "only 2" in command(*cut, "--instance", 3).status
     assert (tmp_path / "table.ply").read_bytes() == before

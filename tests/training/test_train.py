@@ -17,7 +17,7 @@ from tests import toy
 @pytest.fixture
 def train(command, capture, tmp_path):
     def run(*more, output="out.ply"):
-        result = command("train", capture, "-o", tmp_path / output, "--json", *more)
+        result = command("train", capture, "-o", tmp_path / output, "--json", "--overwrite", *more)
         return json.loads(result.out) if result.status == 0 else result.status
 
     return run
@@ -92,11 +92,6 @@ def test_the_noise_penalty_gives_a_quieter_picture_than_the_papers_recipe(train,
     assert train(*options)["psnr"] > train(*options, "--no-noise-penalty")["psnr"]
 
 
-def test_the_input_is_never_overwritten(train, capture):
-    assert "one of the run's inputs" in train("--init", capture / "splats.ply", output="capture/splats.ply")
-    assert "part of the capture" in train(output="capture/splats.ply")
-
-
 def test_build_trains_once_when_it_has_no_splats(command, capture, tmp_path, fake_models, monkeypatch):
     arguments = ("build", capture, "-o", tmp_path / "scene", "--steps", 60)
     assert command(*arguments).status == 0
@@ -145,7 +140,8 @@ def test_fine_tuning_in_plane_mode_improves_that_mode(command, capture, tmp_path
         tmp_path / "tuned.ply",
     )
     before, after = (
-        json.loads(command(*tune, "--spp", 16, "--steps", n, "--json").out)["psnr"] for n in (1, 80)
+        json.loads(command(*tune, "--overwrite", "--spp", 16, "--steps", n, "--json").out)["psnr"]
+        for n in (1, 80)
     )
     assert after > before + 3
     assert "with --spp" in command(*tune).status

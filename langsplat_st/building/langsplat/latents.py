@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from langsplat_st.geometry import Camera, Splats
+from langsplat_st.geometry import Camera
 from langsplat_st.models.masks import LEVELS, Masks
-from langsplat_st.raster import rasterization
+from langsplat_st.render.renderer import Renderer
 from langsplat_st.support.progress import Progress
 from langsplat_st.training.checkpoint import Checkpoint
 
@@ -36,7 +36,7 @@ def _unit_from_zero(latents: Tensor) -> Tensor:
 
 
 def fit_latents(
-    splats: Splats,
+    renderer: Renderer,
     views: Sequence[tuple[Camera, Tensor, Tensor]],
     steps: int,
     checkpoint: Checkpoint,
@@ -47,7 +47,7 @@ def fit_latents(
     All three levels are rendered together. Their losses are independent, so each level gets the same updates as if it
     were trained alone.
     """
-    device, (first, saved) = splats.means.device, checkpoint.load()
+    splats, device, (first, saved) = renderer.on_device, renderer.device, checkpoint.load()
     start = saved.pop("latents", torch.zeros(len(splats), len(LEVELS), views[0][2].shape[1]))
     latents = start.to(device).clone().requires_grad_()
     optimizer = torch.optim.Adam([latents], _RATE, eps=1e-15, fused=True)
@@ -58,12 +58,7 @@ def fit_latents(
         camera, planes, codes = views[np.random.default_rng(epoch).permutation(len(views))[place]]
         planes = planes.to(device).int()
         target = torch.nn.functional.embedding(planes.clamp(min=0), codes.to(device))
-        render = rasterization(
-            *splats.geometry,
-            _unit_from_zero(latents).flatten(1),
-            *camera.arguments(device),
-            rasterize_mode=splats.rasterize_mode,
-        )[0]
+        render = renderer.rasterize(_unit_from_zero(latents).flatten(1), camera, None, None)
         optimizer.zero_grad()
         # The gradient of the mean L1 error over the pixels that have a mask.
         slope = (

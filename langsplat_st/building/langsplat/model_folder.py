@@ -2,6 +2,7 @@
 
 import ast
 import glob
+import logging
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,8 @@ from langsplat_st.building.langsplat.checkpoints import read_decoder, read_gauss
 from langsplat_st.capture.inria_cameras import read_cameras
 from langsplat_st.geometry import Camera, Splats
 from langsplat_st.support.errors import InputError
+
+log = logging.getLogger(__name__)
 
 NEAR_PLANE = 0.2  # of LangSplat's rasterizer. Its latents were never fitted on what is nearer.
 _AUTOENCODER = "best_ckpt.pth"
@@ -50,6 +53,14 @@ def read_model(folder: Path, autoencoder: Path | None = None) -> LangSplatModel:
                 "All three levels must be trained from one colour checkpoint."
             )
         latents.append(more)
+    for path, level in zip(checkpoints, latents, strict=True):
+        if not (level.nan_to_num() != level.nan_to_num()[:1]).any():
+            raise InputError(
+                f"{path}: every Gaussian has the same language latent, so this level was never trained, and would "
+                "give every query the same answer everywhere."
+            )
+    if all(torch.equal(first, level) for level in latents[1:]):
+        log.warning("%s: its three levels are copies of one another.", folder)
     if autoencoder and not autoencoder.is_file():
         raise InputError(f"{autoencoder}: no such file.")
     decoder = read_decoder(

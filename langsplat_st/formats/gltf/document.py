@@ -2,10 +2,11 @@
 
 import base64
 import binascii
+import mmap
+import re
 import struct
-from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, BinaryIO, Literal
 from urllib.parse import unquote
 
 import numpy as np
@@ -19,6 +20,7 @@ from langsplat_st.support.json_files import parsed, shaped
 EXTENSION = "KHR_gaussian_splatting"
 MAGIC, JSON_CHUNK, BINARY_CHUNK = b"glTF", b"JSON", b"BIN\0"
 FLOAT = 5126
+_BASE64 = re.compile(rb'"data:[^",]{0,100};base64,([A-Za-z0-9+/=\\]+)"')
 TYPES = {1: "SCALAR", 3: "VEC3", 4: "VEC4"}
 _COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", FLOAT: "<f4"}
 
@@ -92,14 +94,15 @@ class Document:
     """A parsed .glb or .gltf file. Any out-of-range index in the file raises IndexError when it is followed."""
 
     def __init__(self, path: Path) -> None:
-        data = memoryview(path.read_bytes())
-        chunks = _chunks(data) if path.suffix.lower() == ".glb" or data[:4] == MAGIC else {JSON_CHUNK: data}
-        self._path, self._binary, self._buffer = (
-            path,
-            chunks.get(BINARY_CHUNK, memoryview(b"")),
-            cache(self._loaded),
-        )
-        self.root = shaped(_Root, parsed(bytes(chunks.get(JSON_CHUNK, b""))))
+        self.path, self._buffers = path, dict[int, memoryview]()
+        with path.open("rb") as file:
+            is_binary = path.suffix.lower() == ".glb" or file.peek(4)[:4] == MAGIC
+            chunks = _chunks(memoryview(file.read())) if is_binary else {}
+            text, self._embedded = (
+                (bytes(chunks.get(JSON_CHUNK, b"")), []) if is_binary else _without_data(file)
+            )
+        self._binary = chunks.get(BINARY_CHUNK, memoryview(b""))
+        self.root = shaped(_Root, parsed(text))
 
     def array(self, index: int, *widths: int) -> np.ndarray:
         """Returns accessor `index` as float32 [count,width]. Its width must be one of `widths`."""
@@ -126,16 +129,51 @@ class Document:
             else values
         )
 
+    def _buffer(self, index: int) -> memoryview:
+        if index not in self._buffers:
+            self._buffers[index] = self._loaded(index)
+        return self._buffers[index]
+
     def _loaded(self, index: int) -> memoryview:
         uri = self.root.buffers[index].uri
         if uri is None:
             return self._binary
         if not uri.startswith("data:"):
-            return memoryview(beside(self._path, unquote(uri)).read_bytes())
+            return memoryview(beside(self.path, unquote(uri)).read_bytes())
         try:
-            return memoryview(base64.b64decode(uri.partition(",")[2].encode()))
+            data = uri.partition(",")[2]
+            if data.startswith("#") and data[1:].isdecimal():
+                return _decoded(self.path, *self._embedded[int(data[1:])])
+            return memoryview(base64.b64decode(data.encode()))
         except binascii.Error as error:
             raise InputError(f"buffer {index} is cut off or damaged") from error
+
+
+def _without_data(file: BinaryIO) -> tuple[bytes, list[tuple[int, int]]]:
+    """A .gltf's JSON with "#0", "#1" and so on in place of its base64 data, and where that data lies in the file.
+
+    Parsing the data as part of the JSON would hold several copies of it in memory.
+    """
+    pieces, spans, at = [], list[tuple[int, int]](), 0
+    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+        for match in _BASE64.finditer(text):
+            pieces += [text[at : match.start(1)], b"#%d" % len(spans)]
+            spans.append(match.span(1))
+            at = match.end(1)
+        return b"".join([*pieces, text[at:]]), spans
+
+
+def _decoded(path: Path, start: int, end: int) -> memoryview:
+    data, rest = bytearray(), b""
+    with path.open("rb") as file:
+        file.seek(start)
+        while piece := file.read(min(2**22, end - file.tell())):
+            text = rest + piece.replace(b"\\", b"")  # JSON may escape a slash
+            whole = len(text) // 4 * 4
+            data += base64.b64decode(text[:whole])
+            rest = text[whole:]
+    data += base64.b64decode(rest)
+    return memoryview(data)
 
 
 def _chunks(data: memoryview) -> dict[bytes, memoryview]:

@@ -1,19 +1,20 @@
 """Reads every splat primitive of a glTF file's default scene, and applies the transforms of its nodes."""
 
+import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from langsplat_st.formats import frames, limits
 from langsplat_st.formats.gltf.document import EXTENSION, Document, Node, Primitive, harmonic_names
 from langsplat_st.geometry.rotations import rotations
-from langsplat_st.geometry.splats import SH_DC, Splats, sh_from_rgb
+from langsplat_st.geometry.splats import SH_DC, Splats, concatenated, sh_from_rgb
 from langsplat_st.support.errors import InputError
+
+log = logging.getLogger(__name__)
 
 _UNDERSTOOD = (EXTENSION, "KHR_mesh_quantization", "KHR_materials_unlit")
 
@@ -29,12 +30,15 @@ def read(path: Path) -> Splats:
         limits.require_count(
             sum(document.root.accessors[p.attributes.get("POSITION", 0)].count for p, _ in placed)
         )
-        parts = [frames.transformed(_splats(document, primitive), matrix) for primitive, matrix in placed]
+        parts = [
+            frames.transformed(_splats(document, primitive), matrix, in_place=True)
+            for primitive, matrix in placed
+        ]
     except IndexError as error:
         raise InputError(
             "the file is damaged: it refers to a node, mesh, accessor or buffer that it lacks"
         ) from error
-    return parts[0] if len(parts) == 1 else _joined(parts)
+    return concatenated(parts)
 
 
 def _placed(document: Document) -> Iterator[tuple[Primitive, Tensor]]:
@@ -90,7 +94,22 @@ def _splats(document: Document, primitive: Primitive) -> Splats:
 
     means = column("POSITION", 3)
     degree = max(n for n in range(4) if n == 0 or harmonic_names(n)[-1] in attributes)
-    sh = torch.stack([column(name, 3) for name in harmonic_names(degree)], dim=1)
+    sh = torch.empty(len(means), (degree + 1) ** 2, 3, dtype=torch.float32)
+    for index, name in enumerate(harmonic_names(degree)):
+        sh[:, index] = column(name, 3)
+    if options.get("colorSpace") == "lin_rec709_display":
+        _convert_to_srgb(sh)
+    scales, opacities = column(f"{EXTENSION}:SCALE", 3), column(f"{EXTENSION}:OPACITY", 1)[:, 0]
+    if (scales < 0).float().mean() > 0.1:
+        log.warning(
+            "%s: its scales are negative, so they are read as logarithms, as splat-transform wrote them before 2.7.",
+            document.path,
+        )
+        scales = scales.exp()
+    if ((opacities < 0) | (opacities > 1.001)).float().mean() > 0.1:
+        log.warning("%s: its opacities lie outside 0 to 1, so they are read as logits.", document.path)
+        opacities = opacities.sigmoid()
+    notes = primitive.extras if isinstance(primitive.extras, dict) else {}
     scalars = [
         name
         for name, i in attributes.items()
@@ -99,31 +118,19 @@ def _splats(document: Document, primitive: Primitive) -> Splats:
     return Splats(
         means=means,
         quats=column(f"{EXTENSION}:ROTATION", 4).roll(1, 1),
-        scales=column(f"{EXTENSION}:SCALE", 3),
-        opacities=column(f"{EXTENSION}:OPACITY", 1)[:, 0],
-        sh=_in_srgb(sh) if options.get("colorSpace") == "lin_rec709_display" else sh,
+        scales=scales,
+        opacities=opacities,
+        sh=sh,
         extras={name[1:]: column(name, 1)[:, 0].numpy() for name in scalars if re.fullmatch("_[!-~]+", name)},
-        antialiased=isinstance(primitive.extras, dict) and primitive.extras.get("antialiased") is True,
+        antialiased=notes.get("antialiased") is True,
+        comments=tuple(map(str, notes["comments"])) if isinstance(notes.get("comments"), list) else (),
     )
 
 
-def _in_srgb(sh: Tensor) -> Tensor:
+def _convert_to_srgb(sh: Tensor) -> None:
     """Converts harmonics from linear RGB to sRGB: exactly for degree 0, and to first order for higher degrees."""
     linear = (sh[:, 0] * SH_DC + 0.5).clamp(min=0)
     dark, power = linear <= 0.0031308, 1.055 * linear ** (1 / 2.4)
     slope = torch.where(dark, 12.92, power / linear / 2.4)
-    return torch.cat(
-        [sh_from_rgb(torch.where(dark, 12.92 * linear, power - 0.055)), sh[:, 1:] * slope[:, None]], dim=1
-    )
-
-
-def _joined(parts: list[Splats]) -> Splats:
-    most = max(part.sh.shape[1] for part in parts)
-    means, quats, scales, opacities = map(torch.cat, zip(*(part.geometry for part in parts), strict=True))
-    sh = torch.cat([pad(part.sh, (0, 0, 0, most - part.sh.shape[1])) for part in parts])
-    names = dict.fromkeys(name for part in parts for name in part.extras)
-    extras = {
-        name: np.concatenate([p.extras.get(name, np.zeros(len(p), np.float32)) for p in parts])
-        for name in names
-    }
-    return Splats(means, quats, scales, opacities, sh, extras, all(part.antialiased for part in parts))
+    sh[:, :1] = sh_from_rgb(torch.where(dark, 12.92 * linear, power - 0.055))
+    sh[:, 1:] *= slope[:, None]

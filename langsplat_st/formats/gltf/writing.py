@@ -5,6 +5,7 @@ The conversion to glTF's frame is applied to the data itself, because some viewe
 
 import base64
 import json
+import logging
 import struct
 from itertools import pairwise
 from pathlib import Path
@@ -28,11 +29,17 @@ from langsplat_st.formats.gltf.document import (
 from langsplat_st.geometry.splats import SH_DC, Splats
 from langsplat_st.support.errors import InputError
 
+log = logging.getLogger(__name__)
+
 _POINTS, _VERTEX_DATA = 0, 34962
 _LARGEST_GLB = 2**32 - 2**20
 
 
 def write(splats: Splats, path: Path) -> None:
+    if splats.elements:
+        log.warning("glTF cannot hold the PLY elements %s, so they are left out.", ", ".join(splats.elements))
+    splats = frames.transformed(splats, frames.FROM_GLTF @ frames.standing(splats.up or (0, -1, 0)))
+    notes = {"antialiased": splats.antialiased, "comments": splats.comments}
     arrays = {name: np.ascontiguousarray(values, "<f4") for name, values in _attributes(splats).items()}
     ends = np.cumsum([0, *(array.nbytes for array in arrays.values())]).tolist()
     if ends[-1] > _LARGEST_GLB:
@@ -46,7 +53,7 @@ def write(splats: Splats, path: Path) -> None:
         "mode": _POINTS,
         "attributes": {name: i for i, name in enumerate(arrays)},
         "extensions": {EXTENSION: {"kernel": "ellipse", "colorSpace": "srgb_rec709_display"}},
-        **({"extras": {"antialiased": True}} if splats.antialiased else {}),
+        **({"extras": {name: note for name, note in notes.items() if note}} if any(notes.values()) else {}),
     }
     buffer: dict[str, Any] = {"byteLength": ends[-1]}
     root = {
@@ -54,7 +61,7 @@ def write(splats: Splats, path: Path) -> None:
         "extensionsUsed": [EXTENSION],
         "scene": 0,
         "scenes": [{"nodes": [0]}],
-        "nodes": [{"mesh": 0}],
+        "nodes": [{"mesh": 0} | ({"translation": splats.offset} if any(splats.offset) else {})],
         "meshes": [{"primitives": [primitive]}],
         "accessors": accessors,
         "bufferViews": [
@@ -81,7 +88,6 @@ def write(splats: Splats, path: Path) -> None:
 def _attributes(splats: Splats) -> dict[str, Tensor | np.ndarray]:
     if not len(splats) or splats.sh_degree > 3:
         raise InputError("glTF needs at least one Gaussian, and holds harmonics up to degree 3. Write a .ply")
-    splats = frames.transformed(splats, frames.FROM_GLTF)
     opacities = splats.opacities.clamp(0, 1)[:, None]
     # COLOR_0 is a fallback for viewers that can only draw points. glTF's vertex colours are linear.
     srgb = (splats.sh[:, 0] * SH_DC + 0.5).clamp(0, 1)

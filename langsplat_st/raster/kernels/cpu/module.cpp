@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "laps.h"
+#include "parallel.h"
 #include "stages.h"
 
 namespace nb = nanobind;
@@ -150,6 +151,10 @@ bool processor_has_avx2() {
 #define LS_DEFINE_MODULE(name, variable) NB_MODULE(name, variable)
 
 LS_DEFINE_MODULE(LS_MODULE, m) {
+  ls::check_signals = [] {
+    const nb::gil_scoped_acquire locked;
+    if (PyErr_CheckSignals() < 0) throw nb::python_error();
+  };
   m.def("project", project);
   m.def("orient", orient);
   m.def("shade", shade);

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "contest.h"
+#include "parallel.h"
 
 namespace ls {
 namespace {
@@ -15,6 +16,7 @@ void for_sample_groups(const Screen& screen, int spp, unsigned long long seed, i
   for_tiles(screen, threads, [&]() -> TileWorker {
     return [&, nearest = std::make_shared<NearestAccepted<1>>(Entry::kId)](const Tile& tile, Slabs& slabs) {
       for (int first = 0; first < spp; first += kGroup) {
+        if (first > 0) Interruption::check();
         const int samples = std::min(kGroup, spp - first);
         nearest->run(screen, tile, slabs, samples, salt_of(seed, first / kGroup));
         use(tile, *nearest, first, samples);

@@ -11,6 +11,7 @@
 
 #include "contest.h"
 #include "gradient_sums.h"
+#include "parallel.h"
 
 namespace ls {
 namespace {
@@ -27,6 +28,7 @@ class Worker {
   TileGradients work(const Tile& tile, const Slabs& slabs) {
     lines_.assign(slabs.ends.empty() ? 0 : slabs.ends.back(), -1);
     for (int first = 0; first < spp_; first += kGroup) {
+      if (first > 0) Interruption::check();
       const int samples = std::min(kGroup, spp_ - first);
       nearest_.run(screen_, tile, slabs, samples, salt_of(seed_, first / kGroup));
       credit_winners(tile, slabs, samples);
