@@ -13,7 +13,7 @@ import langsplat_st as ls
 from benchmarks.views import viewed
 from langsplat_st.bench import frames
 from langsplat_st.building.settings import load_settings
-from langsplat_st.fields import SegmentField
+from langsplat_st.fields import TreeField
 from langsplat_st.models.embedder import Embedder
 from langsplat_st.models.model_files import ModelId
 from langsplat_st.scene.storage import Contents, Origin
@@ -24,6 +24,9 @@ SEGMENTS, WIDTH = 2000, 768
 
 class MadeTexts:
     logit_scale = 100.0
+
+    def unreadable_words(self, text: str) -> list[str]:
+        return []
 
     def embed_texts(self, texts: list[str]) -> torch.Tensor:
         return normalize(torch.randn(len(texts), WIDTH))
@@ -38,7 +41,7 @@ def made_scene(splats: ls.Splats, camera: ls.Camera, device: str = "cpu") -> ls.
     settings = load_settings()
     places = settings.lifting.segments_per_gaussian
     cells = (splats.means.nan_to_num() * 2).floor().long() @ torch.tensor([1, 131, 17_161])
-    field = SegmentField(
+    field = TreeField(
         segments=torch.stack([((cells * 31 + 137 * k) % SEGMENTS).short() for k in range(places)], dim=1),
         shares=torch.rand(len(splats), places, dtype=torch.float16),
         table=normalize(torch.randn(SEGMENTS, WIDTH)),
@@ -46,6 +49,12 @@ def made_scene(splats: ls.Splats, camera: ls.Camera, device: str = "cpu") -> ls.
         agreement=torch.rand(SEGMENTS).clamp(min=0.05),
         levels=torch.eye(3, dtype=torch.bool)[torch.randint(3, (SEGMENTS,))],
         views=torch.zeros(SEGMENTS, dtype=torch.int32),
+        crops=normalize(torch.randn(SEGMENTS, WIDTH)),
+        sizes=torch.rand(SEGMENTS),
+        nesting=torch.randint(SEGMENTS, (2, 2 * SEGMENTS)),
+        words=normalize(torch.randn(200, WIDTH)),
+        nonsense=normalize(torch.randn(WIDTH), dim=0),
+        chance=torch.zeros(SEGMENTS),
     )
     origin = Origin(
         source="made",

@@ -1,6 +1,7 @@
 """Draws method.jpg from the demo scene: python docs/method_figure.py SCENE"""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import langsplat_st as ls
 from langsplat_st.building import garage
 from langsplat_st.building.features import ModelFeatures
 from langsplat_st.building.settings import Settings
+from langsplat_st.geometry.splats import SH_DC
 from langsplat_st.render import pictures
 from langsplat_st.support.jobs import SerialRunner
 from langsplat_st.support.progress import silent
@@ -27,7 +29,10 @@ features = ModelFeatures(folder, Settings.model_validate(scene.origin.settings),
 painted = photo.pixels / 255
 for mask in sorted(masks.pixels, key=lambda mask: -int(mask.sum())):
     painted[mask] = 0.25 * photo.pixels[mask] / 255 + 0.75 * torch.rand(3)
-ids = scene.renderer.ids(camera.reduced(160), spp=1, seed=0)[0]
+# The garage has a Gaussian for each pixel, so single Gaussians show only in a close-up.
+zoom = torch.tensor([[5.0, 0, -5 * 455], [0, 5, -5 * 105], [0, 0, 1]])
+ids = scene.renderer.ids(replace(camera, K=zoom @ camera.K), spp=1, seed=0)[0]
+tints = torch.lerp(0.5 + SH_DC * scene.splats.sh[:, 0], torch.rand(len(scene.splats), 3), 0.25).clamp(0, 1)
 
 aside = orbit(camera, distance_to_subject(scene.renderer, camera), scene.up, degrees=20, frames=4)[1]
 members = scene.members(scene.query("front wheel").instances[:1])
@@ -37,7 +42,7 @@ segment = torch.lerp(0.6 * scene.color(aside), torch.tensor([1.0, 0.2, 0.8]), 0.
 panels = {
     "1. A view": photo.pixels,
     "2. Its SAM masks": painted,
-    "3. Its id buffer, a colour for each id": torch.rand(len(scene.splats), 3)[ids],
+    "3. Its id buffer, close up: a tint for each id": tints[ids],
     "4. One mask's Gaussians, from aside": segment,
     f'5. The heatmap for "{QUERY}"': pictures.heat_over(
         scene.color(camera), scene.heatmap(QUERY, camera), None

@@ -174,13 +174,25 @@ class FakeEmbedder:
     A half or a corner of a square also leans towards an axis of its own.
     """
 
-    calls, logit_scale, width = 0, 10.0, 12
+    calls, logit_scale, width, can_pool = 0, 10.0, 12, True
     PARTS = ("half", "corner")
 
     def __init__(self, name, device, revision=None):
         self.id = _identity(name)
 
-    def embed_texts(self, texts):
+    def unreadable_words(self, text):
+        return [word for word in text.split() if not word.isascii()]
+
+    def embed_picture(self, pixels):
+        means = pixels.float().mean((0, 1))
+        return self.embed_texts([list(SQUARES)[means.argmax()] if means.std() > 20 else "grey"])
+
+    def embed_tiles(self, pixels, masks, tiles):
+        for (x0, y0, x1, y1), chosen in tiles:
+            assert masks[chosen, y0:y1, x0:x1].sum() == masks[chosen].sum()
+        return self.embed_masks(pixels, masks[[mask for tile in tiles for mask in tile.masks]], None)
+
+    def embed_texts(self, texts, exact=True):
         rows = torch.zeros(len(texts), self.width)
         for row, text in zip(rows, texts, strict=True):
             row[next((i for i, name in enumerate(SQUARES) if name in text), 3)] = 1

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -16,13 +16,15 @@ from langsplat_st.capture.photos import Picture
 from langsplat_st.geometry import Camera
 from langsplat_st.models.masks import Masks, unpacked
 from langsplat_st.models.model_files import ModelId
+from langsplat_st.models.regions import Tile
 from langsplat_st.support.arrays import digest, read_arrays, write_arrays
 from langsplat_st.support.errors import InputError
 from langsplat_st.support.jobs import JobRunner
 from langsplat_st.support.progress import Progress, Tally
 
-_CACHE_VERSION = 3  # raise it when the same picture, model and settings would give other masks or embeddings
-_MASKS_PER_JOB = 16  # a few seconds on two cores; a cancelled build stops after the current job
+_CACHE_VERSION = 4  # raise it when the same picture, model and settings would give other masks or embeddings
+_TEXTS_PER_JOB = 64
+_MASKS_PER_JOB = 16  # or tiles: a few seconds on two cores; a cancelled build stops after the current job
 
 Views = Mapping[str, Callable[[], Picture]]
 """For each view's name, a function that loads or renders its picture. All the pictures would not fit in memory."""
@@ -38,9 +40,6 @@ class FeatureSource(Protocol):
     def embeddings(self, views: Views, wanted: Sequence[Tensor], progress: Progress) -> Tensor:
         """The embeddings [K,D] of selected masks. `wanted` has each view's mask indices, and rows follow that order."""
 
-    def words(self, texts: list[str]) -> Tensor | None:
-        """The embeddings [T,D] of some texts, or None if this source has no text model."""
-
 
 class ModelFeatures:
     """Runs SAM and the image-text model, and caches each result in the scene, so that a killed build resumes.
@@ -53,7 +52,7 @@ class ModelFeatures:
     def __init__(self, scene: Path, settings: Settings, runner: JobRunner) -> None:
         self._folder, self._settings, self._runner = scene / "views", settings, runner
         self.segmenter = self._sam = model_jobs.find_segmenter(settings.segmenter)
-        self.embedder, self._width = model_jobs.find_embedder(settings.embedder.model)
+        self.embedder, self._width, self.can_pool = model_jobs.find_embedder(settings.embedder.model)
 
     def masks(self, views: Views, progress: Progress) -> Iterator[tuple[Camera, Masks]]:
         tally, files = Tally(progress, "Segmenting", len(views), "views"), []
@@ -107,12 +106,49 @@ class ModelFeatures:
             tally.add(len(some))
         return torch.cat([tables[path][indices] for path, indices in results])
 
-    def words(self, texts: list[str]) -> Tensor:
-        path = self._path("words", "\n".join(texts), self.embedder, {})
-        if not cached(path):
-            for _, rows in self._runner.run(model_jobs.embed_texts, [(path, (self.embedder, texts))]):
-                write_arrays(path, {"rows": rows.numpy()})
-        return torch.from_numpy(read_arrays(path)["rows"])
+    def pooled(self, views: Views, tiles: Sequence[Sequence[Tile]], progress: Progress) -> Tensor:
+        """The embeddings [R,D] of each mask of each tile of each view, in that order."""
+
+        def jobs() -> Iterator[tuple[str, int, tuple]]:
+            for load, planned in zip(views.values(), tiles, strict=True):
+                picture = load()
+                masks = read_arrays(self._masks_path(picture))["pixels"]
+                inputs = digest({"pixels": picture.pixels.numpy(), "masks": masks})
+                for some in _batches(planned, _MASKS_PER_JOB):
+                    yield f"{inputs} {some}", len(some), (picture.pixels, masks, some)
+
+        return self._rows(
+            "regions",
+            model_jobs.embed_tiles,
+            jobs(),
+            Tally(progress, "Pooling", sum(map(len, tiles)), "tiles"),
+        )
+
+    def words(self, texts: Sequence[str], progress: Progress) -> Tensor:
+        """The embeddings [T,D] of some texts."""
+        jobs = (("\n".join(some), len(some), (some,)) for some in _batches(texts, _TEXTS_PER_JOB))
+        return self._rows(
+            "words", model_jobs.embed_texts, jobs, Tally(progress, "Embedding words", len(texts), "words")
+        )
+
+    def _rows(
+        self, kind: str, function: Callable[..., Tensor], jobs: Iterable[tuple[str, int, tuple]], tally: Tally
+    ) -> Tensor:
+        """The joined results of jobs for the embedder. A job is its cache key, its item count and its arguments."""
+        paths = []
+
+        def missing() -> Iterator[tuple[tuple[Path, int], tuple]]:
+            for key, count, arguments in jobs:
+                paths.append(self._path(kind, key, self.embedder, {}))
+                if cached(paths[-1]):
+                    tally.add(count)
+                else:
+                    yield (paths[-1], count), (self.embedder, *arguments)
+
+        for (path, count), rows in self._runner.run(function, missing()):
+            write_arrays(path, {"rows": rows.numpy()})
+            tally.add(count)
+        return torch.cat([torch.from_numpy(read_arrays(path)["rows"]) for path in paths])
 
     def _masks_path(self, picture: Picture) -> Path:
         recipe = self._settings.segmenter.model_dump(exclude={"model"})
@@ -123,6 +159,10 @@ class ModelFeatures:
             json.dumps([_CACHE_VERSION, inputs, model.sha256, recipe], sort_keys=True).encode()
         )
         return self._folder / f"{kind}-{key.hexdigest()[:24]}.safetensors"
+
+
+def _batches(items: Sequence, size: int) -> list[Sequence]:
+    return [items[first : first + size] for first in range(0, len(items), size)]
 
 
 def cached(path: Path) -> dict[str, np.ndarray]:

@@ -6,11 +6,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from langsplat_st.building.features import FeatureSource, Views, cached
+from langsplat_st.building.features import FeatureSource, ModelFeatures, Views, cached
 from langsplat_st.building.langsplat import autoencoder, latents
-from langsplat_st.building.lifting import shares, vocabulary
+from langsplat_st.building.lifting import shares
 from langsplat_st.building.lifting.counts import MaskCounts
 from langsplat_st.building.lifting.joining import join
+from langsplat_st.building.lifting.tiles import plan_tiles
+from langsplat_st.building.lifting.tree import as_tree, reference_texts
 from langsplat_st.building.settings import Settings
 from langsplat_st.fields import LanguageField, LatentField
 from langsplat_st.render.renderer import Renderer
@@ -44,15 +46,21 @@ class FieldBuilder:
         segments = shares.measure(mask_counts, join(mask_counts))
         if not segments:
             raise InputError(_NOTHING)
-        # Each segment is embedded once, in the view that shows it best.
+        # Each segment is cropped once, in the view that shows it best.
         segments.sort(key=lambda segment: segment.masks[0])
         clearest = np.array([segment.masks[0] for segment in segments])
         places, views = mask_counts.place[clearest], mask_counts.view[clearest]
         wanted = [torch.from_numpy(places[views == view]) for view in range(len(self.views))]
-        table = self.features.embeddings(self.views, wanted, self.progress)
-        words = self.features.words([self.settings.scoring.phrase(word) for word in vocabulary.VOCABULARY])
-        baselines = torch.empty(0) if words is None else vocabulary.baselines(table, words)
-        return shares.lift(self.renderer.splats, mask_counts, segments, table, baselines, settings)
+        crops = self.features.embeddings(self.views, wanted, self.progress)
+        if not isinstance(self.features, ModelFeatures):  # a tree needs the models themselves
+            return shares.lift(self.renderer.splats, mask_counts, segments, crops, settings)
+        plan = plan_tiles(
+            mask_counts, segments, None if self.features.can_pool else self.settings.embedder.context
+        )
+        table = plan.table(self.features.pooled(self.views, plan.tiles, self.progress))
+        texts = self.features.words(reference_texts(self.settings.scoring), self.progress)
+        field = shares.lift(self.renderer.splats, mask_counts, segments, table, settings)
+        return as_tree(field, crops, texts, mask_counts.in_views.sum(axis=0))
 
     def _latent(self) -> LanguageField:
         painted, cameras, counts = [], [], []

@@ -34,7 +34,7 @@ def text_model(name: str | None, width: int, features: Path) -> ModelId:
             f"{features}: these features are {width} wide, so they are not from LangSplat's CLIP. "
             "Name their model with `model`."
         )
-    embedder, its_width = find_embedder(name)
+    embedder, its_width, _ = find_embedder(name)
     if its_width != width:
         raise InputError(f"{features}: these features are {width} wide, but those of {name} are {its_width}.")
     return embedder

@@ -1,5 +1,6 @@
 """The jobs of a build that run a model. Each runs on a `Worker`, here or on a cluster."""
 
+from collections.abc import Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -9,6 +10,7 @@ from torch import Tensor
 from langsplat_st.models.embedder import Embedder, EmbedderSettings
 from langsplat_st.models.masks import packed, unpacked
 from langsplat_st.models.model_files import ModelId
+from langsplat_st.models.regions import Tile
 from langsplat_st.models.segmenter import Segmenter, SegmenterSettings
 from langsplat_st.support.errors import SetupError
 from langsplat_st.support.jobs import Worker
@@ -21,10 +23,10 @@ def find_segmenter(settings: SegmenterSettings) -> ModelId:
     return Segmenter(settings, torch.device("cpu")).id
 
 
-def find_embedder(name: str) -> tuple[ModelId, int]:
-    """The model and the width of its embeddings. Downloads the weights if necessary, but does not load them."""
+def find_embedder(name: str) -> tuple[ModelId, int, bool]:
+    """The model, its width, and whether it can pool. Downloads the weights if necessary, but does not load them."""
     embedder = Embedder(name, torch.device("cpu"))
-    return embedder.id, embedder.width
+    return embedder.id, embedder.width, embedder.can_pool
 
 
 def segment(
@@ -41,8 +43,14 @@ def embed_masks(
     return _embedder(worker, model).embed_masks(pixels, unpacked(masks, pixels.shape[1]), settings)
 
 
-def embed_texts(worker: Worker, model: ModelId, texts: list[str]) -> Tensor:
-    return _embedder(worker, model).embed_texts(texts)
+def embed_tiles(
+    worker: Worker, model: ModelId, pixels: Tensor, masks: np.ndarray, tiles: Sequence[Tile]
+) -> Tensor:
+    return _embedder(worker, model).embed_tiles(pixels, unpacked(masks, pixels.shape[1]), tiles)
+
+
+def embed_texts(worker: Worker, model: ModelId, texts: Sequence[str]) -> Tensor:
+    return _embedder(worker, model).embed_texts(texts, exact=False)
 
 
 def _embedder(worker: Worker, model: ModelId) -> Embedder:

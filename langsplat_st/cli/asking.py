@@ -11,7 +11,13 @@ from langsplat_st.render.spp import parse_spp
 
 def query(
     folder: options.SceneFolder,
-    text: options.Text,
+    text: Annotated[
+        str | None, typer.Argument(metavar="[TEXT]", help='What to look for, such as "red mug".')
+    ] = None,
+    image: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Look for the thing in this closely cropped picture instead."),
+    ] = None,
     view: Annotated[
         str | None,
         typer.Option(
@@ -38,7 +44,7 @@ def query(
         options.require_suffix(output, ".png")
         require_writable(output, overwrite)
     scene = Scene.open(folder, device, embedder)
-    answer = scene.query(text, view, samples, seed)
+    answer = scene.query(text, view, samples, seed, image=image)
     where = answer.view
     if output:
         with replacing(output) as partial:

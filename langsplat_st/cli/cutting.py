@@ -63,9 +63,8 @@ def extract(
         "gaussians": 0,
     }
     if not instances:
-        sentence = (
-            f"Not found (score {finding.score:.2f}), so nothing was written. --guess cuts out the best guess."
-        )
+        advice = finding.reason or "--guess cuts out the best guess."
+        sentence = f"Not found (score {finding.score:.2f}), so nothing was written. {advice}"
         return console.show(result, sentence, as_json)
     if instance != "all" and int(instance) > len(instances):
         raise InputError(f"--instance {instance}: the answer has only {len(instances)}.")

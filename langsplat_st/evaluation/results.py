@@ -11,7 +11,7 @@ from typing import Any
 from langsplat_st.evaluation import figures, protocol, tables
 from langsplat_st.evaluation.run import EvaluationSettings, Record
 from langsplat_st.evaluation.summary import Overall, Row
-from langsplat_st.support.markdown import literal
+from langsplat_st.support.markdown import literal, markdown_table
 from langsplat_st.support.safe_writes import write_file
 
 _PACKAGES = (
@@ -34,7 +34,7 @@ class Results:
             are means over the seeds.
         overall: An entry for each SPP over all the scenes, with `accuracy`, `hits`, `queries`, `miou` and more.
             `accuracy` is the unweighted mean over the scenes, from 0 to 1.
-        scenes: How each scene was built, by name.
+        scenes: By name: how each scene was built, and the `miou` and `accuracy` of its `selection` in 3D.
         settings: The `spps`, `seeds` and `blend_first` that were used.
         started: When the evaluation began, in ISO 8601 with the local UTC offset.
         hardware: A description of the machine that started the evaluation.
@@ -58,7 +58,17 @@ class Results:
             if used
             else "No field is known to be built from a labelled view."
         )
-        return f"{tables.markdown(self.rows, self.overall)}\n{note}\n"
+        selected = [
+            [literal(name), *(f"{100 * about['selection'][key]:.1f}" for key in ("miou", "accuracy"))]
+            for name, about in self.scenes.items()
+            if about["selection"]
+        ]
+        in_3d = (
+            markdown_table(["Selection in 3D", "mIoU", "Accuracy at IoU 0.25"], selected) + "\n"
+            if selected
+            else ""
+        )
+        return f"{tables.markdown(self.rows, self.overall)}\n{in_3d}{note}\n"
 
     def as_json(self) -> dict[str, Any]:
         """The results, settings, package versions and hardware as JSON-ready values: the contents of results.json."""

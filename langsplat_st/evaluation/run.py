@@ -9,6 +9,7 @@ from torch import Tensor
 
 from langsplat_st.capture.labels import Label, Truth
 from langsplat_st.evaluation import protocol
+from langsplat_st.evaluation.selection import selection_iou
 from langsplat_st.geometry import Camera
 from langsplat_st.models.masks import LEVELS
 from langsplat_st.render.render_pass import RenderPass
@@ -48,6 +49,8 @@ class Record:
     seconds: dict[int | None, list[dict[str, float]]] = field(default_factory=dict)
     # By view: the fraction of its non-empty pixels that have a feature.
     coverage: dict[str, float] = field(default_factory=dict)
+    # The IoU of the selection in 3D, for each query of each view that has a mask.
+    selections: list[float] = field(default_factory=list)
 
 
 # Called for each trial of the first seed, with the camera, the ground truth and the relevancy map of the chosen level.
@@ -73,6 +76,7 @@ def run_protocol(
             if len(truth.polygons) == len(truth.boxes)
         }
         record.coverage[view] = _coverage(scene, camera)
+        record.selections += [selection_iou(scene, text, camera, mask) for text, mask in masks.items()]
         for spp in settings.spps if i == 0 else ():  # warm up, so that timings exclude compiling and loading
             relevancy(queries, RenderPass(scene.renderer, camera.reduced(32), spp, 0, keep=False))
 

@@ -99,6 +99,7 @@ def _evaluate_scene(
         # Unknown for imported features. Splats that the user brought may also have been trained on labelled views.
         "labelled_views_used": bool(labelled & set(origin.views)) if origin.views else None,
         "labelled_views_held_out": labelled <= set(origin.held_out),
+        "selection": summary.selection_of(record),
         "feature_coverage": record.coverage,
         "rendering": [scene.renderer.describe(spp) for spp in settings.spps],
         "hardware": hardware.describe(worker.device),

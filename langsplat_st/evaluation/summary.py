@@ -8,6 +8,7 @@ from statistics import fmean, median
 from typing import Any
 
 from langsplat_st.evaluation.run import Record
+from langsplat_st.evaluation.selection import RIGHT_IOU
 
 STAGES = ("projection", "rasterization", "decoding", "scoring")
 _Z = 1.96  # for 95%
@@ -93,6 +94,12 @@ def rows_of(scene: str, record: Record) -> list[Row]:
             )
         )
     return rows
+
+
+def selection_of(record: Record) -> dict[str, float] | None:
+    """The mean IoU of the selections in 3D, and the fraction that are right. None if no label has a mask."""
+    ious = record.selections
+    return {"miou": fmean(ious), "accuracy": fmean(iou > RIGHT_IOU for iou in ious)} if ious else None
 
 
 def overall(rows: Sequence[Row]) -> list[Overall]:

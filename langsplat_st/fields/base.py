@@ -21,13 +21,25 @@ from langsplat_st.views.visibility import SceneVisibility
 log = logging.getLogger(__name__)
 
 
+class Region(NamedTuple):
+    """One thing or part that a query picked, in a field that knows where things begin and end."""
+
+    margin: float
+    membership: Callable[[Tensor | None], Tensor]  # in [0, 1], for the Gaussians with these ids, or for all
+    view: int  # the index of the build view that shows it best
+
+
 class Match(NamedTuple):
     """How well a text matches a field, over the whole scene."""
 
-    margin: float  # at the best match: the text's cosine similarity minus that of the closest negative
+    margin: float  # at the best match: by how much its cosine similarity exceeds that of a non-match
     # Computes [N,3] in [0, 1]: how well each Gaussian matches at each level, relative to the best match.
     heat: Callable[[], Tensor]
     view: int | None = None  # the index of the build view that shows the best match, if known
+    # The rest is given only by a field that has regions.
+    level: int | None = None  # of the best match
+    regions: Callable[[int], list[Region]] | None = None  # for a level, best first; no two overlap much
+    margins: Callable[[], Tensor] | None = None  # [N]: each Gaussian's own
 
 
 def relative_heat(margins: Tensor) -> Tensor:

@@ -13,8 +13,11 @@ from langsplat_st.support.caches import RecentValues
 from langsplat_st.support.errors import InputError
 
 MAX_QUERY_LENGTH = 500  # characters; text models read only about the first 60 words
+MULTILINGUAL_MODEL = "timm/ViT-B-16-SigLIP2"
 FOUND = 0.5  # a query with at least this score counts as found
 _LERF_TEMPERATURE = 10.0
+# Pictures are far more alike than a picture and a text. These put their similarities on the scale of a text's margins.
+_SAME_THING_COSINE, _IMAGE_SCALE = 0.645, 0.25
 
 
 class ScoringSettings(BaseModel):
@@ -34,9 +37,12 @@ class Queries:
     vectors: Tensor  # [Q+K,D], unit length: the texts, and then the negatives
     count: int  # Q
     sharpness: float
+    is_image: bool = False  # whether the query is an example picture. It then has no negatives.
 
     def margins(self, cosines: Tensor) -> Tensor:
         """Each text's cosine similarity minus the highest among the negatives: [...,Q] from `cosines` [...,Q+K]."""
+        if self.is_image:
+            return _IMAGE_SCALE * (cosines - _SAME_THING_COSINE)
         return cosines[..., : self.count] - cosines[..., self.count :].amax(-1, keepdim=True)
 
 
@@ -75,11 +81,26 @@ class QueryEncoder:
                 self._settings.sharpness,
             )
 
+    def encode_image(self, pixels: Tensor) -> Queries:
+        """The query for an example picture, uint8 [H,W,3]."""
+        vector = self.model.embedder.embed_picture(pixels).to(self._device)
+        return Queries(vector, 1, self._settings.sharpness, is_image=True)
+
+    def why_unreadable(self, text: str) -> str | None:
+        """A sentence for the user, if the text model cannot read some of the text's words."""
+        if words := self.model.embedder.unreadable_words(text):
+            return (
+                f"The scene's text model cannot read {' '.join(words)!r}: it knows only the Latin alphabet. Ask in "
+                f"English, or build the scene with a multilingual model, such as {MULTILINGUAL_MODEL}."
+            )
+        return None
+
     def score(self, margin: float) -> float:
         """Converts a margin to a score in [0, 1], by a sigmoid at the model's logit scale. `found_margin` gives 0.5."""
-        return float(
-            torch.tensor(self.model.embedder.logit_scale * (margin - self._settings.found_margin)).sigmoid()
-        )
+        return float(self.scores(torch.tensor(margin)))
+
+    def scores(self, margins: Tensor) -> Tensor:
+        return (self.model.embedder.logit_scale * (margins - self._settings.found_margin)).sigmoid()
 
     def _embed(self, text: str) -> Tensor:
         return self.model.embedder.embed_texts([self._settings.phrase(text)]).to(self._device)

@@ -1,4 +1,6 @@
-"""The default field: a table of embeddings of 3D segments, and each Gaussian's membership of a few segments.
+"""A table of embeddings of 3D segments, and each Gaussian's membership of a few segments.
+
+`TreeField` extends this. On its own, it serves scenes of format version 1, and builds from LangSplat's saved masks.
 
 A segment is a group of masks, from different views, that cover the same Gaussians. In shapes, S is the number of
 segments, and K the most segments that one Gaussian can belong to.
@@ -114,7 +116,7 @@ class SegmentField(LanguageField):
         cosines = self.table @ queries.vectors.T
         margins = (
             cosines[:, : queries.count] - self.baselines[:, None]
-            if len(self.baselines)
+            if len(self.baselines) and not queries.is_image
             else queries.margins(cosines)
         )
         return (queries.sharpness * (margins - margins.amax(0))).exp()

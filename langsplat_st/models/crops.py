@@ -1,21 +1,30 @@
-"""Crops the images that are embedded for a mask. Every result is [crops,3,side,side] in [0, 1]."""
+"""Crops the images that are embedded for a mask. Every result is [1,3,side,side] in [0, 1]."""
 
-import torch
 from torch import Tensor
 from torch.nn.functional import interpolate, pad
 
 from langsplat_st.models.masks import boxes_of
 
 
-def crops_of(pixels: Tensor, mask: Tensor, context: float, side: int) -> Tensor:
-    """Two square crops of a mask [H,W] from a uint8 picture [H,W,3].
-
-    The first has the background blacked out, which shows exactly what the mask covers. The second keeps the
-    surroundings, which helps the model to recognise the object, and is `context` times as wide.
-    """
+def crop_on_black(pixels: Tensor, mask: Tensor, side: int) -> Tensor:
+    """The pixels of a mask [H,W] in a uint8 picture [H,W,3], centred on a black square."""
     x0, y0, x1, y1 = boxes_of(mask[None])[0].tolist()
-    box, planes = (x0, y0, x1 + 1, y1 + 1), pixels.permute(2, 0, 1)
-    return torch.cat([_square(planes * mask, box, 1.0, side), _square(planes, box, context, side)])
+    return squared((pixels * mask[..., None])[y0 : y1 + 1, x0 : x1 + 1], side)
+
+
+def squared(pixels: Tensor, side: int) -> Tensor:
+    """A whole uint8 picture [H,W,3], centred on a black square."""
+    down, across = (max(pixels.shape[:2]) - length for length in pixels.shape[:2])
+    return stretched(
+        pad(pixels, (0, 0, across // 2, across - across // 2, down // 2, down - down // 2)), side
+    )
+
+
+def stretched(pixels: Tensor, side: int) -> Tensor:
+    """A whole uint8 picture [H,W,3], stretched to a square."""
+    return interpolate(
+        pixels.permute(2, 0, 1)[None] / 255, (side, side), mode="bicubic", antialias=True
+    ).clamp(0, 1)
 
 
 def langsplat_crop(pixels: Tensor, mask: Tensor, side: int) -> Tensor:
@@ -28,14 +37,3 @@ def langsplat_crop(pixels: Tensor, mask: Tensor, side: int) -> Tensor:
     down, across = (max(crop.shape[1:]) - length for length in crop.shape[1:])
     square = pad(crop, (across // 2, across - across // 2, down // 2, down - down // 2))
     return interpolate(square[None].float(), (side, side), mode="bilinear").round() / 255
-
-
-def _square(planes: Tensor, box: tuple[int, int, int, int], scale: float, side: int) -> Tensor:
-    x0, y0, x1, y1 = box
-    length = round(scale * max(x1 - x0, y1 - y0))
-    left, top = (x0 + x1 - length) // 2, (y0 + y1 - length) // 2
-    height, width = planes.shape[1:]
-    square = pad(
-        planes, (-left, left + length - width, -top, top + length - height)
-    )  # negative padding crops
-    return interpolate(square[None] / 255, (side, side), mode="bicubic", antialias=True).clamp(0, 1)

@@ -12,6 +12,7 @@ from torchvision.ops import nms
 
 from langsplat_st.models.masks import LEVELS, Masks, boxes_of
 from langsplat_st.models.sam import EncodedImage, stability_of
+from langsplat_st.models.sam2 import Sam2Image
 
 _BOX_IOU, _CROP_OVERLAP, _EDGE_PIXELS, _SMALLEST_REGION = 0.7, 512 / 1500, 20, 100
 _LEAST_SCORE, _COPY_IOU, _INSIDE_SHARE, _CONTAINER_SHARE = 0.7, 0.8, 0.85, 0.5
@@ -20,7 +21,7 @@ Box = tuple[int, int, int, int]
 
 
 def segment(
-    encode: Callable[[Tensor], EncodedImage],
+    encode: Callable[[Tensor], EncodedImage | Sam2Image],
     pixels: Tensor,
     points: int,
     crop_layers: int,

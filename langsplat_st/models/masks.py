@@ -25,6 +25,17 @@ def unpacked(bits: np.ndarray, width: int) -> Tensor:
     return torch.from_numpy(np.unpackbits(bits, axis=-1, count=width).view(bool))
 
 
+def ranked_answers(
+    logits: Tensor, quality: Tensor, min_quality: float, by_area: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    """From three masks for each prompt [B,3,h,w]: the logits, quality and slot of each whose quality is high enough."""
+    good = quality > min_quality
+    slots = torch.arange(good.shape[1], device=good.device).expand_as(good)
+    if by_area:
+        slots = (logits > 0).sum((2, 3)).argsort(stable=True).argsort()
+    return logits[good], quality[good], slots[good]
+
+
 def distinct(pixels: Tensor, levels: Tensor, quality: Tensor, duplicate_iou: float) -> tuple[Tensor, Tensor]:
     """Removes near-duplicate masks by greedy non-maximum suppression on mask IoU.
 

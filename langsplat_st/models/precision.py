@@ -21,7 +21,7 @@ class _NarrowLinear(nn.Module):
         return product if self.bias is None else product.add_(self.bias)
 
 
-def _fast_dtype(device: torch.device) -> torch.dtype | None:
+def fast_dtype(device: torch.device) -> torch.dtype | None:
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     if platform.machine() == "x86_64":
@@ -33,7 +33,7 @@ def _fast_dtype(device: torch.device) -> torch.dtype | None:
 
 def narrow_linear_layers(model: nn.Module, device: torch.device) -> None:
     """Converts linear layers to 16 bits in place, for inference only. The model must already be on its device."""
-    dtype = _fast_dtype(device)
+    dtype = fast_dtype(device)
     if dtype is None:
         return
     for parent in list(model.modules()):
@@ -42,6 +42,12 @@ def narrow_linear_layers(model: nn.Module, device: torch.device) -> None:
                 setattr(parent, name, _NarrowLinear(child, dtype))
 
 
+def half_precision(device: torch.device) -> AbstractContextManager:
+    """Runs everything in 16 bits, on any device that has instructions for it."""
+    dtype = fast_dtype(device)
+    return torch.autocast(device.type, dtype) if dtype else nullcontext()
+
+
 def half_on_gpu(device: torch.device) -> AbstractContextManager:
     """An autocast context that also runs an image encoder's attention and convolutions in 16 bits on a GPU."""
-    return torch.autocast("cuda", _fast_dtype(device)) if device.type == "cuda" else nullcontext()
+    return torch.autocast("cuda", fast_dtype(device)) if device.type == "cuda" else nullcontext()

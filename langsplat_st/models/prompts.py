@@ -3,11 +3,13 @@
 A grid fine enough to hit every small object would spend most of its points on floors and walls.
 """
 
+import cv2
 import numpy as np
 import torch
 from scipy import ndimage
-from skimage.color import rgb2lab
 from torch import Tensor
+
+from langsplat_st.models.masks import boxes_of, without_islands
 
 _SIGMAS = (3.0, 5.0, 8.0, 13.0)  # the Gaussian scales at which blobs are detected, in pixels of SAM's input
 _LEAST_CONTRAST = 0.7  # a disc that differs from its surroundings by 1 in CIELAB has about 0.37
@@ -15,6 +17,9 @@ _LEAST_CONTRAST = 0.7  # a disc that differs from its surroundings by 1 in CIELA
 # something that merely contains the blob.
 _OWN_MASK_AREAS = 60
 _UNCOVERED_BONUS = 2.0  # multiplies the priority of a blob that lies in no mask at all
+_AGREED_IOU, _KNOWN_IOU = 0.5, 0.7
+_OUTLINE_VOTES = 0.2  # low, because each mask tends to fade out far from its own point
+_LEAST_WHOLE = 0.003  # of the picture's area
 
 
 def grid(count: int, height: int, width: int) -> Tensor:
@@ -24,12 +29,34 @@ def grid(count: int, height: int, width: int) -> Tensor:
     return torch.cartesian_prod(*((torch.arange(n) + 0.5) * length / n - 0.5 for n, length in steps))
 
 
+def agreed_boxes(doubtful: Tensor, known: Tensor, count: int) -> Tensor:
+    """Up to `count` boxes [B,2,2] around things that `doubtful` masks [M,h,w] suggest, and no `known` one shows.
+
+    From a single point, SAM 2 often outlines a whole thing of many parts, such as a bicycle, but with little
+    confidence and a ragged edge. Given that outline's box, it returns a clean mask.
+    """
+    flat = torch.cat([doubtful, known]).flatten(1).float()
+    overlaps, areas = (flat[: len(doubtful)] @ flat.T).cpu(), flat.sum(1).cpu()
+    iou = overlaps / (areas[: len(doubtful), None] + areas - overlaps).clamp(min=1)
+    alike = iou[:, : len(doubtful)] > _AGREED_IOU
+    waiting = (areas[: len(doubtful)] > _LEAST_WHOLE * flat.shape[1]) & (
+        iou[:, len(doubtful) :] < _KNOWN_IOU
+    ).all(1)
+    outlines = [doubtful.new_zeros(0, *doubtful.shape[1:], device="cpu")]
+    while len(outlines) <= count and waiting.any():
+        voters = alike[((alike & waiting).sum(1) * waiting).argmax()] & waiting
+        outline = doubtful[voters].float().mean(0).cpu() > _OUTLINE_VOTES
+        outlines.append(without_islands(outline)[None])
+        waiting &= ~voters
+    return boxes_of(torch.cat(outlines)).view(-1, 2, 2).float()
+
+
 class Spots:
     """Colour blobs, detected as local maxima of the determinant of the Hessian, which does not respond to edges."""
 
     def __init__(self, pixels: Tensor) -> None:
         """`pixels` is [H,W,3] in [0, 1], at the size that SAM sees."""
-        lab = rgb2lab(pixels.numpy())
+        lab = cv2.cvtColor(pixels.clamp(0, 1).contiguous().numpy(), cv2.COLOR_RGB2Lab)
         self._size = pixels.shape[:2]
         contrast = np.stack([_contrast(lab, sigma) for sigma in _SIGMAS])
         peaks = (contrast == ndimage.maximum_filter(contrast, (3, 7, 7))) & (contrast > _LEAST_CONTRAST)
@@ -62,7 +89,11 @@ class Spots:
 
 
 def _contrast(lab: np.ndarray, sigma: float) -> np.ndarray:
-    smooth = ndimage.gaussian_filter(lab, (sigma, sigma, 0))
-    down, across = np.gradient(smooth, axis=(0, 1))
-    (yy, xy), xx = np.gradient(down, axis=(0, 1)), np.gradient(across, axis=1)
-    return sigma**2 * np.sqrt((xx * yy - xy * xy).sum(-1).clip(min=0))
+    smooth = cv2.GaussianBlur(lab, (0, 0), sigma, borderType=cv2.BORDER_REFLECT)
+
+    def slope(values: np.ndarray, dx: int, dy: int) -> np.ndarray:
+        return cv2.Sobel(values, -1, dx, dy, ksize=1, scale=0.5, borderType=cv2.BORDER_REPLICATE)
+
+    across, down = slope(smooth, 1, 0), slope(smooth, 0, 1)
+    determinants = slope(across, 1, 0) * slope(down, 0, 1) - slope(down, 1, 0) ** 2
+    return sigma**2 * np.sqrt(cv2.transform(determinants, np.ones((1, 3))).clip(min=0))

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn.functional import interpolate
 
+from langsplat_st.models.masks import ranked_answers
 from langsplat_st.models.precision import half_on_gpu, narrow_linear_layers
 
 _PATCH, _CANVAS_PATCHES = 16, 64  # SAM was trained on 64x64 patches of 16 pixels
@@ -91,8 +92,4 @@ class EncodedImage:
             logits, quality = self._sam.mask_decoder(
                 self._embedding, self._positions, sparse, no_mask, multimask_output=True
             )
-            good = quality > min_quality
-            slots = torch.arange(good.shape[1], device=good.device).expand_as(good)
-            if by_area:
-                slots = (logits > 0).sum((2, 3)).argsort(stable=True).argsort()
-            yield logits[good], quality[good], slots[good]
+            yield ranked_answers(logits, quality, min_quality, by_area)

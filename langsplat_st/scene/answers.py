@@ -65,6 +65,7 @@ class Answer:
         return {
             "found": self.found,
             "score": self.score,
+            **({"reason": self.finding.reason} if self.finding.reason else {}),
             "view": {"name": self.view.name, "peak": list(self.view.peak), "level": self.view.level} | guess,
             "instances": [instance.as_json() | guess for instance in self.instances],
         }
@@ -72,6 +73,8 @@ class Answer:
     def summary(self) -> str:
         """The answer as text: a sentence, followed by a line for each instance if the query was found."""
         where = f"at ({self.view.peak[0]}, {self.view.peak[1]}) in view {self.view.name}, with score {self.score:.2f}."
+        if self.finding.reason:
+            return f"Not found. {self.finding.reason}"
         if not self.found:
             return f"Not found. The best guess is {where}"
         lines = [f"Found. The best match is {where}"]

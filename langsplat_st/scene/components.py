@@ -20,6 +20,7 @@ _SPACING_NEIGHBOUR, _LINKS = 8, 12
 _GAP = 0.03
 # A component is dropped if its mass (summed opacity) is under this fraction of the largest component's.
 _MIN_RELATIVE_SIZE = 0.04
+_MIN_PIECE = 0.15  # the same, for the pieces of something that is known to be one thing
 _SAMPLES = 30_000
 
 
@@ -61,6 +62,17 @@ def components(splats: Splats, heat: Tensor, threshold: float) -> list[Component
         if mass >= _MIN_RELATIVE_SIZE * largest
     ]
     return sorted(found, key=lambda component: -component.strength)[:MOST]
+
+
+def main_body(splats: Splats, shares: Tensor, threshold: float) -> Tensor:
+    """The ids of one thing's Gaussians, from their `shares` [N] in it, without the stray pieces that lie apart."""
+    members = ((shares >= threshold) & (shares > 0) & (splats.opacities > 0)).nonzero()[:, 0]
+    if not len(members):
+        return members
+    opacities = splats.opacities[members]
+    pieces = _pieces(splats, members[opacities >= opacities.median().clamp(max=_MIN_OPACITY)])
+    masses = [_mass(splats, piece) for piece in pieces]
+    return torch.cat([p for p, mass in zip(pieces, masses, strict=True) if mass >= _MIN_PIECE * max(masses)])
 
 
 def piece_around(splats: Splats, heat: Tensor, threshold: float, gaussian: int) -> Component:

@@ -7,14 +7,17 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from langsplat_st.fields.base import Match
 from langsplat_st.fields.queries import FOUND
 from langsplat_st.models.masks import LEVELS
-from langsplat_st.scene.components import Component, components, piece_around
+from langsplat_st.scene.components import MOST, Component, components, main_body, piece_around
 from langsplat_st.scene.instances import Instance, instance_of
 from langsplat_st.support.errors import InputError
 from langsplat_st.views.visibility import SceneVisibility
 
 THRESHOLD = 0.5
+# Of the best match's margin: a weaker match is something related, and not another instance.
+_LEAST_SIBLING = 0.5
 # Invalid rows of a splat file have at most this opacity, and never join an instance.
 _INVALID_OPACITY = 1e-6
 
@@ -25,18 +28,23 @@ class Finding:
     Attributes:
         score: How well the text matches the scene, from 0 to 1. It is 1 for a selection.
         found: Whether `score` is at least 0.5.
+        reason: Why the query could not be understood, if it could not. It is then never found.
     """
 
     def __init__(
         self,
-        score: float,
-        heat: Callable[[], Tensor],
+        match: Match,
+        score_of: Callable[[float], float],
         visibility: SceneVisibility,
         up: Tensor,
         clicked: int | None = None,
+        reason: str | None = None,
     ) -> None:
-        self.score, self.found = score, score >= FOUND
-        self._heat, self._visibility, self._up, self._clicked = heat, visibility, up, clicked
+        """`score_of` turns a margin into a score. A `reason` rules the query out, whatever its margin."""
+        self.match, self.reason = match, reason
+        self.score = 0.0 if reason else score_of(match.margin)
+        self.found = self.score >= FOUND
+        self._score_of, self._visibility, self._up, self._clicked = score_of, visibility, up, clicked
         self._lock = threading.Lock()
         self._instances: dict[tuple[int, float], list[Instance]] = {}
 
@@ -46,7 +54,7 @@ class Finding:
 
         Heat is relative: the best match gets 1 even if `found` is False.
         """
-        return self._heat().cpu()
+        return self.match.heat().cpu()
 
     @cached_property
     def level(self) -> int:
@@ -56,11 +64,13 @@ class Finding:
         """
         if self._clicked is not None:
             return LEVELS[-1]
+        if self.match.level:
+            return self.match.level
         best = self.heat.topk(min(len(self.heat), 50), dim=0).values.mean(0)
         return int((best * torch.tensor([1, 1.05, 1.1])).argmax()) + 1
 
     def heat_at(self, level: int | None = None) -> Tensor:
-        """The heat at one level, divided by that level's maximum. `instances` applies its threshold to this.
+        """The heat at one level, divided by that level's maximum.
 
         Args:
             level: 1 (subpart), 2 (part) or 3 (whole). By default, the level that matches best.
@@ -76,7 +86,7 @@ class Finding:
 
         Args:
             level: 1 (subpart), 2 (part) or 3 (whole). By default, the level that matches best.
-            threshold: The heat that a Gaussian needs, strictly between 0 and 1. A lower value takes in more.
+            threshold: How far a Gaussian must belong to a match, strictly between 0 and 1. A lower value takes in more.
 
         Returns:
             Up to 12 instances, best first, of which no two share a Gaussian. If `found` is False, only the best guess.
@@ -95,19 +105,38 @@ class Finding:
             return self._instances[key]
 
     def _separated(self, level: int, threshold: float) -> list[Instance]:
-        visibility, heat = self._visibility, self.heat_at(level)
-        splats = visibility.renderer.splats
+        splats = self._visibility.renderer.splats
+        cores = self._picked(level, threshold) if self.match.regions else self._clustered(level, threshold)
+        free = splats.opacities > _INVALID_OPACITY
+        for gaussians, _ in cores:
+            free[gaussians] = False
+        instances = []
+        for gaussians, score in cores:
+            instances.append(instance_of(gaussians, free, score, self._visibility, self._up))
+            free[instances[-1].gaussians] = False
+        return instances
+
+    def _picked(self, level: int, threshold: float) -> list[tuple[Tensor, float]]:
+        """The Gaussians and the score of each region that is a match in its own right, and always of the best."""
+        assert self.match.regions is not None
+        splats, regions = self._visibility.renderer.splats, self.match.regions(level)
+        taken, cores = torch.zeros(len(splats), dtype=torch.bool), list[tuple[Tensor, float]]()
+        for region in regions[:MOST]:
+            score = min(self.score, self._score_of(region.margin))
+            if cores and (score < FOUND or region.margin < _LEAST_SIBLING * regions[0].margin):
+                continue
+            shares = region.membership(None).cpu().masked_fill_(taken, 0)
+            if len(gaussians := main_body(splats, shares, threshold * float(shares.max()))):
+                taken[gaussians] = True
+                cores.append((gaussians, score))
+        return cores
+
+    def _clustered(self, level: int, threshold: float) -> list[tuple[Tensor, float]]:
+        """The same for a field without regions, whose things are the connected components of the heat."""
+        splats, heat = self._visibility.renderer.splats, self.heat_at(level)
         found: list[Component] = (
             components(splats, heat, threshold)[: None if self.found else 1]
             if self._clicked is None
             else [piece_around(splats, heat, threshold, self._clicked)]
         )
-        free = splats.opacities > _INVALID_OPACITY
-        for component in found:
-            free[component.gaussians] = False
-        instances = []
-        for component in found:
-            score = self.score * component.strength / found[0].strength
-            instances.append(instance_of(component.gaussians, free, score, visibility, self._up))
-            free[instances[-1].gaussians] = False
-        return instances
+        return [(piece.gaussians, self.score * piece.strength / found[0].strength) for piece in found]

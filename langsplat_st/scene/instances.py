@@ -36,7 +36,7 @@ class Instance:
     """One object that a query found. `center` and `box` are in the coordinates of the source file.
 
     Attributes:
-        score: From 0 to 1. The best instance has the query's score, and the others have less in proportion.
+        score: From 0 to 1. The best instance has the query's score.
         center: The centre [3] of `box`.
         box: The lowest and the highest corner [2,3] of the axis-aligned bounding box, which leaves out floaters.
         gaussians: The object's row indices in `Scene.splats`, in ascending order. Its hidden inside is included.

@@ -8,7 +8,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from langsplat_st.fields.queries import QueryEncoder, ScoringSettings, cleaned
+from langsplat_st.fields.base import Match
+from langsplat_st.fields.queries import FOUND, Queries, QueryEncoder, ScoringSettings, cleaned
 from langsplat_st.fields.text_model import TextModel
 from langsplat_st.geometry import Camera, Splats
 from langsplat_st.models.masks import LEVELS
@@ -17,6 +18,7 @@ from langsplat_st.render.render_pass import RenderPass
 from langsplat_st.render.renderer import Renderer
 from langsplat_st.scene import storage
 from langsplat_st.scene.answers import Answer, ViewAnswer
+from langsplat_st.scene.examples import Example, example_pixels
 from langsplat_st.scene.finding import Finding
 from langsplat_st.scene.instances import Instance
 from langsplat_st.scene.names import find_view
@@ -30,6 +32,7 @@ from langsplat_st.views.visibility import SceneVisibility
 
 _KEPT_FINDINGS = 8
 _CLICK_SAMPLES = 64
+_LEAST_PIXELS = 8  # for a thing to count as in view
 _ROWS_AT_ONCE = 65_536  # features are computed in chunks, so a GPU never holds the whole result
 
 
@@ -67,7 +70,7 @@ class Scene:
         text_model = TextModel(self.origin.embedder, self.field.width, device, embedder)
         self.encoder = QueryEncoder(scoring, text_model, self.field.device)
         self.visibility = SceneVisibility(self.renderer.with_depth("center"), self.cameras, self.origin.views)
-        self._findings: RecentValues[str, tuple[Finding, int | None]] = RecentValues(_KEPT_FINDINGS)
+        self._findings: RecentValues[str, Finding] = RecentValues(_KEPT_FINDINGS)
         self._selections: RecentValues[int, Finding] = RecentValues(_KEPT_FINDINGS)
         self.up = torch.tensor(self.splats.up)
 
@@ -117,13 +120,15 @@ class Scene:
 
     def query(
         self,
-        text: str,
+        text: str | None = None,
         view: str | None = None,
         spp: int | None = None,
         seed: int | None = 0,
         size: int | None = None,
+        *,
+        image: Example | None = None,
     ) -> Answer:
-        """Finds a text in the scene in 3D, and locates it in one view.
+        """Finds a text, or the thing in an example picture, in the scene in 3D, and locates it in one view.
 
         Args:
             text: What to look for, in up to 500 characters.
@@ -131,6 +136,8 @@ class Scene:
             spp: Samples per pixel, or None for sorted blending.
             seed: The seed of the samples, or None for new ones.
             size: A limit on the heatmap's longer side, in pixels. By default it has the view's size.
+            image: In place of a text: a picture of the thing, closely cropped. It may be a file, a PIL image, or an
+                array [H,W,3] of bytes or of floats from 0 to 1.
 
         Returns:
             The answer. If nothing matches, its `found` is False and it holds the best guess.
@@ -139,20 +146,61 @@ class Scene:
             InputError: If the text has no words or is too long, or the scene has no such view.
         """
         name = None if view is None else self.find_view(view)
-        finding, shown_in = self._findings.get(cleaned(text), self._match)
-        if name is None and shown_in is None:
+        queries, finding = self._asked(text, image)
+        if name is None and finding.match.view is None:
             name = next((instance.view for instance in finding.instances()), self.first_view)
-        name = name or self.origin.views[shown_in or 0]
+        name = name or self.origin.views[finding.match.view or 0]
         original = self.cameras[name]
         camera = original.reduced(size) if size else original
-        maps = self._maps(text, camera, spp, seed)
-        level = best_level(maps)
-        peak = peak_of(maps[level - 1])
+        render = RenderPass(self.renderer, camera, spp, seed)
+        maps = self.field.relevancy(queries, render)[0]
+        level = finding.match.level or best_level(maps)
+        peak = peak_of(_on_best_region(maps[level - 1], finding, render))
         extent = torch.tensor([original.width, original.height])
         centre = (torch.tensor(peak) + 0.5) * extent / torch.tensor([camera.width, camera.height])
         x, y = original.in_photo(centre).long().clamp(min=0).minimum(extent - 1).tolist()
-        heat = self._dimmed_if_absent(maps[level - 1].contiguous(), text)
+        heat = self._dimmed_if_absent(maps[level - 1].contiguous(), finding)
         return Answer(finding, ViewAnswer(name, (x, y), level, camera, heat, peak))
+
+    def query_many(
+        self,
+        texts: Iterable[str],
+        view: str | None = None,
+        spp: int | None = None,
+        seed: int | None = 0,
+        size: int | None = None,
+    ) -> list[Answer]:
+        """`query` for each of several texts, in order. Every text is checked before any is answered."""
+        return [self.query(text, view, spp, seed, size) for text in _several("texts", texts)]
+
+    def mask(self, instances: Instance | Iterable[Instance], camera: Camera) -> Tensor:
+        """The pixels of a view in which an instance, or any of several, is what the camera sees.
+
+        Returns:
+            A boolean map [H,W]. It is False where something else hides the instance.
+        """
+        members = self.members([instances] if isinstance(instances, Instance) else instances)
+        return RenderPass(self.renderer, camera, None, None).blend(members[:, None].float())[..., 0] > 0.5
+
+    def classify(self, classes: Iterable[str]) -> Tensor:
+        """Gives each Gaussian the class that fits it best.
+
+        Args:
+            classes: The names of the classes, such as `["floor", "chair"]`.
+
+        Returns:
+            An int64 tensor [N] on the CPU: an index into `classes`, or -1 where none of them is found.
+        """
+        best, labels = torch.full((len(self.splats),), FOUND), torch.full((len(self.splats),), -1)
+        for index, finding in enumerate(map(self.find, _several("classes", classes))):
+            if finding.reason:
+                raise InputError(finding.reason)
+            if finding.match.margins:
+                scores = self.encoder.scores(finding.match.margins().cpu())
+            else:
+                scores = finding.score * finding.heat_at()
+            labels[scores > best], best = index, best.maximum(scores)
+        return labels
 
     def find(self, text: str) -> Finding:
         """Finds a text in 3D only. This is `query` without the heatmap and peak of a view.
@@ -163,7 +211,7 @@ class Scene:
         Returns:
             The score, each Gaussian's heat, and the instances.
         """
-        return self._findings.get(cleaned(text), self._match)[0]
+        return self._findings.get(cleaned(text), self._match)
 
     def gaussian_at(self, camera: Camera, x: float, y: float) -> int | None:
         """Finds the Gaussian with the largest blending weight at a point of a picture, estimated by sampling.
@@ -230,7 +278,7 @@ class Scene:
         return self._maps(text, camera, spp, seed).contiguous()
 
     def heatmap(self, text: str, camera: Camera, spp: int | None = None, seed: int | None = 0) -> Tensor:
-        """Renders a text's relevancy at the level that matches best in this view.
+        """Renders a text's relevancy at the level that matches best.
 
         In the default field, values are relative to the best match in the scene, and are dimmed to under 0.5 if the
         text is not found. LangSplat's fields and imported features give LERF's relevancy, which stays near 0.5.
@@ -244,7 +292,12 @@ class Scene:
         Returns:
             A map [H,W] in [0, 1].
         """
-        return self._dimmed_if_absent(best_map(self._maps(text, camera, spp, seed)), text)
+        maps = self._maps(text, camera, spp, seed)
+        if not self.field.is_relative:
+            return best_map(maps)
+        finding = self.find(text)
+        level = finding.match.level
+        return self._dimmed_if_absent(maps[level - 1].contiguous() if level else best_map(maps), finding)
 
     def features(
         self, camera: Camera, level: int = 2, spp: int | None = None, seed: int | None = 0
@@ -336,22 +389,49 @@ class Scene:
             self.encoder.encode([text]), RenderPass(self.renderer, camera, spp, seed)
         )[0]
 
-    def _dimmed_if_absent(self, heat: Tensor, text: str) -> Tensor:
+    def _asked(self, text: str | None, image: Example | None) -> tuple[Queries, Finding]:
+        if text is not None and image is None:
+            return self.encoder.encode([text]), self.find(text)
+        if text is not None or image is None:
+            raise InputError("Give either a text or `image`.")
+        queries = self.encoder.encode_image(example_pixels(image))
+        return queries, Finding(
+            self.field.match(queries, self.visibility), self.encoder.score, self.visibility, self.up
+        )
+
+    def _dimmed_if_absent(self, heat: Tensor, finding: Finding) -> Tensor:
         """Scales a relative map by the score, so that a thing which is not found stays under 0.5."""
-        if not self.field.is_relative or self.find(text).found:
-            return heat
-        return heat * self.find(text).score
+        return heat * finding.score if self.field.is_relative and not finding.found else heat
 
     def _around(self, gaussian: int) -> Finding:
-        return Finding(1.0, partial(self.field.similarities, gaussian), self.visibility, self.up, gaussian)
+        match = Match(1.0, partial(self.field.similarities, gaussian))
+        return Finding(match, float, self.visibility, self.up, gaussian)
 
-    def _match(self, text: str) -> tuple[Finding, int | None]:
-        match = self.field.match(self.encoder.encode([text]), self.visibility)
-        return Finding(self.encoder.score(match.margin), match.heat, self.visibility, self.up), match.view
+    def _match(self, text: str) -> Finding:
+        match, reason = (
+            self.field.match(self.encoder.encode([text]), self.visibility),
+            self.encoder.why_unreadable(text),
+        )
+        return Finding(match, self.encoder.score, self.visibility, self.up, reason=reason)
 
     @cached_property
     def palette(self) -> Palette:
         return Palette(self.field)
+
+
+def _on_best_region(heat: Tensor, finding: Finding, render: RenderPass) -> Tensor:
+    """A map of the best match alone if it is in view, or else `heat`. So a larger, weaker match cannot get the peak."""
+    if finding.match.regions is None:
+        return heat
+    best = finding.match.regions(finding.level)[0]
+    shares = render.blend_lazily(lambda ids: best.membership(ids)[:, None])[..., 0]
+    return shares if (shares > 0.5).sum() >= _LEAST_PIXELS else heat
+
+
+def _several(name: str, texts: Iterable[str]) -> list[str]:
+    if isinstance(texts, str):
+        raise InputError(f"`{name}` must be a list of texts, not one text.")
+    return [cleaned(text) for text in texts]
 
 
 def _checked(level: int) -> int:

@@ -10,10 +10,11 @@ import langsplat_st as ls
 from langsplat_st.building.lifting.counts import MaskCounts
 from langsplat_st.building.lifting.joining import join
 from langsplat_st.building.lifting.shares import LiftingSettings, lift, measure
+from langsplat_st.building.lifting.tiles import plan_tiles
 from langsplat_st.fields.queries import Queries
-from langsplat_st.models.crops import crops_of
+from langsplat_st.models.crops import crop_on_black
 from langsplat_st.models.masks import Masks, distinct, without_islands
-from langsplat_st.models.prompts import Spots
+from langsplat_st.models.prompts import Spots, agreed_boxes
 from langsplat_st.scene.peaks import best_level, peak_of
 
 
@@ -46,7 +47,7 @@ def sighted():
 def lifted(keep=4):
     segments = measure(sighted(), join(sighted()))
     settings = LiftingSettings(spp=1, segments_per_gaussian=keep)
-    return lift(row_of_gaussians(12), sighted(), segments, torch.eye(4)[:3], torch.empty(0), settings)
+    return lift(row_of_gaussians(12), sighted(), segments, torch.eye(4)[:3], settings)
 
 
 def test_masks_on_the_same_gaussians_join_with_the_clearest_first():
@@ -58,7 +59,7 @@ def test_shares_come_from_the_views_that_found_a_segment_and_agreement_from_all(
     field = lifted()
     assert field.agreement.tolist() == pytest.approx([0.5, 1, 1])
     assert field.views.tolist() == [0, 1, 1]
-    assert (field.segments[0, :2].tolist(), field.shares[0].tolist()) == ([1, 0], [1, 1, 0, 0])
+    assert (field.segments[0, :2].tolist(), field.shares[0].tolist()) == ([1, 0], [1, 1])
     assert lifted(keep=1).segments[0].tolist() == [1]
 
 
@@ -121,13 +122,48 @@ def test_specks_go_and_real_pieces_stay():
     assert torch.equal(without_islands(mask), expected)
 
 
-def test_crops_are_square_and_one_hides_the_surroundings():
+def test_a_crop_is_square_and_hides_the_surroundings():
     mask = torch.zeros(40, 60, dtype=torch.bool)
     mask[10:30, 40:50] = True
-    alone, among = crops_of(torch.full((40, 60, 3), 255, dtype=torch.uint8), mask, context=1.2, side=20)
+    (alone,) = crop_on_black(torch.full((40, 60, 3), 255, dtype=torch.uint8), mask, side=20)
     assert alone[:, :, 5:15].min() == 1
     assert alone.mean() == pytest.approx(0.5)
-    assert among.min() == pytest.approx(1)
+
+
+def test_doubtful_masks_that_agree_give_one_box_unless_the_thing_is_known():
+    masks = torch.zeros(5, 40, 40, dtype=torch.bool)
+    masks[0, 5:20, 5:20] = masks[1, 5:20, 7:24] = masks[2, 25:35, 25:35] = masks[3, 25:35, 25:36] = True
+    masks[4, 0, 0] = True  # too small to be worth a box
+    assert agreed_boxes(masks[[0, 1, 2, 4]], masks[[3]], 5).tolist() == [[[5, 5], [23, 19]]]
+    assert len(agreed_boxes(masks[:3], masks[:0], 1)) == 1
+    assert len(agreed_boxes(masks[:0], masks[:0], 5)) == 0
+
+
+def test_one_tile_serves_the_masks_that_are_large_in_it():
+    pixels = torch.zeros(4, 200, 400, dtype=torch.bool)
+    pixels[0, 60:140, 60:140] = pixels[1, 60:100, 60:100] = pixels[2, 70:78, 70:78] = True
+    pixels[3, 80:120, 340:380] = True
+    ids = torch.arange(200 * 400).view(1, 200, 400)
+    counts = MaskCounts.count(200 * 400, [(ids, Masks(pixels, torch.ones(4, 3, dtype=torch.bool)))])
+    segments = measure(counts, join(counts))
+    (tiles,) = plan_tiles(counts, segments, None).tiles
+    assert tiles == [((12, 12, 188, 188), [0, 1]), ((312, 56, 400, 144), [3]), ((42, 42, 106, 106), [1, 2])]
+    (tiles,) = plan_tiles(counts, segments, own_scale=1.5).tiles
+    assert [tile.masks for tile in tiles] == [[0], [1], [3], [2]]
+
+
+def test_many_views_join_although_each_is_compared_only_with_its_neighbours():
+    """The camera slides along 200 Gaussians, of which each run of ten is a thing."""
+
+    def view(first):
+        ids = torch.arange(first, first + 80).view(1, 1, 80)
+        things = (ids[0] // 10).unique()
+        return ids, Masks(ids // 10 == things[:, None, None], torch.ones(len(things), 3, dtype=torch.bool))
+
+    counts = MaskCounts.count(200, [view(first) for first in range(0, 121, 10) for _ in range(5)])
+    segments = measure(counts, join(counts))
+    assert len(segments) == 20
+    assert all(len(set(s.gaussians // 10)) == 1 and s.agreement == pytest.approx(1) for s in segments)
 
 
 def test_a_region_beats_a_brighter_speck_and_peaks_inside():

@@ -16,7 +16,7 @@ def test_info_describes_each_kind_of_thing(command, capture, built):
         json.loads(command("info", path, "--json").out) for path in (capture / "splats.ply", capture, built)
     ]
     assert [fact["kind"] for fact in facts] == ["splats", "capture", "scene"]
-    assert (facts[0]["gaussians"], facts[1]["photos"], facts[2]["field"]) == (432, 5, "segments")
+    assert (facts[0]["gaussians"], facts[1]["photos"], facts[2]["field"]) == (432, 5, "tree")
     assert "gaussians     432" in command("info", built).out
     assert "no such file" in command("info", capture / "nothing").status
 

@@ -8,13 +8,17 @@ import torch
 from PIL import Image
 from segment_anything import SamPredictor
 from torchvision.ops import box_iou
+from torchvision.transforms.functional import normalize as normalize_image
 
 import langsplat_st as ls
 from langsplat_st.building import garage
 from langsplat_st.building.settings import load_settings
-from langsplat_st.models import precision
+from langsplat_st.models import precision, sam2
+from langsplat_st.models.crops import stretched
+from langsplat_st.models.embedder import Embedder
 from langsplat_st.models.masks import boxes_of
 from langsplat_st.models.model_files import locate
+from langsplat_st.models.regions import Tile
 from langsplat_st.models.sam import EncodedImage, speed_up
 from langsplat_st.models.sam_weights import load_sam
 from langsplat_st.models.segmenter import Segmenter
@@ -25,6 +29,7 @@ from tests.data import real
 GARAGE = {
     "headlight": (495, 115, 570, 195),
     "front wheel": (495, 225, 695, 455),
+    "fuel tank": (335, 160, 490, 245),
     "wooden bench": (30, 95, 300, 315),
 }
 
@@ -54,7 +59,11 @@ def test_the_demo_finds_things_in_the_garage(command, tmp_path):
             assert inside(answer.view.peak, box), (text, spp, answer.view.peak)
         middle = scene.cameras["left"].locate(answer.instances[0].center)[0].tolist()
         assert answer.found and inside(middle, box), (text, middle)
-    assert not any(scene.query(text).found for text in ("giraffe", "pizza", "piano"))
+    assert not any(scene.query(text).found for text in ("giraffe", "pizza", "piano", "asdfgh", "мотоцикл"))
+    whole = scene.mask(scene.query("motorcycle").instances[0], scene.cameras["left"])
+    assert all(whole[y, x] for x, y in ((200, 320), (400, 200), (620, 400)))  # both wheels, and the tank
+    headlight = garage.garage().pictures["left"](1280).pixels[115:195, 495:570]
+    assert inside(scene.query(image=headlight, view="left").view.peak, GARAGE["headlight"])
     spread = torch.zeros(len(scene.field.table))
     spread.index_add_(0, scene.field.segments.flatten().long(), scene.field.shares.flatten().float())
     subparts, parts, wholes = (spread[level].median() for level in scene.field.levels.T)
@@ -77,7 +86,7 @@ def test_langsplats_rules_find_the_headlight_with_the_real_sam():
 @pytest.mark.models
 def test_our_sam_gives_the_stock_predictors_masks(monkeypatch):
     """Ours skips the padding, so a square picture at SAM's own size is compared, in float32."""
-    monkeypatch.setattr(precision, "_fast_dtype", lambda device: None)
+    monkeypatch.setattr(precision, "fast_dtype", lambda device: None)
     weights = locate("facebook/sam-vit-base", ("model.safetensors",))[0]
     photo = garage.garage().pictures["left"](1280).pixels[:, 200:700].numpy()
     pixels = np.array(Image.fromarray(photo).resize((1024, 1024)))
@@ -94,6 +103,47 @@ def test_our_sam_gives_the_stock_predictors_masks(monkeypatch):
         ((our_logits, our_quality, _),) = EncodedImage(sam, torch.from_numpy(pixels), 1024).answers(points, 0)
     torch.testing.assert_close(our_logits, logits.flatten(0, 1), rtol=0, atol=0.01)  # they span about 40
     torch.testing.assert_close(our_quality, quality.flatten(), rtol=0, atol=1e-4)
+
+
+@pytest.mark.models
+def test_our_sam2_gives_the_stock_models_masks(monkeypatch):
+    monkeypatch.setattr(precision, "fast_dtype", lambda device: None)
+    monkeypatch.setattr(sam2, "fast_dtype", lambda device: None)
+    model = sam2.load_sam2(
+        locate("facebook/sam2.1-hiera-tiny", ("model.safetensors",))[0], torch.device("cpu")
+    )
+    photo = garage.garage().pictures["left"](1280).pixels[:, 200:700].numpy()
+    pixels = torch.from_numpy(np.array(Image.fromarray(photo).resize((1024, 1024))))
+    points, box = torch.tensor([[680.0, 315], [400, 390]]), torch.tensor([[600.0, 460], [1010, 930]])
+    ours = sam2.Sam2Image(model, pixels, 1024)
+    planes = normalize_image(pixels.permute(2, 0, 1) / 255, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
+    encoded = model.get_image_embeddings(planes[None])
+
+    stock = model(image_embeddings=encoded, input_points=points[None, :, None])
+    ((logits, quality, _),) = ours.answers(points, -1)
+    torch.testing.assert_close(logits, stock.pred_masks[0].flatten(0, 1), rtol=0, atol=0.01)
+    torch.testing.assert_close(quality, stock.iou_scores.flatten(), rtol=0, atol=1e-4)
+
+    stock = model(image_embeddings=encoded, input_boxes=box.view(1, 1, 4))
+    logits, _ = ours.best_answers(box[None], torch.tensor([[sam2.TOP_LEFT, sam2.BOTTOM_RIGHT]]))
+    torch.testing.assert_close(
+        logits[0], stock.pred_masks[0, 0, stock.iou_scores.argmax()], rtol=0, atol=0.01
+    )
+
+
+@pytest.mark.models
+def test_pooling_a_whole_tile_is_the_models_own_embedding_and_a_region_is_its_own_thing():
+    embedder = Embedder("timm/ViT-B-16-SigLIP", torch.device("cpu"))
+    pixels = garage.garage().pictures["left"](1280).pixels[:, 200:700]
+    masks = torch.zeros(3, 500, 500, dtype=torch.bool)
+    masks[0] = masks[1, 115:195, 295:370] = masks[2, 300:455, 340:495] = True
+    rows = embedder.embed_tiles(pixels, masks, [Tile((0, 0, 500, 500), [0, 1, 2])])
+    model = embedder._parts[0]
+    stock = model.encode_image(2 * stretched(pixels, 224) - 1, normalize=True)
+    assert rows[0] @ stock[0] > 0.999
+    cosines = rows[1:] @ embedder.embed_texts(["a headlight", "a wheel"]).T
+    assert cosines.argmax(1).tolist() == [0, 1]
+    assert embedder.unreadable_words("café кружка 3 杯子") == ["кружка", "杯子"]
 
 
 @pytest.mark.models

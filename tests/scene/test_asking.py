@@ -3,6 +3,7 @@
 import gc
 import json
 import weakref
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ import torch
 from PIL import Image
 
 import langsplat_st as ls
+from langsplat_st.fields import SegmentField
+from langsplat_st.geometry.camera import looking
 from langsplat_st.render import render_pass, renderer
 from langsplat_st.scene import storage
 from tests import toy
@@ -38,12 +41,83 @@ def test_each_level_holds_its_own_segments(built):
         for text in ("red corner", "red half")
     }
     assert (peaks["red corner"] > 0.5).tolist() == [True, False, False]
-    assert (peaks["red half"] > 0.5).tolist() == [True, True, False]
+    assert (peaks["red half"] > 0.5).tolist() == [False, True, False]
     for text, columns, rows in (("red half", 6, 12), ("red corner", 6, 6)):
         found = (
             scene.query(text).instances[0].gaussians
         )  # the row of Gaussians on a mask's edge may go either way
         assert columns * rows <= len(found) <= (columns + 2) * min(12, rows + 2)
+
+
+@pytest.mark.parametrize("text", ["red", "green half", "blue corner"])
+def test_the_score_peak_heatmap_and_first_instance_describe_one_thing(built, text):
+    scene = ls.Scene.open(built)
+    answer = scene.query(text, "view_2")
+    (instance,) = answer.instances
+    mask, hot = scene.mask(instance, answer.view.camera), answer.view.heatmap > 0.5
+    assert instance.score == answer.score and mask[answer.view.peak[::-1]]
+    assert (mask & hot).sum() / (mask | hot).sum() > 0.7
+
+
+def test_many_texts_are_answered_in_order_and_checked_first(built):
+    scene = ls.Scene.open(built)
+    answers = scene.query_many(["blue", "giraffe", "red"], spp=1)
+    assert [a.as_json() for a in answers] == [
+        scene.query(t, spp=1).as_json() for t in ("blue", "giraffe", "red")
+    ]
+    for texts, cause in (("red", "list of texts"), (["red", ""], "empty")):
+        with pytest.raises(ls.InputError, match=cause):
+            scene.query_many(texts)
+
+
+def test_a_picture_is_a_query_in_any_form(built, command, tmp_path):
+    scene, picture = ls.Scene.open(built), Image.new("RGB", (30, 20), (10, 200, 20))
+    picture.save(tmp_path / "green.jpg")
+    for image in (picture, tmp_path / "green.jpg", np.array(picture), torch.tensor(np.array(picture)) / 255):
+        answer = scene.query(image=image)
+        assert answer.found and answer.instances[0].gaussians.tolist() == list(range(144, 288))
+    assert json.loads(command("query", built, "--image", tmp_path / "green.jpg", "--json").out)["found"]
+    assert not scene.query(image=Image.new("L", (9, 9), 128)).found
+    for wrong in (
+        {},
+        {"text": "red", "image": picture},
+        {"image": np.zeros((3, 8, 8))},
+        {"image": "none.png"},
+    ):
+        with pytest.raises(ls.InputError):
+            scene.query(**wrong)
+
+
+def test_a_mask_leaves_out_what_is_hidden(built):
+    scene = ls.Scene.open(built)
+    red, green = (torch.tensor(toy.SQUARES[name]) for name in ("red", "green"))
+    camera = looking(red + 2 * (red - green), green - red, torch.tensor([0, -1.0, 0]), 96, 96, 20)
+    masks = [scene.mask(scene.query(name).instances, camera) for name in ("red", "green")]
+    assert masks[0][48, 48] and not (masks[0] & masks[1]).any()
+
+
+def test_every_gaussian_gets_its_class_or_none(built):
+    classes = ls.Scene.open(built).classify(["blue", "giraffe", "red"])
+    assert classes.tolist() == [2] * 144 + [-1] * 144 + [0] * 144
+
+
+def test_a_text_that_the_model_cannot_read_is_not_found_and_the_answer_says_why(built, command):
+    scene = ls.Scene.open(built)
+    answer = scene.query("red 杯子")
+    assert not answer.found and answer.view.heatmap.max() < 0.5
+    assert "杯子" in answer.as_json()["reason"] and "SigLIP2" in command("query", built, "杯子").out
+
+
+def test_a_scene_of_format_version_1_opens_and_answers(built):
+    contents = storage.read(built)
+    kept = {name: getattr(contents.field, name) for name in SegmentField.__dataclass_fields__}
+    storage.write(built, replace(contents, field=SegmentField(**kept)))
+    manifest = json.loads((built / "scene.json").read_text())
+    (built / "scene.json").write_text(json.dumps(manifest | {"version": 1}))
+    scene = ls.Scene.open(built)
+    assert scene.query("green").instances[0].gaussians.tolist() == list(range(144, 288))
+    assert scene.classify(["green"]).tolist() == [-1] * 144 + [0] * 144 + [-1] * 144
+    assert scene.query(image=Image.new("RGB", (8, 8), "blue")).instances[0].gaussians[0] == 288
 
 
 def test_a_dropped_scene_is_freed_at_once(built):

@@ -163,7 +163,7 @@ async function ask(isNew) {
   const score = `score ${reply.score.toFixed(2)}`, level = `${LEVELS[reply.level]} level`;
   if (!name) showStatus(`Selected, at the ${level}.`);
   else if (reply.found) showStatus(`Found ${name}: ${score}, ${level}.`);
-  else showStatus(`Not found: ${name} (${score}).`, true);
+  else showStatus(reply.reason ? `Not found. ${reply.reason}` : `Not found: ${name} (${score}).`, true);
   part(".vp-legend").hidden = !reply.found || selection.mode !== "highlight";
   listInstances();
   paint();

@@ -42,9 +42,6 @@ class FileFeatures:
             tally.add(1)
         return torch.cat(parts)
 
-    def words(self, texts: list[str]) -> None:
-        return None
-
 
 def _present(planes: Tensor) -> tuple[Tensor, Tensor]:
     """The level index and embedding row of each mask in `planes` [3,H,W]. A mask that others fully cover is absent."""

@@ -26,11 +26,14 @@ class MaskCounts:
     place: np.ndarray  # [M]: a mask's index among those of its view
     levels: np.ndarray  # [M,3] bool
     clarity: np.ndarray  # [M]: how well a mask shows its object: sqrt(area), reduced if it is cut off
+    boxes: np.ndarray  # [M,4]: x0, y0, x1, y1, where the last two are just past the mask's end
+    sizes: np.ndarray  # [V,2]: each view's width and height
 
     @classmethod
     def count(cls, gaussians: int, views: Iterable[tuple[Tensor, Masks]]) -> "MaskCounts":
         """Counts over `views`, each a pair of id buffers [S,H,W] and masks. `gaussians` is N."""
         in_masks, in_views, view, place, levels, clarity = [_pixels_won([], gaussians)], [], [], [], [], []
+        extents, sizes = [], []
         for index, (ids, masks) in enumerate(views):
             in_views.append(_pixels_won([ids.flatten(1)], gaussians))
             in_masks.append(_pixels_won((ids[:, mask] for mask in masks.pixels), gaussians))
@@ -40,8 +43,10 @@ class MaskCounts:
             boxes, (height, width) = boxes_of(masks.pixels).numpy(), ids.shape[1:]
             cuts = (boxes[:, :2] <= 1).sum(1) + (boxes[:, 2:] >= (width - 2, height - 2)).sum(1)
             clarity.append(np.sqrt(masks.pixels.numpy().sum((1, 2))) * _CUT_PENALTY**cuts)
+            extents.append(boxes + np.array([0, 0, 1, 1]))
+            sizes.append([[width, height]])
         stacked = (sparse.vstack(rows, format="csr") for rows in (in_masks, in_views))
-        return cls(*stacked, *map(np.concatenate, (view, place, levels, clarity)))
+        return cls(*stacked, *map(np.concatenate, (view, place, levels, clarity, extents, sizes)))
 
 
 def _pixels_won(regions: Iterable[Tensor], gaussians: int) -> sparse.csr_array:

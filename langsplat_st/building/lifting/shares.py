@@ -75,19 +75,20 @@ def lift(
     mask_counts: MaskCounts,
     segments: Sequence[Segment],
     table: Tensor,
-    baselines: Tensor,
     settings: LiftingSettings,
 ) -> SegmentField:
-    """Assembles the field, filling in unseen Gaussians. `table` and `baselines` have a row for each segment."""
+    """Assembles the field, filling in unseen Gaussians. `table` has a row for each segment."""
     rows, shares = _strongest(segments, len(splats), settings.segments_per_gaussian)
     unseen, donors, trust = stand_ins(splats, mask_counts.in_views.sum(axis=0))
     rows[unseen], shares[unseen] = rows[donors], shares[donors] * trust[:, None]
+    used = max(1, int(shares.any(0).sum()))  # later slots are empty for every Gaussian
+    rows, shares = np.ascontiguousarray(rows[:, :used]), shares[:, :used]
     votes = np.stack([mask_counts.levels[s.masks].sum(0) for s in segments])
     return SegmentField(
         segments=torch.from_numpy(rows).to(torch.int16 if len(segments) <= 2**15 else torch.int32),
         shares=torch.from_numpy(shares).half(),
         table=table,
-        baselines=baselines,
+        baselines=torch.empty(0),
         agreement=torch.tensor([s.agreement for s in segments], dtype=torch.float32),
         levels=torch.from_numpy(2 * votes >= votes.max(1, keepdims=True)),
         views=torch.tensor([mask_counts.view[s.masks[0]] for s in segments], dtype=torch.int32),

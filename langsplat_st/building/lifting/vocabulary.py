@@ -1,29 +1,58 @@
-"""A baseline for each segment: its similarity to everyday words, which is subtracted from a query's similarity.
+"""The texts that a build embeds, so that a query's scores have something to be measured against.
 
-The embedding of a clear picture of a familiar object is close to every text that is at all related. Without the
-baseline, that object would be the best match for queries about its parts, its contents and its neighbours.
+A clear picture of a familiar object is close to every text that is at all related, so it would be the best match for
+queries about its parts, its contents and its neighbours. Each segment therefore gets a baseline: its similarity to the
+everyday words that fit it best.
 """
 
 from torch import Tensor
 
-_CLOSEST = 10  # words averaged; enough that a query which is itself in the vocabulary is hardly penalised
+_CLOSEST = 5  # words averaged; enough that a query which is itself in the vocabulary can still beat them
 
-_WORDS = """
-wall floor ceiling door window curtain carpet tile brick wood metal glass plastic fabric paper stone fur
-shadow light sky grass tree plant flower leaf road building fence
-table chair sofa bed desk shelf cabinet drawer counter bench stool lamp mirror picture clock pillow blanket
-towel basket box bag bin vase candle book magazine sign label sticker
-sink tap stove oven fridge microwave kettle toaster pot pan lid bowl plate cup mug bottle jar can tray
-knife fork spoon cloth sponge soap
-food fruit vegetable meat fish bread cake soup rice salad cheese egg sauce snack drink water
-person hand face leg hair shirt coat hat shoe glasses watch toy doll ball figurine statue animal dog cat
-bird
-computer screen keyboard phone camera speaker cable switch pen tool handle wheel pipe rope car bicycle
-machine
-"""
-VOCABULARY = tuple(_WORDS.split())
+
+def _listed(text: str) -> tuple[str, ...]:
+    return tuple(" ".join(word.split()) for word in text.split(","))
+
+
+SURFACES = _listed("""
+wall, floor, ceiling, wooden floor, tiled wall, carpet, brick wall, ground, pavement, road, grass, sky, water,
+shadow, blurry background, table top, countertop, baseboard, stairs, gravel
+""")
+PARTS = _listed("""
+handle, leg of furniture, lid, label, logo, button, cable, pipe, wheel, hinge, frame, edge, eye, face, arm,
+foot, hair, fur, fabric, wood, metal, plastic, glass, paper, stone, leaf, stripe, hole, reflection
+""")
+THINGS = _listed("""
+door, window, curtain, blinds, rug, radiator, air conditioner, light switch, power outlet, ceiling light,
+chandelier, floor lamp, table lamp, fan, fireplace, mirror, picture, poster, clock, television,
+chair, armchair, office chair, stool, bench, sofa, ottoman, dining table, coffee table, side table, desk, bed,
+nightstand, wardrobe, chest of drawers, cabinet, shelf, bookshelf, cushion, pillow, blanket, towel,
+sink, faucet, toilet, bathtub, shower, washing machine, refrigerator, oven, stove, range hood, microwave,
+dishwasher, kettle, toaster, coffee machine, trash can,
+pot, pan, bowl, plate, cup, mug, drinking glass, bottle, jar, can, teapot, tray, cutting board, knife, fork,
+spoon, cloth, sponge, soap,
+fruit, vegetable, meat, fish, bread, cake, soup, rice, salad, cheese, egg, sauce, snack, candy, drink,
+potted plant, flower, vase, candle, sculpture, figurine, toy, doll, stuffed animal, ball, book, magazine,
+notebook, pen, box, basket, bag, backpack, suitcase, package, bucket,
+computer, laptop, monitor, keyboard, phone, camera, speaker, remote control, printer, headphones, musical
+instrument, tool, machine, ladder, broom, rope,
+person, hand, shirt, coat, hat, shoe, glasses, watch, dog, cat, bird, animal,
+tree, bush, hedge, rock, building, roof, fence, gate, column, street light, sign, notice board, statue,
+fountain, parasol, car, truck, bicycle, motorcycle, boat
+""")
+VOCABULARY = (*SURFACES, *PARTS, *THINGS)
+
+# Things that few scenes have. Their best scores show what an absent thing can get by chance in a given scene.
+UNLIKELY = _listed("""
+walrus, volcano, harp, submarine, pretzel, hot air balloon, anvil, flamingo, roller skate, lighthouse,
+microscope, accordion, tractor, jellyfish, sombrero, cannon, wheelchair, lobster, canoe, chainsaw, hamburger,
+igloo, trombone, zebra, parking meter, dartboard, ironing board, boxing glove, bird cage, pool table,
+artichoke, stethoscope
+""")
+
+NONSENSE = ("wnqk", "hbrzu", "oaxlfe", "tdgjmiv", "syepcwhn", "kuvbxrqal")
 
 
 def baselines(table: Tensor, words: Tensor) -> Tensor:
-    """[S]: each segment embedding's mean cosine similarity to its closest word embeddings."""
+    """Each segment's baseline [S]: the mean cosine similarity of its row of `table` to the closest of `words`."""
     return (table @ words.T).topk(_CLOSEST).values.mean(1)
