@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from langsplat_st.scene import Scene
     from langsplat_st.scene.answers import Answer
     from langsplat_st.scene.instances import Instance
+    from langsplat_st.scene.inventory import Thing
     from langsplat_st.support.errors import InputError, LangSplatError, SetupError
     from langsplat_st.training.api import TrainedSplats, train
 
@@ -27,6 +28,7 @@ __all__ = [
     "Scene",
     "SetupError",
     "Splats",
+    "Thing",
     "TrainedSplats",
     "build",
     "evaluate",
@@ -49,6 +51,7 @@ _NAMES_BY_MODULE = {
     "scene": ("Scene",),
     "scene.answers": ("Answer",),
     "scene.instances": ("Instance",),
+    "scene.inventory": ("Thing",),
     "support.errors": ("InputError", "LangSplatError", "SetupError"),
     "training.api": ("TrainedSplats", "train"),
 }

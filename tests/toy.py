@@ -3,23 +3,28 @@
 import hashlib
 import json
 import struct
+import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import torch
 from PIL import Image
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import langsplat_st as ls
 from langsplat_st.building import model_jobs
-from langsplat_st.fields import text_model
+from langsplat_st.fields import queries, text_model
 from langsplat_st.geometry.camera import intrinsics
 from langsplat_st.geometry.splats import sh_from_rgb
 from langsplat_st.models.masks import Masks
 from langsplat_st.models.model_files import ModelId
+from langsplat_st.scene import scene
 
 SQUARES = {"red": (-0.9, -0.3, 3.0), "green": (0.0, 0.4, 3.4), "blue": (0.9, -0.2, 2.8)}
 HALF_SIDE = 0.3
+_CACHE = tempfile.TemporaryDirectory()
 
 
 def splats():
@@ -50,9 +55,9 @@ def cameras(count=5):
     return result
 
 
-def photo_of(camera, scene=None, device="cpu"):
-    scene = (scene or splats()).to(device)
-    color = ls.rasterization(*scene.geometry, scene.sh, *camera.arguments(device), sh_degree=0)[0][0].cpu()
+def photo_of(camera, shown=None, device="cpu"):
+    shown = (shown or splats()).to(device)
+    color = ls.rasterization(*shown.geometry, shown.sh, *camera.arguments(device), sh_degree=0)[0][0].cpu()
     return (color.clamp(0, 1) * 255).round().to(torch.uint8)
 
 
@@ -144,6 +149,30 @@ def use_fake_models(patch=setattr):
     patch(model_jobs, "Embedder", FakeEmbedder)
     patch(text_model, "Embedder", FakeEmbedder)
     patch(text_model, "_loaded", {})
+    patch(scene, "Sam2Outliner", FakeOutliner)
+    patch(queries, "cache_folder", lambda: Path(_CACHE.name))
+
+
+def patches_of(pixels, channel):
+    """Numbers the connected patches of one primary colour, from 1."""
+    return ndimage.label(pixels[..., channel].int() - pixels.int().median(2).values > 110)[0]
+
+
+class FakeOutliner:
+    """Outlines the patch of one primary colour that a rough mask mostly lies on."""
+
+    def __init__(self, name, device):
+        pass
+
+    def __call__(self, pixels):
+        def outline(rough):
+            small = torch.from_numpy(np.array(Image.fromarray(pixels.numpy()).resize(rough.shape[::-1])))
+            patches = patches_of(small, small[rough].float().mean(0).argmax())
+            return torch.from_numpy(
+                patches == 1 + np.bincount(patches[rough.numpy()], minlength=2)[1:].argmax()
+            )
+
+        return outline
 
 
 class FakeSegmenter:

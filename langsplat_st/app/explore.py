@@ -57,7 +57,7 @@ def create(page: gr.Blocks, library: Library, bar: Bar) -> None:
                 raise InputError("Find or click something first.")
             name = (selection.clicked is None and file_safe(selection.text)) or "selection"
             paths = [Path(folder, f"{name}.ply"), Path(folder, f"without_{name}.ply")]
-            for splats, path in zip(scene.split(chosen), paths, strict=True):
+            for splats, path in zip(scene.split(map(scene.second_look, chosen)), paths, strict=True):
                 save_splats(splats, path)
             return gr.File([str(files.move_resource_to_block_cache(path)) for path in paths], visible=True)
 

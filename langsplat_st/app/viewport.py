@@ -98,7 +98,7 @@ class Viewport:
         return {
             "found": finding.found,
             "score": finding.score,
-            "reason": finding.reason,
+            "notes": list(filter(None, [finding.understood, finding.reason])),
             "level": selection.level or finding.level,
             "instances": [
                 _described(scene, i, heat) | {"in_view": in_view(i)} for i in selection.instances(scene)

@@ -7,9 +7,11 @@ from pathlib import Path
 import torch
 
 from langsplat_st.building.request import BuildRequest, carry_out
+from langsplat_st.geometry import Camera
 from langsplat_st.raster import checks
 from langsplat_st.scene import Scene
 from langsplat_st.support import devices
+from langsplat_st.support.errors import InputError
 from langsplat_st.support.progress import Progress
 from langsplat_st.support.progress_bars import progress_bars
 from langsplat_st.support.ray_cluster import job_runner
@@ -26,6 +28,8 @@ def build(
     steps: int | None = None,
     views: int | None = None,
     up: str | Sequence[float] | None = None,
+    region: str | Sequence[float] | Sequence[Sequence[float]] | torch.Tensor | None = None,
+    cameras: str | PathLike[str] | Mapping[str, Camera] | Sequence[Camera] | None = None,
     segmenter: str | PathLike[str] | None = None,
     model: str | PathLike[str] | None = None,
     features: str | PathLike[str] | None = None,
@@ -50,6 +54,9 @@ def build(
         steps: The number of training steps, if splats are trained.
         views: How many views to segment. By default, enough to cover the scene.
         up: The up direction of a splat file, such as "+z" or (0, -1, 0.2). By default it is estimated.
+        region: For a splat file: two opposite corners of a box, in its coordinates. Views are planned for that alone.
+        cameras: For a splat file: the views to choose from, in place of planned ones. A list or a mapping of
+            `Camera`, or the path of a cameras.json, a transforms.json or a COLMAP model.
         segmenter: The SAM weights: a name on Hugging Face, or a path.
         model: The open_clip model, likewise.
         features: A .npy file [N,D] with a ready feature of `model` for each Gaussian.
@@ -83,6 +90,8 @@ def build(
         spz_frame=spz_frame,
         lod=lod,
         overwrite=overwrite,
+        region=region,
+        cameras=_named(cameras),
         up=up if up is None or isinstance(up, str) else ",".join(str(float(x)) for x in up),
     )
     resolved = devices.resolve(device)
@@ -96,6 +105,17 @@ def build(
 
 def _path(path: str | PathLike[str] | None) -> Path | None:
     return None if path is None else Path(path)
+
+
+def _named(
+    cameras: str | PathLike[str] | Mapping[str, Camera] | Sequence[Camera] | None,
+) -> Path | Mapping[str, Camera] | None:
+    if cameras is None or isinstance(cameras, str | PathLike):
+        return _path(cameras)
+    named = cameras if isinstance(cameras, Mapping) else {f"view_{n:02}": c for n, c in enumerate(cameras, 1)}
+    if not named or not all(isinstance(camera, Camera) for camera in named.values()):
+        raise InputError("`cameras` must hold one or more of `ls.Camera`.")
+    return named
 
 
 def _as_texts(changes: Mapping[str, object] | Sequence[str]) -> list[str]:

@@ -39,7 +39,13 @@ class Source:
         """The fields of `storage.Origin` that describe this source."""
         known: dict[str, Any] = {"source": self.name, "near_plane": near_plane_for(self.splats.means)}
         return known | (
-            {"up": self.plan.up.direction.tolist(), "coverage": self.plan.coverage} if self.plan else {}
+            {
+                "up": self.plan.up.direction.tolist(),
+                "coverage": self.plan.coverage,
+                "is_partial": self.plan.is_partial,
+            }
+            if self.plan
+            else {}
         )
 
 

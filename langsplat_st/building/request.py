@@ -15,18 +15,20 @@ from langsplat_st.building.langsplat.language_features import LanguageFeatures
 from langsplat_st.building.langsplat.model_folder import looks_like_a_model
 from langsplat_st.building.pipeline import Source, build_scene
 from langsplat_st.building.settings import Settings, load_settings
+from langsplat_st.capture.camera_files import read_cameras
 from langsplat_st.capture.capture import Capture, find_poses
 from langsplat_st.capture.footage import Footage, capture_of
 from langsplat_st.capture.opening import CAPTURE_SUFFIXES, opened_capture
 from langsplat_st.formats.splat_files import SUFFIXES, is_splat_file, load_splats
 from langsplat_st.geometry import Camera, Splats
+from langsplat_st.geometry.boxes import checked_corners
 from langsplat_st.render.renderer import Renderer
 from langsplat_st.scene import storage
 from langsplat_st.support.errors import InputError
 from langsplat_st.support.jobs import JobRunner
 from langsplat_st.support.progress import Progress
 from langsplat_st.training.schedule import default_schedule
-from langsplat_st.views.plan import plan_views
+from langsplat_st.views.plan import ViewPlan, plan_views
 from langsplat_st.views.up import parse_up
 
 log = logging.getLogger(__name__)
@@ -48,6 +50,8 @@ class BuildRequest:
     autoencoder: Path | None = None
     reuse_features: bool = True
     up: str | None = None
+    region: object = None
+    cameras: Path | Mapping[str, Camera] | None = None
     spz_frame: str | None = None
     lod: int | None = None
     overwrite: bool = False
@@ -60,7 +64,7 @@ def carry_out(
     storage.check_writable(request.output)
     if is_splat_file(request.source) and not request.splats:
         return _from_splat_file(request, device, runner, progress)
-    _refuse(request, "a source that has cameras", "up")
+    _refuse(request, "a source that has cameras", "up", "region", "cameras")
     if not request.splats:
         _refuse(request, "a source that is not a splat file", "spz_frame", "lod")
         if request.features:
@@ -87,12 +91,20 @@ def _from_splat_file(
     settings, up = _settings(request), None if request.up is None else parse_up(request.up)
     splats = load_splats(request.source, spz_frame=request.spz_frame, lod=request.lod)
     _require_same_source(request, splats)
-    if request.features:
+    given = (
+        read_cameras(request.cameras, splats.offset) if isinstance(request.cameras, Path) else request.cameras
+    )
+    region = None if request.region is None else checked_corners("region", request.region, splats.offset)
+
+    def planner(renderer: Renderer) -> ViewPlan:
         limits = settings.views.count, settings.views.coverage
-        plan = plan_views(Renderer(splats, device), str(request.source), *limits, up, progress)
+        return plan_views(renderer, str(request.source), *limits, up, progress, region, given)
+
+    if request.features:
+        plan = planner(Renderer(splats, device))
         source = Source(request.source.stem, splats, plan.cameras, {}, plan=plan)
         return _stored(request, imports.from_features(source, request.features, request.model, settings))
-    prepare = bare.from_splats(request.source, splats, up, settings.views, request.output, device, progress)
+    prepare = bare.from_splats(request.source, splats, planner, request.output, device)
     models = ModelFeatures(request.output, settings, runner)
     return build_scene(prepare, request.output, settings, models, device, progress)
 

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt, RootMode
 
 from langsplat_st.capture.photo_folders import view_name
 from langsplat_st.geometry.camera import Camera, intrinsics
+from langsplat_st.geometry.offsets import NO_OFFSET, Offset
 from langsplat_st.support.errors import InputError
 from langsplat_st.support.json_files import read_json, validated
 
@@ -25,7 +26,7 @@ class _Entry(BaseModel):
     fy: PositiveFloat
 
 
-def read_cameras(path: Path) -> dict[str, Camera]:
+def read_cameras(path: Path, offset: Offset = NO_OFFSET) -> dict[str, Camera]:
     """Returns the cameras sorted by name. The 3DGS trainer assumes a centred principal point and no distortion."""
     if not path.is_file():
         raise InputError(f"{path}: no such file.")
@@ -35,7 +36,7 @@ def read_cameras(path: Path) -> dict[str, Camera]:
     ):
         viewmat = torch.eye(4, dtype=torch.float64)
         viewmat[:3, :3] = viewmat.new_tensor(entry.rotation).T
-        viewmat[:3, 3] = -viewmat[:3, :3] @ viewmat.new_tensor(entry.position)
+        viewmat[:3, 3] = -viewmat[:3, :3] @ (viewmat.new_tensor(entry.position) - viewmat.new_tensor(offset))
         K = intrinsics(entry.fx, entry.fy, entry.width / 2, entry.height / 2)
         cameras[view_name(entry.img_name)] = Camera(viewmat.float(), K, entry.width, entry.height)
     if not cameras:

@@ -37,6 +37,19 @@ def build(
         ),
     ] = None,
     up: options.Up = None,
+    region: Annotated[
+        str | None,
+        typer.Option(
+            metavar="X,Y,Z,X,Y,Z", help="Plan a splat file's views for the box with these two corners alone."
+        ),
+    ] = None,
+    cameras: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PATH",
+            help="Views for a splat file: a cameras.json, a transforms.json or a COLMAP model.",
+        ),
+    ] = None,
     segmenter: Annotated[
         str | None, typer.Option(metavar="NAME", help="The SAM model: a Hugging Face name or a path.")
     ] = None,
@@ -76,6 +89,8 @@ def build(
         steps=steps,
         views=views,
         up=up,
+        region=region,
+        cameras=cameras,
         segmenter=segmenter,
         model=model,
         features=features,

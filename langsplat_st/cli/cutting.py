@@ -1,20 +1,41 @@
 """The `extract` command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from langsplat_st.cli import console, options
 from langsplat_st.support.errors import InputError
 
+if TYPE_CHECKING:
+    from langsplat_st.scene import Scene
+    from langsplat_st.scene.instances import Instance
+
 
 def extract(
     folder: options.SceneFolder,
-    text: options.Text,
     output: Annotated[
         Path, typer.Option("-o", "--output", metavar="FILE", help="The splat file to write the object to.")
     ],
+    text: Annotated[
+        str | None, typer.Argument(metavar="[TEXT]", help='What to cut out, such as "red mug".')
+    ] = None,
+    ids: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--id", metavar="N", help="In place of a text: things by their ids in `inventory`, as 3 or 3,7."
+        ),
+    ] = None,
+    upright: Annotated[
+        bool, typer.Option("--upright", help="Write the object standing on the origin, with -y up.")
+    ] = False,
+    second_look: Annotated[
+        bool, typer.Option(help="Check the object from several sides first, which takes some seconds.")
+    ] = True,
+    view: Annotated[
+        str | None, typer.Option(metavar="NAME", help='The view in which "left" and "right" are meant.')
+    ] = None,
     rest: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write the rest of the scene to this splat file.")
     ] = None,
@@ -41,40 +62,70 @@ def extract(
     as_json: options.Json = False,
 ) -> None:
     """Cut an object out of a scene. With --rest, every Gaussian goes to exactly one of the two files."""
+    from langsplat_st.formats.frames import stood_at_origin
     from langsplat_st.formats.splat_files import require_savable, save_together
+    from langsplat_st.geometry.boxes import UprightBox
     from langsplat_st.scene import Scene
 
     instance = instance.strip().lower()
     if instance != "all" and not (instance.isdecimal() and int(instance) >= 1):
         raise InputError(f"--instance must be `all` or a whole number from 1, not {instance!r}.")
+    if (text is None) == (not ids):
+        raise InputError("Give either a text or --id.")
+    numbers = [word for given in ids or () for word in options.words(given)]
+    if wrong := [word for word in numbers if not word.isdecimal()]:
+        raise InputError(f"--id takes the numbers that `inventory` lists, not {wrong[0]!r}.")
+    if ids and (instance, level, threshold, guess, view) != ("1", None, 0.5, False, None):
+        raise InputError("--instance, --level, --threshold, --guess and --view have no meaning with --id.")
     if rest and rest.resolve() == output.resolve():
         raise InputError(f"{rest}: -o and --rest must be two files.")
     for path in filter(None, (output, rest)):
         require_savable(path, overwrite)
 
     scene = Scene.open(folder, device, embedder)
-    finding = scene.find(text)
-    instances = finding.instances(level, threshold) if finding.found or guess else []
-    result: dict[str, object] = {
-        "found": finding.found,
-        "score": finding.score,
-        "file": None,
-        "rest": None,
-        "gaussians": 0,
-    }
-    if not instances:
-        advice = finding.reason or "--guess cuts out the best guess."
-        sentence = f"Not found (score {finding.score:.2f}), so nothing was written. {advice}"
-        return console.show(result, sentence, as_json)
-    if instance != "all" and int(instance) > len(instances):
-        raise InputError(f"--instance {instance}: the answer has only {len(instances)}.")
+    result: dict[str, object] = {"file": None, "rest": None, "gaussians": 0}
+    notes: list[str] = []
+    if text is None:
+        chosen = _listed(scene, sorted(set(map(int, numbers))))
+        result = {"found": True, "score": chosen[0].score} | result
+    else:
+        finding = scene.find(text, view)
+        result = {"found": finding.found, "score": finding.score} | result
+        result |= {key: note for key in ("understood", "reason") if (note := getattr(finding, key))}
+        notes += filter(None, [finding.understood, finding.reason])
+        chosen = finding.instances(level, threshold) if finding.found or guess else []
+        if not chosen:
+            sentence = f"Not found (score {finding.score:.2f}), so nothing was written."
+            return console.show(
+                result, " ".join([sentence, *notes, "--guess cuts out the best guess."]), as_json
+            )
+        if instance != "all":
+            if int(instance) > len(chosen):
+                raise InputError(f"--instance {instance}: the answer has only {len(chosen)}.")
+            if len(chosen) > 1:
+                notes.append(f"That is answer {instance} of {len(chosen)}; --instance all takes every one.")
+            chosen = [chosen[int(instance) - 1]]
 
-    thing, others = scene.split(instances if instance == "all" else [instances[int(instance) - 1]])
+    if second_look:
+        chosen = list(map(scene.second_look, chosen))
+    if second_look and text is not None:
+        result["confirmed"] = all(scene.confirms(each, text) for each in chosen)
+        if not result["confirmed"]:
+            notes.append("From close up it looks more like something else, so check it.")
+    thing, others = scene.split(chosen)
+    if upright:
+        box = UprightBox.around(thing.means, scene.up)
+        thing = stood_at_origin(thing, box.axes, box.centre - box.axes[2] * box.size[2] / 2)
     save_together({output: thing} | ({rest: others} if rest else {}))
     sentence = f"Wrote {len(thing):,} Gaussians to {output}"
     if rest:
         sentence += f", and the other {len(others):,} to {rest}"
-    if instance != "all" and len(instances) > 1:
-        sentence += f". That is answer {instance} of {len(instances)}; --instance all takes every one"
     result |= {"file": str(output), "rest": rest and str(rest), "gaussians": len(thing)}
-    console.show(result, sentence + ".", as_json)
+    console.show(result, " ".join([f"{sentence}.", *notes]), as_json)
+
+
+def _listed(scene: "Scene", ids: list[int]) -> "list[Instance]":
+    things = {thing.id: thing for thing in scene.inventory()}
+    if unknown := [number for number in ids if number not in things]:
+        raise InputError(f"--id {unknown[0]}: this scene's inventory has the ids from 1 to {len(things)}.")
+    return [things[number] for number in ids]

@@ -15,6 +15,7 @@ from langsplat_st.cli import (
     cutting,
     evaluating,
     files,
+    listing,
     rendering,
     serving,
     training,
@@ -34,6 +35,7 @@ app.command()(serving.demo)
 app.command()(building.build)
 app.command()(asking.query)
 app.command()(cutting.extract)
+app.command()(listing.inventory)
 app.command()(rendering.render)
 app.command()(serving.app)
 app.command()(training.train)

@@ -24,7 +24,6 @@ Depth = Annotated[
     ),
 ]
 SceneFolder = Annotated[Path, typer.Argument(metavar="SCENE", help="A folder that `build` or `demo` made.")]
-Text = Annotated[str, typer.Argument(metavar="TEXT", help='What to look for, such as "red mug".')]
 Capture = Annotated[
     Path, typer.Argument(metavar="CAPTURE", help="A folder of photos, with or without poses, or a video.")
 ]

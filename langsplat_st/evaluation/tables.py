@@ -7,6 +7,7 @@ from pathlib import Path
 from langsplat_st.evaluation.run import Record, Trial
 from langsplat_st.evaluation.summary import STAGES, Overall, Row
 from langsplat_st.support.markdown import literal, markdown_table, method_name
+from langsplat_st.support.spreadsheets import formula_escaped
 
 COLUMNS = ("scene", "view", "query", "spp", "seed", "hit", "strict_hit", "level", "x", "y", "ties", "iou")
 
@@ -72,13 +73,4 @@ def write_csv(path: Path, records: Mapping[str, Record]) -> None:
 def cells(scene: str, t: Trial) -> list[object]:
     found = t.found
     outcome = (int(found.hit), int(found.strict_hit), found.level, *found.peak, found.ties, t.iou)
-    return [*map(_formula_escaped, (scene, t.view, t.query)), t.spp or "sorted", t.seed, *outcome]
-
-
-def _formula_escaped(text: str) -> str:
-    """Prefixes an apostrophe to text that a spreadsheet would otherwise run as a formula."""
-    return (
-        f"'{text}"
-        if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
-        else text
-    )
+    return [*map(formula_escaped, (scene, t.view, t.query)), t.spp or "sorted", t.seed, *outcome]

@@ -27,6 +27,8 @@ class Region(NamedTuple):
     margin: float
     membership: Callable[[Tensor | None], Tensor]  # in [0, 1], for the Gaussians with these ids, or for all
     view: int  # the index of the build view that shows it best
+    look: Tensor  # [D], unit length: how its embedding differs from the scene's average
+    deficit: float  # by how much some everyday word fits it better than the query, or 0
 
 
 class Match(NamedTuple):

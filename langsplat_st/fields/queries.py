@@ -1,14 +1,20 @@
 """Turns query texts into the embeddings that a field is scored against."""
 
+import hashlib
+import json
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
+import platformdirs
 import torch
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor
 
 from langsplat_st.fields.text_model import TextModel
+from langsplat_st.support.arrays import read_arrays, write_arrays
 from langsplat_st.support.caches import RecentValues
 from langsplat_st.support.errors import InputError
 
@@ -54,6 +60,10 @@ def lerf_margin(relevancy: Tensor) -> Tensor:
     return relevancy.logit() / _LERF_TEMPERATURE
 
 
+def cache_folder() -> Path:
+    return platformdirs.user_cache_path("langsplat_st")
+
+
 def cleaned(text: str) -> str:
     """The query with its white space normalised. Raises `InputError` if it is too long or has no words."""
     if len(text) > MAX_QUERY_LENGTH:
@@ -69,6 +79,7 @@ class QueryEncoder:
 
     def __init__(self, settings: ScoringSettings, model: TextModel, device: torch.device) -> None:
         self._settings, self.model, self._device = settings, model, device
+        self.found_margin = settings.found_margin
         self._lock = threading.Lock()  # so that two threads with one text embed it once
         self._vectors: RecentValues[str, Tensor] = RecentValues(256)
 
@@ -80,6 +91,19 @@ class QueryEncoder:
                 len(texts),
                 self._settings.sharpness,
             )
+
+    def encode_words(self, words: Sequence[str]) -> Tensor:
+        """Unit vectors [W,D] for a long, fixed list. They take a while, and so are kept in the user's cache folder."""
+        phrases, embedder = list(map(self._settings.phrase, words)), self.model.embedder
+        key = hashlib.sha256(json.dumps([embedder.id.sha256, phrases]).encode()).hexdigest()[:24]
+        path = cache_folder() / f"words-{key}.safetensors"
+        with suppress(InputError):
+            return torch.from_numpy(read_arrays(path)["rows"]).to(self._device)
+        batches = [phrases[first : first + 64] for first in range(0, len(phrases), 64)]
+        rows = torch.cat([embedder.embed_texts(batch, exact=False) for batch in batches])
+        with suppress(InputError):  # the cache folder may be read-only
+            write_arrays(path, {"rows": rows.numpy()})
+        return rows.to(self._device)
 
     def encode_image(self, pixels: Tensor) -> Queries:
         """The query for an example picture, uint8 [H,W,3]."""

@@ -51,6 +51,13 @@ class SegmentField(LanguageField):
     def width(self) -> int:
         return self.table.shape[1]
 
+    def members(self) -> list[Tensor]:
+        """For each segment, the ids of the Gaussians that have at least half a share in it, on the CPU."""
+        gaussians, slots = (self.shares >= 0.5).nonzero().T
+        segments = self.segments[gaussians, slots].long()
+        counts = segments.bincount(minlength=len(self.table))
+        return list(gaussians[segments.argsort(stable=True)].cpu().split(counts.tolist()))
+
     def covered(self, level: int) -> Tensor:
         return self.shares[:, 0] > 0
 

@@ -9,6 +9,7 @@ from functools import cached_property, partial
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from langsplat_st.fields.base import Match, Region
 from langsplat_st.fields.queries import Queries
@@ -20,12 +21,18 @@ from langsplat_st.views.visibility import SceneVisibility
 CROP_WEIGHT = 0.3  # of a segment's crop on black, against its pooled embedding
 _DISCORD_PENALTY = 0.08  # of the difference between those two cosines, since a real match shows in both
 _AGREEMENT_WEIGHT = 0.008  # cosine similarity lost for each factor of e by which fewer views found a segment
+# The same for each factor of e by which a segment is smaller than this. A speck can look like anything.
+_SIZE_WEIGHT, _AMPLE_PIXELS = 0.002, 20_000
 # A whole is picked in place of one of its parts, unless the part fits better by more than this. A thing's name often
 # fits its most telling part a little better than it fits the thing.
 _WHOLE_BONUS = 0.003
+# The same in plain cosine similarity, for a whole that the query names and that most views agree on.
+_NAMED_BONUS, _COMMON = 0.008, 0.5
 _LARGE_PART = 0.1  # of the whole's size: a smaller part says little about the whole
 # How much margin a text loses for being more like nonsense than like a word, and from which lead in cosine similarity.
 _NONSENSE_PENALTY, _NONSENSE_LEAD = 0.5, 0.03
+_RIVAL_PENALTY = 0.25
+_TIE = 0.001  # the stored words were embedded in 16 bits, and so differ by about this from the same word as a query
 _PICKING_ROUNDS = 4
 # Multiplies the relevancy of a segment that lost to an overlapping one, and that of the other levels.
 _UNPICKED = 0.05
@@ -54,23 +61,34 @@ class TreeField(SegmentField):
         pooled, alone = self.table @ vectors.T, self.crops @ vectors.T
         cosines = torch.lerp(pooled, alone, CROP_WEIGHT) - _DISCORD_PENALTY * (pooled - alone).abs()
         own = queries.margins(cosines) if queries.is_image else cosines - self.baselines[:, None]
-        own = own + _AGREEMENT_WEIGHT * self.agreement.log()[:, None]
-        parts, wholes = self._large_parts
-        best = own.scatter_reduce(0, wholes[:, None].expand(-1, own.shape[1]), own[parts], "amax")
-        return own + (1.01 * (best - own)).clamp(max=_WHOLE_BONUS)
+        own = own + (_AGREEMENT_WEIGHT * self.agreement.log() + self.size_priors)[:, None]
+        parts, wholes = self._parts
+        # A whole stands in for a part that scores little more. It also does if the query is the whole's best name, and
+        # fits it about as well: the part then leads only because no everyday word describes it.
+        is_close = (own[parts] - own[wholes] < _WHOLE_BONUS) & (
+            self.sizes[parts] > _LARGE_PART * self.sizes[wholes]
+        )[:, None]
+        is_named = (self._deficits(queries)[wholes] < _TIE) & (
+            cosines[parts] - cosines[wholes] < _NAMED_BONUS
+        )
+        is_named &= (self.agreement[wholes] > _COMMON)[:, None]
+        offers = torch.where(is_close | is_named, own[parts] + 0.01 * _TIE, -torch.inf)
+        return own.scatter_reduce(0, wholes[:, None].expand_as(offers), offers, "amax")
 
     def margins(self, queries: Queries) -> Tensor:
         """[S,Q]: `scores`, less what the query could get by chance. A segment that is above zero is a real match.
 
         The model puts a text that it does not understand near the middle of all texts, where it fits everything a
-        little. So a text loses some margin if it is more like nonsense than like any everyday word.
+        little. So a text loses some margin if it is more like nonsense than like any everyday word. It also
+        loses some on a segment that another word fits better, as "toilet" does on a bathtub.
         """
         if queries.is_image:
             return self.scores(queries)
         vectors = queries.vectors[: queries.count]
         familiar = (vectors @ self.words.T).topk(3).values.mean(1)
         nonsense = (vectors @ self.nonsense - familiar - _NONSENSE_LEAD).clamp(min=0)
-        return self.scores(queries) - self.chance[:, None] - _NONSENSE_PENALTY * nonsense
+        penalties = _NONSENSE_PENALTY * nonsense + _RIVAL_PENALTY * self._deficits(queries)
+        return self.scores(queries) - (self.size_priors + self.chance)[:, None] - penalties
 
     def relevancy(self, queries: Queries, render: RenderPass) -> Tensor:
         """Blends each Gaussian's relevancy, and then sharpens the edges that blending has softened."""
@@ -101,7 +119,15 @@ class TreeField(SegmentField):
         def regions(level: int) -> list[Region]:
             found = picked[:, level - 1].nonzero()[:, 0]
             ranked = found[scores[found].argsort(descending=True, stable=True)].tolist()
-            return [Region(float(margins[s]), partial(self.membership, s), int(views[s])) for s in ranked]
+            deficits, looks = (
+                self._deficits(queries)[:, 0].tolist(),
+                normalize(self.embeddings - self.embeddings.mean(0)),
+            )
+            return [
+                Region(margin, partial(self.membership, s), int(views[s]), looks[s], deficits[s])
+                for s, margin in zip(ranked, margins[ranked].tolist(), strict=True)
+                if margin > 0 or s == ranked[0]
+            ]
 
         level = max(level for level in LEVELS if self.levels[best, level - 1])
         heat = partial(self._heat, queries)
@@ -112,6 +138,23 @@ class TreeField(SegmentField):
     def membership(self, segment: int, ids: Tensor | None = None) -> Tensor:
         """The share in [0, 1] that all Gaussians, or those of `ids`, have in one segment."""
         return (self._rows(self.shares, ids) * (self._rows(self.segments, ids) == segment)).amax(1).float()
+
+    @cached_property
+    def embeddings(self) -> Tensor:
+        return torch.lerp(self.table, self.crops, CROP_WEIGHT)
+
+    def _deficits(self, queries: Queries) -> Tensor:
+        """[S,Q]: by how much the everyday word that fits a segment best fits it better than the query."""
+        cosines = self.embeddings @ queries.vectors[: queries.count].T
+        return (self._best_word_cosines[:, None] - cosines).clamp(min=0)
+
+    @cached_property
+    def size_priors(self) -> Tensor:
+        return _SIZE_WEIGHT * (self.sizes / _AMPLE_PIXELS).clamp(1e-4, 1).log()
+
+    @cached_property
+    def _best_word_cosines(self) -> Tensor:
+        return (self.embeddings @ self.words.T).amax(1)
 
     def _heat(self, queries: Queries) -> Tensor:
         return self.gaussian_relevancy(queries)[:, 0]
@@ -162,8 +205,8 @@ class TreeField(SegmentField):
         return heat, full
 
     @cached_property
-    def _large_parts(self) -> Tensor:
+    def _parts(self) -> Tensor:
         """The pairs of `nesting` whose inner segment is a part, and not a thing in its own right like a cookie."""
         parts, wholes = self.sizes[self.nesting]
         is_part = ~self.levels[self.nesting[0], -1] & (1.2 * parts < wholes)
-        return self.nesting[:, is_part & (parts > _LARGE_PART * wholes)]
+        return self.nesting[:, is_part]

@@ -52,6 +52,15 @@ def standing(up: tuple[float, float, float]) -> Tensor:
     return matrix
 
 
+def stood_at_origin(splats: Splats, axes: Tensor, base: Tensor) -> Splats:
+    """The splats moved so that `base` is the origin, and turned so that `axes[2]` is -y and `axes[0]` is x."""
+    along, up = axes[0].double(), axes[2].double()
+    matrix = torch.eye(4, dtype=torch.float64)
+    matrix[:3, :3] = torch.stack([along, -up, torch.linalg.cross(up, along)])
+    moved = replace(splats, means=splats.means - base, offset=NO_OFFSET, elements={})
+    return replace(transformed(moved, matrix), up=(0.0, -1.0, 0.0))
+
+
 def transformed(splats: Splats, matrix: Tensor, in_place: bool = False) -> Splats:
     """Returns the splats transformed by an affine matrix [4,4].
 

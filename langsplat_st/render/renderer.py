@@ -65,6 +65,12 @@ class Renderer:
         other._options, other._kept = self._options | {"depth": depth}, None
         return other
 
+    def with_near_plane(self, near_plane: float) -> "Renderer":
+        """A renderer of the same splats that leaves out whatever is nearer than this."""
+        other = self.with_depth(self.depth_mode)
+        other._options["near_plane"] = near_plane
+        return other
+
     def describe(self, spp: int | None) -> str:
         """Returns the method and device as text to show beside a timing, such as "4 SPP, on the GPU"."""
         method = "sorted" if spp is None else f"{spp} SPP"

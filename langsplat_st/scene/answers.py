@@ -66,6 +66,7 @@ class Answer:
             "found": self.found,
             "score": self.score,
             **({"reason": self.finding.reason} if self.finding.reason else {}),
+            **({"understood": self.finding.understood} if self.finding.understood else {}),
             "view": {"name": self.view.name, "peak": list(self.view.peak), "level": self.view.level} | guess,
             "instances": [instance.as_json() | guess for instance in self.instances],
         }
@@ -73,11 +74,10 @@ class Answer:
     def summary(self) -> str:
         """The answer as text: a sentence, followed by a line for each instance if the query was found."""
         where = f"at ({self.view.peak[0]}, {self.view.peak[1]}) in view {self.view.name}, with score {self.score:.2f}."
-        if self.finding.reason:
-            return f"Not found. {self.finding.reason}"
+        notes = list(filter(None, [self.finding.understood, self.finding.reason]))
         if not self.found:
-            return f"Not found. The best guess is {where}"
-        lines = [f"Found. The best match is {where}"]
+            return " ".join(["Not found.", *([f"The best guess is {where}"] if self.score else []), *notes])
+        lines = [" ".join([f"Found. The best match is {where}", *notes])]
         for rank, instance in enumerate(self.instances, 1):
             centre = ", ".join(
                 f"{value:.3g}" if abs(value) < 100 else f"{value:.2f}" for value in instance.center.tolist()

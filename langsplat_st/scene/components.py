@@ -11,7 +11,7 @@ from torch import Tensor
 from langsplat_st.geometry import Splats
 from langsplat_st.geometry.grids import pooled
 
-MOST = 12  # components returned for one query
+_MOST_PIECES = 500
 # Gaussians under this opacity are left out, because they would bridge the gaps between objects. They can still be added
 # later to an instance that encloses them.
 _MIN_OPACITY = 0.1
@@ -21,6 +21,7 @@ _GAP = 0.03
 # A component is dropped if its mass (summed opacity) is under this fraction of the largest component's.
 _MIN_RELATIVE_SIZE = 0.04
 _MIN_PIECE = 0.15  # the same, for the pieces of something that is known to be one thing
+_MAX_APART = 0.7  # of the main piece's diagonal: the farthest that another piece of that thing may be
 _SAMPLES = 30_000
 
 
@@ -61,18 +62,27 @@ def components(splats: Splats, heat: Tensor, threshold: float) -> list[Component
         for piece, mass in zip(pieces, masses, strict=True)
         if mass >= _MIN_RELATIVE_SIZE * largest
     ]
-    return sorted(found, key=lambda component: -component.strength)[:MOST]
+    return sorted(found, key=lambda component: -component.strength)
 
 
-def main_body(splats: Splats, shares: Tensor, threshold: float) -> Tensor:
-    """The ids of one thing's Gaussians, from their `shares` [N] in it, without the stray pieces that lie apart."""
-    members = ((shares >= threshold) & (shares > 0) & (splats.opacities > 0)).nonzero()[:, 0]
+def main_body(splats: Splats, members: Tensor) -> Tensor:
+    """The ids `members` of one thing's Gaussians, without the stray pieces that lie apart."""
+    members = members[splats.opacities[members] > 0]
     if not len(members):
         return members
     opacities = splats.opacities[members]
     pieces = _pieces(splats, members[opacities >= opacities.median().clamp(max=_MIN_OPACITY)])
     masses = [_mass(splats, piece) for piece in pieces]
-    return torch.cat([p for p, mass in zip(pieces, masses, strict=True) if mass >= _MIN_PIECE * max(masses)])
+    main = splats.means[pieces[int(np.argmax(masses))]]
+    low, high = main.aminmax(dim=0)
+
+    def is_near(piece: Tensor) -> bool:
+        means = splats.means[piece]
+        return bool((means - means.clamp(low, high)).norm(dim=1).min() <= _MAX_APART * (high - low).norm())
+
+    return torch.cat(
+        [p for p, mass in zip(pieces, masses, strict=True) if mass >= _MIN_PIECE * max(masses) and is_near(p)]
+    )
 
 
 def piece_around(splats: Splats, heat: Tensor, threshold: float, gaussian: int) -> Component:
@@ -96,7 +106,7 @@ def _peak(heat: Tensor) -> float:
 
 
 def _pieces(splats: Splats, ids: Tensor) -> list[Tensor]:
-    """The largest few connected components of the Gaussians `ids`, largest first."""
+    """The largest connected components of the Gaussians `ids`, largest first."""
     if len(ids) < 2:
         return [ids] if len(ids) else []
     means, widths = splats.means[ids], splats.scales[ids].nan_to_num(0, 0).median(1).values
@@ -110,7 +120,7 @@ def _pieces(splats: Splats, ids: Tensor) -> list[Tensor]:
     gap = _GAP * float((largest.amax(0) - largest.amin(0)).norm())
     labels = _touching(means, widths, gap) if gap > cell else labels
     sizes = labels.bincount()
-    return [ids[labels == label] for label in sizes.topk(min(len(sizes), 4 * MOST)).indices]
+    return [ids[labels == label] for label in sizes.topk(min(len(sizes), _MOST_PIECES)).indices]
 
 
 def _touching(means: Tensor, widths: Tensor, cell: float) -> Tensor:

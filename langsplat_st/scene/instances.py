@@ -1,8 +1,9 @@
 """One object in 3D: its Gaussians, its position, and a camera that shows it."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import torch
 from scipy.spatial import KDTree
@@ -23,6 +24,7 @@ _MAX_RELATIVE_SCALE = 0.15  # the largest standard deviation of a member Gaussia
 # A Gaussian counts as visible if it wins more than this fraction of the pixel samples that the object's own Gaussians
 # win on average. With fewer, it is only showing through the surface.
 _MIN_VISIBILITY = 0.1
+_INVALID_OPACITY = 1e-6  # invalid rows of a splat file have at most this opacity, and never join an instance
 _VOTERS = 8
 # The fraction of a Gaussian's nearest visible neighbours that must be members for it to join the object: the first
 # applies to a hidden Gaussian, and the second to a visible one.
@@ -72,7 +74,23 @@ class Instance:
         }
 
 
-def instance_of(
+Kind = TypeVar("Kind", bound=Instance)
+
+
+def instances_of(
+    cores: Sequence[tuple[Tensor, float]], visibility: SceneVisibility, up: Tensor
+) -> list[Instance]:
+    """An instance for each set of matching Gaussians and its score. No two instances share a Gaussian."""
+    free, instances = visibility.renderer.splats.opacities > _INVALID_OPACITY, []
+    for gaussians, _ in cores:
+        free[gaussians] = False
+    for gaussians, score in cores:
+        instances.append(_instance_of(gaussians, free, score, visibility, up))
+        free[instances[-1].gaussians] = False
+    return instances
+
+
+def _instance_of(
     core: Tensor, free: Tensor, score: float, visibility: SceneVisibility, up: Tensor
 ) -> Instance:
     """Builds an instance from `core`, the ids of the Gaussians that matched.
@@ -88,7 +106,19 @@ def instance_of(
     gaussians = gaussians[
         lengths <= max(_MAX_RELATIVE_SCALE * float((high - low).max()), 4 * float(lengths.median()))
     ]
-    box = torch.stack([low[:3], high[:3]])
+    return _framed(gaussians, torch.stack([low[:3], high[:3]]), score, visibility, up)
+
+
+def with_gaussians(instance: Kind, gaussians: Tensor, visibility: SceneVisibility, up: Tensor) -> Kind:
+    """The instance with exactly these Gaussians, and a box, a camera and a view to match."""
+    box = torch.stack(_extent(visibility.renderer.splats, gaussians, torch.eye(3)))
+    return replace(instance, **vars(_framed(gaussians, box, instance.score, visibility, up)))
+
+
+def _framed(
+    gaussians: Tensor, box: Tensor, score: float, visibility: SceneVisibility, up: Tensor
+) -> Instance:
+    splats = visibility.renderer.splats
     center, view = box.mean(0), visibility.best_view(gaussians)
     # The camera goes on the best view's line of sight, which is known to be clear. It may move closer than that view
     # but never farther, where it could be behind a wall.

@@ -4,15 +4,18 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
+from typing import cast
 
 import torch
 from torch import Tensor
 
+from langsplat_st.fields import TreeField
 from langsplat_st.fields.base import Match
 from langsplat_st.fields.queries import FOUND, Queries, QueryEncoder, ScoringSettings, cleaned
 from langsplat_st.fields.text_model import TextModel
-from langsplat_st.geometry import Camera, Splats
+from langsplat_st.geometry import Camera, Splats, boxes
 from langsplat_st.models.masks import LEVELS
+from langsplat_st.models.outliner import Sam2Outliner
 from langsplat_st.raster import checks
 from langsplat_st.render.render_pass import RenderPass
 from langsplat_st.render.renderer import Renderer
@@ -20,10 +23,16 @@ from langsplat_st.scene import storage
 from langsplat_st.scene.answers import Answer, ViewAnswer
 from langsplat_st.scene.examples import Example, example_pixels
 from langsplat_st.scene.finding import Finding
-from langsplat_st.scene.instances import Instance
+from langsplat_st.scene.instances import Instance, Kind, with_gaussians
+from langsplat_st.scene.inventory import Inventory, Thing
+from langsplat_st.scene.mending import clicked_piece
 from langsplat_st.scene.names import find_view
 from langsplat_st.scene.palette import Palette
 from langsplat_st.scene.peaks import best_level, best_map, peak_of
+from langsplat_st.scene.phrases import parsed
+from langsplat_st.scene.relations import PlacedFinding
+from langsplat_st.scene.searching import CONFIRMING_RIVALS, Searcher
+from langsplat_st.scene.second_look import second_look
 from langsplat_st.support import devices
 from langsplat_st.support.caches import RecentValues
 from langsplat_st.support.errors import InputError
@@ -32,8 +41,14 @@ from langsplat_st.views.visibility import SceneVisibility
 
 _KEPT_FINDINGS = 8
 _CLICK_SAMPLES = 64
+_MOST_VIEWS, _MOST_SCORED_VIEWS = (
+    128,
+    32,
+)  # for visibility; a field with no tree may have to score each one's pixels
 _LEAST_PIXELS = 8  # for a thing to count as in view
 _ROWS_AT_ONCE = 65_536  # features are computed in chunks, so a GPU never holds the whole result
+
+Click = tuple[Camera | str, float, float]
 
 
 class Scene:
@@ -69,10 +84,13 @@ class Scene:
         scoring = validated(ScoringSettings, self.origin.settings.get("scoring"), storage.MANIFEST)
         text_model = TextModel(self.origin.embedder, self.field.width, device, embedder)
         self.encoder = QueryEncoder(scoring, text_model, self.field.device)
-        self.visibility = SceneVisibility(self.renderer.with_depth("center"), self.cameras, self.origin.views)
-        self._findings: RecentValues[str, Finding] = RecentValues(_KEPT_FINDINGS)
+        most_views = _MOST_VIEWS if isinstance(self.field, TreeField) else _MOST_SCORED_VIEWS
+        self.visibility = SceneVisibility(
+            self.renderer.with_depth("center"), self.cameras, self.origin.views, most_views
+        )
         self._selections: RecentValues[int, Finding] = RecentValues(_KEPT_FINDINGS)
         self.up = torch.tensor(self.splats.up)
+        self._searcher = Searcher(self.field, self.encoder, self.visibility, self.up, self.origin)
 
     @classmethod
     def open(
@@ -146,14 +164,20 @@ class Scene:
             InputError: If the text has no words or is too long, or the scene has no such view.
         """
         name = None if view is None else self.find_view(view)
-        queries, finding = self._asked(text, image)
+        queries, finding = self._asked(text, image, name)
+        if isinstance(finding, PlacedFinding):
+            name = name or finding.view
         if name is None and finding.match.view is None:
             name = next((instance.view for instance in finding.instances()), self.first_view)
         name = name or self.origin.views[finding.match.view or 0]
         original = self.cameras[name]
         camera = original.reduced(size) if size else original
         render = RenderPass(self.renderer, camera, spp, seed)
-        maps = self.field.relevancy(queries, render)[0]
+        maps = (
+            _marked(finding, render)
+            if isinstance(finding, PlacedFinding)
+            else self.field.relevancy(queries, render)[0]
+        )
         level = finding.match.level or best_level(maps)
         peak = peak_of(_on_best_region(maps[level - 1], finding, render))
         extent = torch.tensor([original.width, original.height])
@@ -192,9 +216,7 @@ class Scene:
             An int64 tensor [N] on the CPU: an index into `classes`, or -1 where none of them is found.
         """
         best, labels = torch.full((len(self.splats),), FOUND), torch.full((len(self.splats),), -1)
-        for index, finding in enumerate(map(self.find, _several("classes", classes))):
-            if finding.reason:
-                raise InputError(finding.reason)
+        for index, finding in enumerate(map(self._searcher.matched, self._class_names(classes))):
             if finding.match.margins:
                 scores = self.encoder.scores(finding.match.margins().cpu())
             else:
@@ -202,16 +224,104 @@ class Scene:
             labels[scores > best], best = index, best.maximum(scores)
         return labels
 
-    def find(self, text: str) -> Finding:
+    def find(self, text: str, view: str | Camera | None = None) -> Finding:
         """Finds a text in 3D only. This is `query` without the heatmap and peak of a view.
 
         Args:
             text: What to look for, in up to 500 characters.
+            view: The view, or the camera, in which "left" and "right" are meant. By default, the view that shows the
+                most of the instances.
 
         Returns:
             The score, each Gaussian's heat, and the instances.
         """
-        return self._findings.get(cleaned(text), self._match)
+        if isinstance(view, str):
+            return self._searcher.find(text, (self.find_view(view), self.cameras[self.find_view(view)]))
+        return self._searcher.find(text, None if view is None else (None, view))
+
+    def inventory(self, classes: Iterable[str] | None = None) -> list[Thing]:
+        """Lists every thing in the scene once, with no query. Floors, walls and parts of things are left out.
+
+        Args:
+            classes: Names to use in place of the built-in ones. Things that fit none of them are left out.
+
+        Returns:
+            The things, by id. A thing has the same id in every call, with any `classes`, until the scene is rebuilt.
+
+        Raises:
+            InputError: If the scene's field was imported or trained, and so has no segments.
+        """
+        return self._inventory.things(None if classes is None else self._class_names(classes))
+
+    def second_look(self, instance: Kind) -> Kind:
+        """Checks an instance from up to seven sides, close up, and corrects which Gaussians belong to it.
+
+        This removes what only lay behind it, and adds its back, legs and inside. It runs SAM 2, and takes some seconds
+        on a CPU. `extract` and the app do it for every cut-out.
+
+        Args:
+            instance: An instance or a thing of this scene.
+
+        Returns:
+            The same, with other `gaussians` and a box to match. It is unchanged if too few sides show it clearly.
+        """
+        renderer, eye = self.visibility.renderer, instance.camera.position
+        return self._with_gaussians(
+            instance, second_look(renderer, instance.gaussians, eye, self.up, self._outliner)
+        )
+
+    def confirms(self, instance: Instance, text: str) -> bool:
+        """Whether an instance looks like a text from close up, too.
+
+        A wide view can mislead, because what stands around a thing colours its embedding. This draws the instance from
+        three sides, and compares the text with everyday words on those pictures alone.
+
+        Args:
+            instance: An instance or a thing of this scene.
+            text: What it should be.
+        """
+        rivals = self._searcher.rivals(instance, parsed(cleaned(text)).thing)
+        return rivals is not None and rivals < CONFIRMING_RIVALS
+
+    def refine(
+        self,
+        thing: Kind,
+        add: Iterable[Click] = (),
+        remove: Iterable[Click] = (),
+        within: Tensor | Sequence[Sequence[float]] | None = None,
+    ) -> Kind:
+        """Mends a selection by hand. Pieces are added first, then removed, and then the box is applied.
+
+        Args:
+            thing: An instance or a thing of this scene. It is not changed.
+            add: Points as (camera, x, y), in pixels. The piece that is seen at each one is added. A view's name will
+                do for a camera.
+            remove: Points on pieces to take away.
+            within: Two opposite corners [2,3] of a box, in the coordinates of `Instance.box`. Nothing outside is kept.
+
+        Returns:
+            The same, with other `gaussians` and a box to match.
+
+        Raises:
+            InputError: If a point shows nothing, or nothing would be left.
+        """
+        members = self.members([thing])
+        for clicks, adding in ((add, True), (remove, False)):
+            for view, x, y in clicks:
+                camera = view if isinstance(view, Camera) else self.cameras[self.find_view(view)]
+                in_picture = 0 <= x <= camera.width and 0 <= y <= camera.height
+                if not in_picture or (gaussian := self.gaussian_at(camera, x, y)) is None:
+                    raise InputError(
+                        f"The point ({x}, {y}) shows nothing, in a view of {camera.width}x{camera.height}."
+                    )
+                members[clicked_piece(self.field, self.splats, members, gaussian, adding)] = adding
+        if within is not None:
+            members &= boxes.within(
+                self.splats.means, boxes.checked_corners("within", within, self.splats.offset)
+            )
+        if not members.any():
+            raise InputError("Nothing of the thing would be left.")
+        return self._with_gaussians(thing, members.nonzero()[:, 0])
 
     def gaussian_at(self, camera: Camera, x: float, y: float) -> int | None:
         """Finds the Gaussian with the largest blending weight at a point of a picture, estimated by sampling.
@@ -295,7 +405,7 @@ class Scene:
         maps = self._maps(text, camera, spp, seed)
         if not self.field.is_relative:
             return best_map(maps)
-        finding = self.find(text)
+        finding = self.find(text, camera)
         level = finding.match.level
         return self._dimmed_if_absent(maps[level - 1].contiguous() if level else best_map(maps), finding)
 
@@ -385,13 +495,14 @@ class Scene:
         return self.renderer.depth(camera, spp, seed)
 
     def _maps(self, text: str, camera: Camera, spp: int | None, seed: int | None) -> Tensor:
-        return self.field.relevancy(
-            self.encoder.encode([text]), RenderPass(self.renderer, camera, spp, seed)
-        )[0]
+        render, phrase = RenderPass(self.renderer, camera, spp, seed), parsed(cleaned(text))
+        if phrase.is_about_place:
+            return _marked(self.find(text, camera), render)
+        return self.field.relevancy(self.encoder.encode([phrase.thing]), render)[0]
 
-    def _asked(self, text: str | None, image: Example | None) -> tuple[Queries, Finding]:
+    def _asked(self, text: str | None, image: Example | None, view: str | None) -> tuple[Queries, Finding]:
         if text is not None and image is None:
-            return self.encoder.encode([text]), self.find(text)
+            return self.encoder.encode([parsed(cleaned(text)).thing]), self.find(text, view)
         if text is not None or image is None:
             raise InputError("Give either a text or `image`.")
         queries = self.encoder.encode_image(example_pixels(image))
@@ -407,16 +518,37 @@ class Scene:
         match = Match(1.0, partial(self.field.similarities, gaussian))
         return Finding(match, float, self.visibility, self.up, gaussian)
 
-    def _match(self, text: str) -> Finding:
-        match, reason = (
-            self.field.match(self.encoder.encode([text]), self.visibility),
-            self.encoder.why_unreadable(text),
-        )
-        return Finding(match, self.encoder.score, self.visibility, self.up, reason=reason)
+    def _class_names(self, classes: Iterable[str]) -> list[str]:
+        names = _several("classes", classes)
+        for reason in filter(None, map(self.encoder.why_unreadable, names)):
+            raise InputError(reason)
+        return names
+
+    def _with_gaussians(self, instance: Kind, gaussians: Tensor) -> Kind:
+        changed = with_gaussians(instance, gaussians, self.visibility, self.up)
+        return cast(Kind, changed.measured(self.splats, self.up)) if isinstance(changed, Thing) else changed
+
+    @cached_property
+    def _inventory(self) -> Inventory:
+        return Inventory(self.field, self.encoder, self.visibility, self.up)
+
+    @cached_property
+    def _outliner(self) -> Sam2Outliner:
+        return Sam2Outliner(self.origin.segmenter.name if self.origin.segmenter else None, self.device)
 
     @cached_property
     def palette(self) -> Palette:
         return Palette(self.field)
+
+
+def _marked(finding: Finding, render: RenderPass) -> Tensor:
+    """Maps [3,H,W] that show the finding's own heat."""
+    return (
+        render.blend(finding.heat[:, :1].contiguous())
+        .clamp_(0, 1)
+        .permute(2, 0, 1)
+        .expand(len(LEVELS), -1, -1)
+    )
 
 
 def _on_best_region(heat: Tensor, finding: Finding, render: RenderPass) -> Tensor:

@@ -28,8 +28,8 @@ from langsplat_st.support.safe_writes import remove_abandoned, replacing
 from langsplat_st.views.up import up_of_cameras
 
 FORMAT, VERSION = "langsplat-st scene", 2
-MANIFEST, CONTACT_SHEET = "scene.json", "contact_sheet.png"
-_NEXT_SHEET = "contact_sheet.next.png"
+MANIFEST, CONTACT_SHEET, COVERAGE_PLAN = "scene.json", "contact_sheet.png", "coverage.png"
+_NEXT = {name: name.replace(".png", ".next.png") for name in (CONTACT_SHEET, COVERAGE_PLAN)}
 _MARKER = ".langsplat-st"  # marks a folder as a scene's, even before its first build has finished
 _ARRAY_FILE = re.compile(r"(splats|field)-[0-9a-f]{16}\.safetensors")
 _GEOMETRY = ("means", "quats", "scales", "opacities")
@@ -49,7 +49,8 @@ class Origin(BaseModel):
     held_out: list[str] = []
     near_plane: float = Field(default=0.01, gt=0)  # the near plane that the field was built with
     up: tuple[float, float, float] | None = None  # set for planned views; otherwise derived from the cameras
-    coverage: float | None = None  # the share of the scene that planned views see
+    coverage: float | None = None  # the share of the scene's detail that planned views see
+    is_partial: bool = False  # whether the views were planned for a region only
 
 
 @dataclass(frozen=True)
@@ -171,9 +172,14 @@ def has_geometry_of(folder: Path, splats: Splats) -> bool:
     )
 
 
-def contact_sheet_path(folder: Path) -> Path:
-    """Where a running build saves its contact sheet. An existing scene keeps its own until `write` replaces it."""
-    return folder / (_NEXT_SHEET if is_scene(folder) else CONTACT_SHEET)
+def preview_path(folder: Path, name: str) -> Path:
+    """Where a running build saves a picture of its views. An existing scene keeps its own until `write` replaces it."""
+    return folder / (_NEXT[name] if is_scene(folder) else name)
+
+
+def _remove_next_previews(folder: Path) -> None:
+    for name in _NEXT.values():
+        (folder / name).unlink(missing_ok=True)
 
 
 def read_header(folder: Path) -> Header:
@@ -266,11 +272,11 @@ def locked(folder: Path) -> Iterator[None]:
     with lock:
         for inner in [folder, *folder.glob("*/"), *folder.glob("poses/*/")]:
             remove_abandoned(inner)
-        (folder / _NEXT_SHEET).unlink(missing_ok=True)
+        _remove_next_previews(folder)
         try:
             yield
         finally:
-            (folder / _NEXT_SHEET).unlink(missing_ok=True)
+            _remove_next_previews(folder)
 
 
 def write(folder: Path, contents: Contents) -> None:
@@ -306,10 +312,11 @@ def write(folder: Path, contents: Contents) -> None:
     is_rebuild = is_scene(folder)
     with replacing(folder / MANIFEST) as partial:
         partial.write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
-    if (folder / _NEXT_SHEET).exists():
-        (folder / _NEXT_SHEET).replace(folder / CONTACT_SHEET)
-    elif is_rebuild and contents.origin.coverage is None:
-        (folder / CONTACT_SHEET).unlink(missing_ok=True)
+    for name, waiting in _NEXT.items():
+        if (folder / waiting).exists():
+            (folder / waiting).replace(folder / name)
+        elif is_rebuild and contents.origin.coverage is None:
+            (folder / name).unlink(missing_ok=True)
     for path in folder.iterdir():
         if _ARRAY_FILE.fullmatch(path.name) and path not in paths.values():
             path.unlink()

@@ -46,10 +46,13 @@ def choose_views(
     return [list(seen)[i] for i in cover(coverage, pixels.sum(axis=0), count, enough)]
 
 
-def cover(coverage: sparse.csr_array, importance: np.ndarray, count: int, enough: float) -> list[int]:
+def cover(
+    coverage: sparse.csr_array, importance: np.ndarray, count: int, enough: float, kept: float = 0.1
+) -> list[int]:
     """Picks up to `count` view indices by greedy weighted set cover, stopping once a fraction `enough` is covered.
 
     `coverage` [V,cells] says how well each view shows each cell, from 0 to 1. `importance` [cells] weights the cells.
+    A covered cell has the fraction `kept` of its weight left, because a second view of it still helps.
     """
     uncovered = importance.astype(float)
     chosen: list[int] = []
@@ -59,8 +62,7 @@ def cover(coverage: sparse.csr_array, importance: np.ndarray, count: int, enough
         gains = coverage @ uncovered
         gains[chosen] = -1
         chosen.append(int(gains.argmax()))
-        # A covered cell keeps a tenth of its weight, because a second view of it still helps a little.
-        uncovered *= 1 - 0.9 * coverage[[chosen[-1]]].toarray()[0]
+        uncovered *= 1 - (1 - kept) * coverage[[chosen[-1]]].toarray()[0]
     return chosen
 
 

@@ -1,37 +1,38 @@
 """Views for splats that came with no cameras."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
-from scipy import sparse
+from torch import Tensor
 
 from langsplat_st.formats.ply_camera import stored_camera
 from langsplat_st.geometry import Camera
-from langsplat_st.geometry.grids import cell_keys
+from langsplat_st.geometry.boxes import within
 from langsplat_st.render.renderer import Renderer
 from langsplat_st.support.errors import InputError
 from langsplat_st.support.progress import Progress, silent
 from langsplat_st.views import viewpoints
-from langsplat_st.views.choice import cover
+from langsplat_st.views.coverage import Coverage
 from langsplat_st.views.outline import Outline
 from langsplat_st.views.paths import distance_to_subject, orbit
-from langsplat_st.views.up import Up, find_up
+from langsplat_st.views.up import Up, find_up, up_of_cameras
+from langsplat_st.views.walk import Walk, find_walk
 
-_SIDE = 128  # longer side, in pixels, of the id buffers used to measure coverage
-_CELL_PIXELS = 4  # width of a grid cell in those buffers, in pixels, at the median viewing distance
-# A scene with a smaller fraction of distant background Gaussians is treated as an isolated object.
-_MIN_BACKGROUND = 0.015
-# A Gaussian wider than this fraction of the image counts as blurry. That happens far from the training cameras.
-_BLURRY_WIDTH = 0.01
 _NEAR_DEGREES = 12  # between the outermost views of splats that were made from one photo
+_REGION_REACH = 1.5  # in eye heights: how far outside a region a camera may stand
+_MOST_PROBED = (
+    1_000_000  # larger scenes are thinned to this many Gaussians, to try thousands of cameras quickly
+)
 
 
 @dataclass(frozen=True)
 class ViewPlan:
     cameras: dict[str, Camera]  # the most useful first
     up: Up
-    coverage: float  # the fraction that these cameras see of everything that any candidate camera sees
+    coverage: float  # the fraction of the scene's detail that these cameras see
+    unseen: Tensor  # [P,3]: a sample of the rest of the detail
+    is_partial: bool = False  # whether only a region counts
 
 
 def plan_views(
@@ -41,57 +42,78 @@ def plan_views(
     enough: float,
     up: Up | None = None,
     progress: Progress = silent,
+    region: Tensor | None = None,
+    given: Mapping[str, Camera] | None = None,
 ) -> ViewPlan:
     """Generates candidate cameras and picks up to `count`. Stops early once a fraction `enough` is covered well.
 
-    Space is divided into grid cells. A cell's importance is its number of visible Gaussians, capped at the most pixels
-    that any view has of it. A view covers a cell fully if the view is sharp and has that many pixels of the cell.
+    `region` [2,3] is a box, outside which nothing needs to be seen. `given` cameras take the place of the candidates.
     """
-    if photographed := stored_camera(renderer.splats):
+    if not given and (photographed := stored_camera(renderer.splats)):
         return _near(photographed, renderer, count, up)
-    outline = Outline.of(renderer.splats, name)
-    up = up or find_up(outline)
-    within = viewpoints.inside(renderer, outline, up.direction, progress)
-    cameras = within or viewpoints.around(outline, up.direction)
-    isolated = not within and outline.beyond < _MIN_BACKGROUND
-    if not isolated:
-        cameras = cameras + viewpoints.toward_detail(renderer, outline, up.direction, within, progress)
-
-    means, widths = renderer.splats.means, renderer.splats.scales.amax(1)
-    seen, sharpness, pixel_sizes = [], [], []
-    for i, camera in enumerate(cameras):
-        ids = renderer.ids(camera.reduced(_SIDE), spp=1, seed=0).cpu()
-        seen.append(ids[ids >= 0].long())
-        pixel = (means[seen[-1]] - camera.position).norm(dim=1) * camera.width / _SIDE / camera.K[0, 0]
-        sharpness.append(
-            float((1 / (1 + widths[seen[-1]] / (_BLURRY_WIDTH * _SIDE * pixel))).mean().nan_to_num())
-        )
-        pixel_sizes.append(pixel.median())
-        progress("Planning views", (i + 1) / len(cameras), "")
-    everything = torch.cat(seen)
-    if not len(everything):
-        raise InputError(f"{name}: none of its Gaussians can be seen.")
-
-    gaussians, places = everything.unique(return_inverse=True)
-    cell_size = _CELL_PIXELS * torch.stack(pixel_sizes).nanmedian()
-    cells = cell_keys(means[gaussians], cell_size).unique(return_inverse=True)[1]
-    views = np.repeat(np.arange(len(seen)), [len(ids) for ids in seen])
-    pixels = sparse.csr_array((np.ones(len(views)), (views, cells[places].numpy())))
-    importance = np.minimum(pixels.max(axis=0).toarray().ravel(), cells.bincount().numpy())
-    quality = np.minimum(np.array(sharpness) / np.quantile(sharpness, 0.9).clip(min=1e-9), 1)[:, None] ** 3
-    chosen = cover(
-        pixels.multiply(1 / importance[None]).tocsr().minimum(1).multiply(quality).tocsr(),
-        importance,
-        count,
-        enough,
+    whole = Outline.of(renderer.splats, name)
+    up = up or (Up(up_of_cameras(given.values()), "that of the cameras") if given else find_up(whole))
+    walk, probe = find_walk(whole, up.direction), _thinned(renderer)
+    is_wanted = (
+        torch.ones(len(whole.means), dtype=torch.bool) if region is None else within(whole.means, region)
     )
+    if not is_wanted.any():
+        raise InputError(
+            f"{name}: `region` holds none of its Gaussians. `langsplat-st info` gives their bounds."
+        )
+    outline = (
+        whole if region is None else Outline.of(probe.splats.picked(within(probe.splats.means, region)), name)
+    )
+    is_lone = not (given or walk or whole.has_background)
+    cameras = (
+        list(given.values()) if given else _candidates(probe, outline, up, walk, region, is_lone, progress)
+    )
+
+    coverage = Coverage(probe, cameras, whole, is_wanted, walk, progress)
+    if not coverage.sees_something.any():
+        raise InputError(f"{name}: none of its Gaussians can be seen{' from `cameras`' if given else ''}.")
+    chosen = coverage.choose(count, 1 if given else enough)
     # The first view is the scene's default picture, so take it from the near-horizontal ring of cameras.
-    if isolated:
-        level = max(range(viewpoints.RING), key=lambda i: len(seen[i].unique()))
+    if is_lone:
+        level = int(coverage.gaussians_seen[: viewpoints.RING].argmax())
         chosen = [level, *(i for i in chosen if i != level)][: len(chosen)]
-    covered = importance[pixels[chosen].sum(axis=0) > 0].sum() / importance.sum()
-    named = {f"view_{n + 1:02}": cameras[i] for n, i in enumerate(chosen) if len(seen[i])}
-    return ViewPlan(named, up, float(covered))
+    chosen = [i for i in chosen if coverage.sees_something[i]]
+    names = [list(given)[i] if given else f"view_{n:02}" for n, i in enumerate(chosen, 1)]
+    return ViewPlan(
+        dict(zip(names, (cameras[i] for i in chosen), strict=True)),
+        up,
+        *coverage.of(chosen),
+        region is not None,
+    )
+
+
+def _candidates(
+    probe: Renderer,
+    outline: Outline,
+    up: Up,
+    walk: Walk | None,
+    region: Tensor | None,
+    is_lone: bool,
+    progress: Progress,
+) -> list[Camera]:
+    cameras = []
+    if walk:
+        reach = _REGION_REACH * walk.eye_height * torch.tensor([[-1], [1]])
+        eyes = walk.stands if region is None else walk.stands[within(walk.stands, region + reach)]
+        cameras = viewpoints.standing(eyes, up.direction)
+    if cameras and walk and walk.is_whole_place:
+        return cameras
+    detail = [] if is_lone else viewpoints.toward_detail(probe, outline, up.direction, progress)
+    return viewpoints.around(outline, up.direction) + detail + cameras
+
+
+def _thinned(renderer: Renderer) -> Renderer:
+    """Every few Gaussians of a large scene, enlarged so that surfaces stay opaque."""
+    step = -(-len(renderer.splats) // _MOST_PROBED)
+    if step == 1:
+        return renderer
+    some = renderer.splats.picked(torch.arange(0, len(renderer.splats), step))
+    return renderer.with_splats(replace(some, scales=some.scales * step**0.5))
 
 
 def _near(camera: Camera, renderer: Renderer, count: int, up: Up | None) -> ViewPlan:
@@ -100,4 +122,9 @@ def _near(camera: Camera, renderer: Renderer, count: int, up: Up | None) -> View
     first, left, _, right = orbit(
         camera, distance_to_subject(renderer, camera), up.direction, _NEAR_DEGREES, 4
     )
-    return ViewPlan({f"view_{n:02}": view for n, view in enumerate([first, left, right][:count], 1)}, up, 1.0)
+    return ViewPlan(
+        {f"view_{n:02}": view for n, view in enumerate([first, left, right][:count], 1)},
+        up,
+        1.0,
+        torch.zeros(0, 3),
+    )

@@ -37,6 +37,8 @@ _PRIOR_WEIGHT = 0.08  # weight of the prior (up is usually -y or +z) in choosing
 # Distances from a surface, in bins. Points nearer than the first belong to the surface itself, and points from there
 # out to the second stand on it or hang under it.
 _SURFACE_BINS, _OBJECT_BINS = 3, 15
+_PANEL_THICKNESS = 5  # in cells of the outline
+_LEAST_APART, _MOST_APART = 0.005, 0.3  # the fractions of a panel's Gaussians that make a foot
 
 
 class Up(NamedTuple):
@@ -99,9 +101,34 @@ def find_up(outline: Outline) -> Up:
         contrast < _LEAST_CONTRAST and peakedness.max() < _LEAST_PEAKEDNESS * peakedness.median()
     ):
         return Up(torch.tensor(CONVENTION), "assumed, since the scene shows no ground")
+    if upright := _up_of_a_panel(points, outline.counts, axis, outline.has_background):
+        return upright
     # The prior is +z if the axis is z, as in files that a tool has levelled. Otherwise it is the sign nearer to -y.
     prior = float(axis[2] if axis[2].abs() > 0.999 else -axis[1].sign())
     return Up(axis * math.copysign(1, asymmetry + _PRIOR_WEIGHT * prior), "found from its level surfaces")
+
+
+def _up_of_a_panel(points: Tensor, counts: Tensor, normal: Tensor, has_background: bool) -> Up | None:
+    """If the main surface is the face of a flat thing, such as a sign or a television, and not ground: that thing's up.
+
+    Ground has things on it. A panel has at most a foot, which sticks out beyond its edge.
+    """
+    places = points @ level_frame(normal).T
+    offsets = (places[:, 2] - places[:, 2].median()).abs()
+    on_face, apart = offsets < 1, offsets > _PANEL_THICKNESS
+    if has_background or counts[apart].sum() > _MOST_APART * counts.sum() or not on_face.any():
+        return None
+    if counts[offsets > _PANEL_THICKNESS / 2].sum() < _LEAST_APART * counts.sum():
+        return Up(torch.tensor(CONVENTION), "assumed, since the scene is flat")
+    inward = places[on_face, :2].mean(0) - places[apart, :2].mean(0)
+    along = places[:, :2] @ normalize(inward, dim=0)
+    if not apart.any() or along[apart].quantile(0.75) > along[on_face].quantile(0.1):
+        return None
+    up = normalize(inward, dim=0) @ level_frame(normal)[:2]
+    nearest = up.sign() * (up.abs() == up.abs().max())
+    return Up(
+        nearest if up @ nearest > math.cos(math.radians(10)) else up, "found from the foot that it stands on"
+    )
 
 
 def _surface_asymmetry(places: Tensor, counts: Tensor) -> tuple[float, float]:

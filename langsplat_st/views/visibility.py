@@ -10,17 +10,19 @@ from torch import Tensor
 from langsplat_st.geometry import Camera
 from langsplat_st.render.renderer import Renderer
 
-_MOST_VIEWS, _SIDE, _SPP = 32, 128, 4
+_SIDE, _SPP = 128, 4
 _EDGE = 2  # pixels: a thing that reaches this close to a picture's edge counts as cut off by it
 
 
 class SceneVisibility:
-    """Small id buffers from up to 32 views. They are rendered when they are first needed."""
+    """Small id buffers from the scene's views. They are rendered when they are first needed."""
 
-    def __init__(self, renderer: Renderer, cameras: Mapping[str, Camera], preferred: Sequence[str]) -> None:
-        """Uses the `preferred` views if there are any, and an evenly spaced subset if there are too many."""
+    def __init__(
+        self, renderer: Renderer, cameras: Mapping[str, Camera], preferred: Sequence[str], most: int
+    ) -> None:
+        """Uses the `preferred` views if there are any, and an evenly spaced subset if there are more than `most`."""
         names = list(preferred or cameras)
-        names = [names[round(i)] for i in np.linspace(0, len(names) - 1, min(len(names), _MOST_VIEWS))]
+        names = [names[round(i)] for i in np.linspace(0, len(names) - 1, min(len(names), most))]
         self.renderer, self.cameras = renderer, {name: cameras[name].reduced(_SIDE) for name in names}
 
     @cached_property
@@ -33,6 +35,19 @@ class SceneVisibility:
         """[N]: the number of samples that see each Gaussian, summed over all the views."""
         winners = torch.cat([ids[ids >= 0] for ids in self.ids.values()])
         return winners.bincount(minlength=len(self.renderer.splats)).int()
+
+    def seen_near(self, centre: Tensor, radius: float) -> Tensor:
+        """The ids of the Gaussians that some view sees, within a distance of a point."""
+        ids, means = self._seen
+        first, last = torch.searchsorted(means[0], centre[0] + torch.tensor([-radius, radius])).tolist()
+        return ids[first:last][(means[:, first:last] - centre[:, None]).square().sum(0) < radius**2]
+
+    @cached_property
+    def _seen(self) -> tuple[Tensor, Tensor]:
+        """The ids [P] and the means [3,P] of the Gaussians that are seen, in order of x."""
+        ids = self.wins.nonzero()[:, 0]
+        ids = ids[self.renderer.splats.means[ids, 0].argsort(stable=True)]
+        return ids, self.renderer.splats.means[ids].T.contiguous()
 
     def best_view(self, gaussians: Tensor) -> str:
         """Returns the view in which these Gaussians cover the most area. A view that crops them is penalised."""

@@ -7,9 +7,8 @@ import pytest
 import torch
 from torch.nn.functional import normalize
 
-from langsplat_st.building.lifting import vocabulary
 from langsplat_st.building.lifting.tree import as_tree
-from langsplat_st.fields import SegmentField
+from langsplat_st.fields import SegmentField, vocabulary
 from langsplat_st.fields.queries import Queries
 
 AXES = ("bear", "face", "plate", "cookies", "mug", "everyday", "nonsense", "other")

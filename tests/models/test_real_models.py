@@ -29,7 +29,6 @@ from tests.data import real
 GARAGE = {
     "headlight": (495, 115, 570, 195),
     "front wheel": (495, 225, 695, 455),
-    "fuel tank": (335, 160, 490, 245),
     "wooden bench": (30, 95, 300, 315),
 }
 
@@ -62,6 +61,13 @@ def test_the_demo_finds_things_in_the_garage(command, tmp_path):
     assert not any(scene.query(text).found for text in ("giraffe", "pizza", "piano", "asdfgh", "мотоцикл"))
     whole = scene.mask(scene.query("motorcycle").instances[0], scene.cameras["left"])
     assert all(whole[y, x] for x, y in ((200, 320), (400, 200), (620, 400)))  # both wheels, and the tank
+    left, right = (scene.query(f"the {side} tire", "left").view.peak[0] for side in ("left", "right"))
+    assert left < 330 and right > 490
+    wheel = scene.query("front wheel").instances[0]
+    checked = scene.second_look(wheel)
+    assert torch.isin(wheel.gaussians, checked.gaussians).float().mean() > 0.6
+    assert len(checked.gaussians) < 2 * len(wheel.gaussians)
+    assert scene.confirms(checked, "wheel") and not scene.confirms(checked, "teapot")
     headlight = garage.garage().pictures["left"](1280).pixels[115:195, 495:570]
     assert inside(scene.query(image=headlight, view="left").view.peak, GARAGE["headlight"])
     spread = torch.zeros(len(scene.field.table))

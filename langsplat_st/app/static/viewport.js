@@ -162,8 +162,8 @@ async function ask(isNew) {
   instances = reply.instances.map((instance) => ({ ...instance, guess: !reply.found }));
   const score = `score ${reply.score.toFixed(2)}`, level = `${LEVELS[reply.level]} level`;
   if (!name) showStatus(`Selected, at the ${level}.`);
-  else if (reply.found) showStatus(`Found ${name}: ${score}, ${level}.`);
-  else showStatus(reply.reason ? `Not found. ${reply.reason}` : `Not found: ${name} (${score}).`, true);
+  else if (reply.found) showStatus([`Found ${name}: ${score}, ${level}.`, ...reply.notes].join(" "));
+  else showStatus([`Not found: ${name} (${score}).`, ...reply.notes].join(" "), true);
   part(".vp-legend").hidden = !reply.found || selection.mode !== "highlight";
   listInstances();
   paint();

@@ -9,8 +9,7 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from langsplat_st.building.lifting import vocabulary
-from langsplat_st.fields import SegmentField, TreeField
+from langsplat_st.fields import SegmentField, TreeField, vocabulary
 from langsplat_st.fields.queries import Queries, ScoringSettings
 from langsplat_st.fields.tree import CROP_WEIGHT
 
@@ -52,7 +51,12 @@ def as_tree(field: SegmentField, crops: Tensor, texts: Tensor, pixels: np.ndarra
     doubt = _VAGUENESS_WEIGHT * vagueness - _SIZE_WEIGHT * sizes.clamp(min=1).log()
     # The best of many segments is higher than the best of a few, so this grows with the scene.
     scores, best = tree.scores(Queries(unlikely, len(unlikely), sharpness=1)).max(0)
-    return replace(tree, chance=doubt + (scores - doubt[best]).quantile(_CHANCE_QUANTILE) + _CHANCE_TAIL)
+    return replace(
+        tree,
+        chance=doubt
+        + (scores - tree.size_priors[best] - doubt[best]).quantile(_CHANCE_QUANTILE)
+        + _CHANCE_TAIL,
+    )
 
 
 def _nesting(field: SegmentField, pixels: np.ndarray) -> tuple[Tensor, Tensor]:

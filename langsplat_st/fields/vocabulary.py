@@ -1,4 +1,4 @@
-"""The texts that a build embeds, so that a query's scores have something to be measured against.
+"""Everyday words. A query's scores are measured against them, and an inventory takes its names from them.
 
 A clear picture of a familiar object is close to every text that is at all related, so it would be the best match for
 queries about its parts, its contents and its neighbours. Each segment therefore gets a baseline: its similarity to the
@@ -16,7 +16,8 @@ def _listed(text: str) -> tuple[str, ...]:
 
 SURFACES = _listed("""
 wall, floor, ceiling, wooden floor, tiled wall, carpet, brick wall, ground, pavement, road, grass, sky, water,
-shadow, blurry background, table top, countertop, baseboard, stairs, gravel
+shadow, blurry background, table top, countertop, baseboard, stairs, gravel, darkness, night sky, distant landscape,
+wall panel, marble, glare, blur, corner of a room, corridor
 """)
 PARTS = _listed("""
 handle, leg of furniture, lid, label, logo, button, cable, pipe, wheel, hinge, frame, edge, eye, face, arm,
@@ -38,7 +39,11 @@ computer, laptop, monitor, keyboard, phone, camera, speaker, remote control, pri
 instrument, tool, machine, ladder, broom, rope,
 person, hand, shirt, coat, hat, shoe, glasses, watch, dog, cat, bird, animal,
 tree, bush, hedge, rock, building, roof, fence, gate, column, street light, sign, notice board, statue,
-fountain, parasol, car, truck, bicycle, motorcycle, boat
+fountain, parasol, car, truck, bicycle, motorcycle, boat,
+air vent, pendant lamp, wall lamp, desk lamp, smoke detector, thermostat, painting, whiteboard, dining chair,
+lounge chair, bar stool, console table, dressing table, sideboard, kitchen cabinet, headboard, coat rack, towel rail,
+flower pot, houseplant, bouquet, ornament, bedspread, doormat, railing, bollard, lamp post, planter, bus stop, bridge,
+swing, barrel, crate, pallet, workbench, filing cabinet, locker, projector, tablet computer
 """)
 VOCABULARY = (*SURFACES, *PARTS, *THINGS)
 

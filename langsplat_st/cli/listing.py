@@ -1,0 +1,43 @@
+"""The `inventory` command."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from langsplat_st.cli import console, options
+
+
+def inventory(
+    folder: options.SceneFolder,
+    output: Annotated[
+        Path,
+        typer.Option(
+            "-o", "--output", metavar="DIR", help="The folder for the table, thumbnails and floor plan."
+        ),
+    ],
+    classes: Annotated[
+        str | None,
+        typer.Option(metavar="A,B,C", help="List only these kinds of thing, by these names."),
+    ] = None,
+    embedder: options.TextModel = None,
+    overwrite: options.Overwrite = False,
+    device: options.Device = "auto",
+    as_json: options.Json = False,
+) -> None:
+    """List every thing in a scene once, with its name, place and size."""
+    from langsplat_st.scene import Scene, inventory_files
+    from langsplat_st.support.progress_bars import progress_bars
+
+    inventory_files.require_free(output, overwrite)
+    scene = Scene.open(folder, device, embedder)
+    things = scene.inventory(None if classes is None else filter(str.strip, classes.split(",")))
+    with progress_bars(True) as progress:
+        inventory_files.write_inventory(scene, things, output, progress)
+    kinds = ", ".join(f"{name} ({count})" for name, count in Counter(t.name for t in things).most_common(10))
+    console.show(
+        {"folder": str(output), "things": [thing.as_json() for thing in things]},
+        f"Listed {len(things)} things in {output}." + (f" The commonest: {kinds}." if things else ""),
+        as_json,
+    )

@@ -1,0 +1,65 @@
+"""Boxes around things: upright, and turned to fit."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from langsplat_st.geometry.directions import level_frame
+from langsplat_st.support.errors import InputError
+
+_TRIED_TURNS, _SAMPLES = 30, 1000
+_OUTLIERS = 0.01  # the fraction of the points that may lie beyond each face
+
+
+class UprightBox(NamedTuple):
+    centre: Tensor  # [3]
+    axes: Tensor  # [3,3], as rows: along its length, along its width, and up
+    size: Tensor  # [3], along those
+
+    @classmethod
+    def around(cls, points: Tensor, up: Tensor) -> "UprightBox":
+        """The box with the shortest perimeter, from above, that holds nearly all of the points [P,3]."""
+        frame, points = level_frame(up), points[:: len(points) // _SAMPLES + 1]
+        turns = torch.arange(2 * _TRIED_TURNS) * math.pi / 2 / _TRIED_TURNS
+        directions = torch.cat([torch.stack([turns.cos(), turns.sin()], 1) @ frame[:2], frame[2:]])
+        low, high = (points @ directions.T).quantile(torch.tensor([_OUTLIERS, 1 - _OUTLIERS]), dim=0)
+        sides = (high - low)[:-1].view(2, -1)
+        best = int(sides.sum(0).argmin())
+        rows = [*[best, best + _TRIED_TURNS][:: 1 if sides[0, best] >= sides[1, best] else -1], -1]
+        return cls((low + high)[rows] / 2 @ directions[rows], directions[rows], (high - low)[rows])
+
+    def holds(self, points: Tensor, margin: Tensor | float = 0.0) -> Tensor:
+        """Which of the points [...,3] are inside, once each face is moved out by `margin`."""
+        return (((points - self.centre) @ self.axes.T).abs() <= self.size / 2 + margin).all(-1)
+
+    @property
+    def bottom(self) -> float:
+        return float(self.centre @ self.axes[2] - self.size[2] / 2)
+
+    @property
+    def top(self) -> float:
+        return self.bottom + float(self.size[2])
+
+
+def within(points: Tensor, corners: Tensor) -> Tensor:
+    """Which of the points [P,3] are in the axis-aligned box with these lowest and highest corners [2,3]."""
+    return ((points >= corners[0]) & (points <= corners[1])).all(1)
+
+
+def checked_corners(name: str, box: object, offset: tuple[float, float, float]) -> Tensor:
+    """A user's box as its lowest and highest corner [2,3], relative to `offset`. It may be given as text."""
+    try:
+        numbers = box
+        if isinstance(box, str):
+            words = box.replace("\N{MINUS SIGN}", "-").translate(str.maketrans("()[],", "     ")).split()
+            numbers = list(map(float, words))
+        elif isinstance(box, list | tuple):
+            numbers = torch.stack([torch.as_tensor(part, dtype=torch.float64) for part in box])
+        corners = torch.as_tensor(numbers, dtype=torch.float64).cpu().reshape(2, 3)
+    except (TypeError, ValueError, RuntimeError):
+        corners = torch.tensor(torch.nan)
+    if corners.isnan().any():
+        raise InputError(f"`{name}` must be two opposite corners of a box, as x,y,z,x,y,z; not {box!r}.")
+    return (corners.sort(0).values - corners.new_tensor(offset)).float()

@@ -1,0 +1,72 @@
+"""Writes an inventory as a table, thumbnails and a numbered floor plan."""
+
+import csv
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from PIL import Image
+
+from langsplat_st.render import pictures
+from langsplat_st.render.render_pass import RenderPass
+from langsplat_st.scene.inventory import Thing
+from langsplat_st.scene.scene import Scene
+from langsplat_st.support.progress import Progress
+from langsplat_st.support.safe_writes import WriteBatch, require_writable
+from langsplat_st.support.spreadsheets import formula_escaped
+from langsplat_st.views.floor_plan import FloorPlan
+
+TABLE, PLAN, THUMBNAILS = "inventory.csv", "floor_plan.png", "thumbnails"
+_COLUMNS = ("id", "name", "score", "x", "y", "z", "length", "width", "height", "gaussians", "thumbnail")
+_THUMBNAIL_SIDE = 256
+_FADING = 0.55  # how far the surroundings in a thumbnail fade to white
+
+
+def require_free(folder: Path, overwrite: bool) -> None:
+    for path in (folder / TABLE, folder / PLAN, folder / THUMBNAILS / "1.jpg", *_thumbnails_in(folder)):
+        require_writable(path, overwrite)
+
+
+def write_inventory(scene: Scene, things: Sequence[Thing], folder: Path, progress: Progress) -> None:
+    """Either all the files are written or none. Thumbnails of an earlier inventory are removed."""
+    paths = [folder / THUMBNAILS / f"{thing.id}.jpg" for thing in things]
+    with WriteBatch() as batch:
+        for done, (thing, path) in enumerate(zip(things, paths, strict=True), 1):
+            with batch.file(path) as partial:
+                thumbnail(scene, thing).save(partial, quality=88)
+            progress("Drawing thumbnails", done / len(things), "")
+        centres = {
+            thing.id: (thing.center - thing.center.new_tensor(thing.offset)).float() for thing in things
+        }
+        with batch.file(folder / PLAN) as partial:
+            FloorPlan(scene.renderer, scene.up, scene.cameras.values()).with_numbers(centres).save(partial)
+        with (
+            batch.file(folder / TABLE) as partial,
+            partial.open("w", encoding="utf-8-sig", newline="") as file,
+        ):
+            csv.writer(file).writerows([_COLUMNS, *map(_row, things)])
+    for path in set(_thumbnails_in(folder)) - set(paths):
+        path.unlink()
+
+
+def thumbnail(scene: Scene, thing: Thing) -> Image.Image:
+    """The thing among its surroundings, which are faded."""
+    camera = thing.camera.reduced(_THUMBNAIL_SIDE)
+    own = RenderPass(scene.renderer, camera, None, None).blend(scene.members([thing])[:, None].float())
+    color = scene.color(camera)
+    return pictures.as_image(color.lerp(torch.ones_like(color), _FADING * (1 - 2 * own).clamp(0, 1)))
+
+
+def _thumbnails_in(folder: Path) -> list[Path]:
+    return [path for path in (folder / THUMBNAILS).glob("*.jpg") if path.stem.isdecimal()]
+
+
+def _row(thing: Thing) -> list[object]:
+    numbers = [round(value, 4) for value in (thing.score, *thing.center.tolist(), *thing.size.tolist())]
+    return [
+        thing.id,
+        formula_escaped(thing.name),
+        *numbers,
+        len(thing.gaussians),
+        f"{THUMBNAILS}/{thing.id}.jpg",
+    ]
