@@ -21,7 +21,7 @@ from benchmarks.query import made_scene
 from benchmarks.views import viewed
 from langsplat_st.bench.frames import timed
 
-COPIES = (1, 2, 5, 10)
+COPIES = (1, 4, 10, 16)
 
 
 def tiled(file: Path, copies: int) -> None:
@@ -41,21 +41,30 @@ def measured(file: Path, camera: ls.Camera) -> str:
     start = time.perf_counter()
     splats = ls.load_splats(file)
     loading = 1000 * (time.perf_counter() - start)
+    start, renderer = time.perf_counter(), ls.Renderer(splats, "cpu")
+    ids, preparing = renderer.ids(camera), 1000 * (time.perf_counter() - start)
+    assert torch.equal(ids, ls.visibility(*splats.geometry, *camera.arguments("cpu"), seed=0)[0])
+    del renderer
     scene, texts = made_scene(splats, camera), map(str, itertools.count())
     scene.query("once").instances  # noqa: B018
     runs = (
+        lambda: ls.rasterization(
+            *splats.geometry, splats.sh, *camera.arguments("cpu"), sh_degree=splats.sh_degree, spp=1
+        ),
         lambda: scene.color(camera, 1),
         lambda: scene.color(camera),
         lambda: scene.query(next(texts), spp=1).instances,
     )
-    times = [loading, *(timed(run, torch.device("cpu"), 5).ms for run in runs)]
+    times = [loading, preparing, *(timed(run, torch.device("cpu"), 2).ms for run in runs)]
     gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     return f"| {len(splats):,} | {' | '.join(f'{ms:,.0f} ms' for ms in times)} | {gigabytes:.2f} GB |"
 
 
 def main() -> None:
     camera = viewed(__doc__)[1]
-    print("| Gaussians | Loading | 1 SPP | Sorted | A query, with its instances | Peak memory |")
+    print(
+        "| Gaussians | Loading | Preparing | 1 SPP, unprepared | 1 SPP | Sorted | A query, with its instances | Peak memory |"
+    )
     with (
         tempfile.TemporaryDirectory() as folder,
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool,

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from langsplat_st.formats.splat_files import load_splats, save_splats
     from langsplat_st.geometry import Camera, Splats
     from langsplat_st.raster import Accumulator, gather, rasterization, visibility
+    from langsplat_st.render.renderer import Renderer
     from langsplat_st.scene import Scene
     from langsplat_st.scene.answers import Answer
     from langsplat_st.scene.instances import Instance
@@ -24,6 +25,7 @@ __all__ = [
     "InputError",
     "Instance",
     "LangSplatError",
+    "Renderer",
     "Results",
     "Scene",
     "SetupError",
@@ -48,6 +50,7 @@ _NAMES_BY_MODULE = {
     "formats.splat_files": ("load_splats", "save_splats"),
     "geometry": ("Camera", "Splats"),
     "raster": ("Accumulator", "gather", "rasterization", "visibility"),
+    "render.renderer": ("Renderer",),
     "scene": ("Scene",),
     "scene.answers": ("Answer",),
     "scene.instances": ("Instance",),

@@ -6,7 +6,6 @@ The photos, their measured disparity and the calibration are from Middlebury 201
 from functools import partial
 from pathlib import Path
 
-import platformdirs
 import skimage.data
 import torch
 from torch import Tensor
@@ -21,6 +20,7 @@ from langsplat_st.scene import storage
 from langsplat_st.support.errors import InputError
 from langsplat_st.support.jobs import SerialRunner
 from langsplat_st.support.progress import Progress, silent
+from langsplat_st.support.user_folders import cache_folder
 
 NAME = "the garage demo"
 _POINTS = 432  # three times the usual, since there are only two views to find each thing in
@@ -31,7 +31,7 @@ _SIZE_IN_PIXELS = 0.35  # with the rasterizer's blur, enough to close the gaps b
 
 
 def default_folder() -> Path:
-    return platformdirs.user_cache_path("langsplat_st") / "garage"
+    return cache_folder() / "garage"
 
 
 def ensure_built(folder: Path, device: torch.device, progress: Progress = silent) -> None:

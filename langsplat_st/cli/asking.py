@@ -35,7 +35,6 @@ def query(
     as_json: options.Json = False,
 ) -> None:
     """Find an object in a scene from a text description."""
-    from langsplat_st.render import pictures
     from langsplat_st.scene import Scene
     from langsplat_st.support.safe_writes import replacing, require_writable
 
@@ -47,6 +46,8 @@ def query(
     answer = scene.query(text, view, samples, seed, image=image)
     where = answer.view
     if output:
+        from langsplat_st.render import pictures
+
         with replacing(output) as partial:
             color = scene.color(where.camera, samples, seed)
             heat = scene.field.contrast(where.heatmap)

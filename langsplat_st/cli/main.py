@@ -1,5 +1,7 @@
 """Registers the commands, and prints user errors as one message without a traceback."""
 
+import atexit
+import gc
 import logging
 import re
 import signal
@@ -48,6 +50,10 @@ app.command()(files.convert)
 
 
 def main() -> None:
+    # Importing torch makes millions of objects that are never garbage. Looking through them again and again, and once
+    # more at exit, would take a second.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     flags, handler = _flags_of(sys.argv[1:2]), logging.StreamHandler()
     handler.setFormatter(console.NoteFormatter(flags))
     notes = logging.getLogger("langsplat_st")

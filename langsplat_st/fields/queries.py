@@ -6,9 +6,7 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
-import platformdirs
 import torch
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor
@@ -17,6 +15,7 @@ from langsplat_st.fields.text_model import TextModel
 from langsplat_st.support.arrays import read_arrays, write_arrays
 from langsplat_st.support.caches import RecentValues
 from langsplat_st.support.errors import InputError
+from langsplat_st.support.user_folders import cache_folder
 
 MAX_QUERY_LENGTH = 500  # characters; text models read only about the first 60 words
 MULTILINGUAL_MODEL = "timm/ViT-B-16-SigLIP2"
@@ -58,10 +57,6 @@ def lerf_relevancy(margins: Tensor) -> Tensor:
 
 def lerf_margin(relevancy: Tensor) -> Tensor:
     return relevancy.logit() / _LERF_TEMPERATURE
-
-
-def cache_folder() -> Path:
-    return platformdirs.user_cache_path("langsplat_st")
 
 
 def cleaned(text: str) -> str:

@@ -45,6 +45,7 @@ lounge chair, bar stool, console table, dressing table, sideboard, kitchen cabin
 flower pot, houseplant, bouquet, ornament, bedspread, doormat, railing, bollard, lamp post, planter, bus stop, bridge,
 swing, barrel, crate, pallet, workbench, filing cabinet, locker, projector, tablet computer
 """)
+# A scene stores these words' embeddings in this order, so changing them needs a new format version.
 VOCABULARY = (*SURFACES, *PARTS, *THINGS)
 
 # Things that few scenes have. Their best scores show what an absent thing can get by chance in a given scene.

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -24,7 +25,8 @@ class UprightBox(NamedTuple):
         frame, points = level_frame(up), points[:: len(points) // _SAMPLES + 1]
         turns = torch.arange(2 * _TRIED_TURNS) * math.pi / 2 / _TRIED_TURNS
         directions = torch.cat([torch.stack([turns.cos(), turns.sin()], 1) @ frame[:2], frame[2:]])
-        low, high = (points @ directions.T).quantile(torch.tensor([_OUTLIERS, 1 - _OUTLIERS]), dim=0)
+        beyond = round(_OUTLIERS * (len(points) - 1))
+        low, high = torch.from_numpy(np.sort((directions @ points.T).numpy())[:, [beyond, -1 - beyond]]).T
         sides = (high - low)[:-1].view(2, -1)
         best = int(sides.sum(0).argmin())
         rows = [*[best, best + _TRIED_TURNS][:: 1 if sides[0, best] >= sides[1, best] else -1], -1]
@@ -46,6 +48,13 @@ class UprightBox(NamedTuple):
 def within(points: Tensor, corners: Tensor) -> Tensor:
     """Which of the points [P,3] are in the axis-aligned box with these lowest and highest corners [2,3]."""
     return ((points >= corners[0]) & (points <= corners[1])).all(1)
+
+
+def rows_within(points: Tensor, corners: Tensor) -> Tensor:
+    """The indices of those points. It is much quicker than `within` for a small box in a large scene."""
+    x, (low, high) = points.numpy()[:, 0], corners[:, 0].numpy()
+    rows = torch.from_numpy(np.flatnonzero((x >= low) & (x <= high)))
+    return rows[within(points.index_select(0, rows), corners)]
 
 
 def checked_corners(name: str, box: object, offset: tuple[float, float, float]) -> Tensor:

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn.functional import interpolate, pad
 from torchvision.ops import nms
 
-from langsplat_st.models.masks import LEVELS, Masks, boxes_of
-from langsplat_st.models.sam import EncodedImage, stability_of
+from langsplat_st.models.masks import LEVELS, Masks, boxes_of, stability_of
+from langsplat_st.models.sam import EncodedImage
 from langsplat_st.models.sam2 import Sam2Image
 
 _BOX_IOU, _CROP_OVERLAP, _EDGE_PIXELS, _SMALLEST_REGION = 0.7, 512 / 1500, 20, 100

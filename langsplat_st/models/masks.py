@@ -75,3 +75,8 @@ def boxes_of(masks: Tensor) -> Tensor:
         ],
         1,
     )
+
+
+def stability_of(logits: Tensor) -> Tensor:
+    """SAM's stability score [M] of mask logits [M,h,w]: the area at logit > 1 divided by the area at logit > -1."""
+    return (logits > 1).sum((1, 2)) / (logits > -1).sum((1, 2)).clamp(min=1)

@@ -1,8 +1,9 @@
 """Finds a model's files, on disk or on Hugging Face, and identifies the weights by their hash."""
 
+import hashlib
 import logging
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from huggingface_hub import snapshot_download
@@ -10,6 +11,8 @@ from huggingface_hub.errors import GatedRepoError, HFValidationError, LocalEntry
 
 from langsplat_st.support.arrays import file_digest
 from langsplat_st.support.errors import InputError, SetupError
+from langsplat_st.support.safe_writes import replacing
+from langsplat_st.support.user_folders import cache_folder
 
 log = logging.getLogger(__name__)
 
@@ -39,15 +42,20 @@ def locate(name: str, weight_files: tuple[str, ...], revision: str | None = None
         revision = weights.parent.name if weights else None
     if weights is None:
         raise InputError(f"{name}: this model has none of the files {', '.join(weight_files)}.")
-    return weights, ModelId(
-        name, revision, _digest(weights.resolve(), weights.stat().st_size, weights.stat().st_mtime_ns)
-    )
+    return weights, ModelId(name, revision, _digest(weights.resolve()))
 
 
-@cache
-def _digest(weights: Path, size: int, modified: int) -> str:
-    """The file's hash. Hashing takes a second or two, so it is cached by the file's size and modification time."""
-    return file_digest(weights)
+def _digest(weights: Path) -> str:
+    """The file's hash. Hashing takes a second or two, so it is remembered until the file changes."""
+    status = weights.stat()
+    version = repr((weights, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    note = cache_folder() / f"weights-{hashlib.sha256(version.encode()).hexdigest()[:24]}.sha256"
+    with suppress(OSError):
+        return note.read_text(encoding="ascii")
+    digest = file_digest(weights)
+    with suppress(InputError), replacing(note) as partial:  # the cache folder may be read-only
+        partial.write_text(digest, encoding="ascii")
+    return digest
 
 
 def _first_present(folder: Path, names: tuple[str, ...]) -> Path | None:

@@ -8,8 +8,8 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn.functional import interpolate
 
+from langsplat_st.models.masks import stability_of
 from langsplat_st.models.model_files import locate
-from langsplat_st.models.sam import stability_of
 from langsplat_st.models.sam2 import BOTTOM_RIGHT, INSIDE, TOP_LEFT, Sam2Image, is_sam2, load_sam2
 
 DEFAULT_MODEL = "facebook/sam2.1-hiera-tiny"

@@ -17,8 +17,13 @@ class _NarrowLinear(nn.Module):
         self.weight, self.bias = linear.weight.to(dtype), linear.bias
 
     def forward(self, x: Tensor) -> Tensor:
-        product = nn.functional.linear(x.to(self.weight.dtype), self.weight).float()
-        return product if self.bias is None else product.add_(self.bias)
+        return narrow_linear(x, self.weight, self.bias)
+
+
+def narrow_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """A linear map with 16-bit weights. The result is float32."""
+    product = nn.functional.linear(x.to(weight.dtype), weight).float()
+    return product if bias is None else product.add_(bias)
 
 
 def fast_dtype(device: torch.device) -> torch.dtype | None:

@@ -15,11 +15,6 @@ _PATCH, _CANVAS_PATCHES = 16, 64  # SAM was trained on 64x64 patches of 16 pixel
 MAX_SIZE = _PATCH * _CANVAS_PATCHES
 
 
-def stability_of(logits: Tensor) -> Tensor:
-    """SAM's stability score [M] of mask logits [M,h,w]: the area at logit > 1 divided by the area at logit > -1."""
-    return (logits > 1).sum((1, 2)) / (logits > -1).sum((1, 2)).clamp(min=1)
-
-
 class _Doubling(nn.Module):
     """A transposed 2x2 convolution of stride 2, computed as a matrix product, which is much faster on a CPU."""
 

@@ -10,10 +10,10 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from langsplat_st.models import langsplat_masks as langsplat
-from langsplat_st.models.masks import LEVELS, Masks, distinct, without_islands
+from langsplat_st.models.masks import LEVELS, Masks, distinct, stability_of, without_islands
 from langsplat_st.models.model_files import locate
 from langsplat_st.models.prompts import Spots, agreed_boxes, grid
-from langsplat_st.models.sam import MAX_SIZE, EncodedImage, speed_up, stability_of
+from langsplat_st.models.sam import MAX_SIZE, EncodedImage, speed_up
 from langsplat_st.models.sam2 import BOTTOM_RIGHT, TOP_LEFT, Sam2Image, is_sam2, load_sam2
 from langsplat_st.models.sam_weights import load_sam
 

@@ -48,11 +48,12 @@ def rasterization(
     radius_clip: float = 0.0,
     eps2d: float = 0.3,
     packed: bool = False,
+    absgrad: bool = False,
     **gsplat_options: Any,
 ) -> tuple[Tensor, Tensor, dict[str, Any]]:
     """Renders N Gaussians into C cameras, with gsplat's arguments and conventions, on a CPU or with CUDA.
 
-    Gradients reach the Gaussians, `colors` and `backgrounds`, but not the cameras. There are no gradients with
+    Gradients reach the Gaussians, `colors`, `backgrounds` and `viewmats`, but not `Ks`. There are no gradients with
     `depth="volume"`, or with `depth="plane"` unless `spp` is given.
 
     Args:
@@ -88,8 +89,10 @@ def rasterization(
         eps2d: The variance, in square pixels, that is added to every projected Gaussian.
         packed: Whether `meta` lists only the (camera, Gaussian) pairs that are in view. Its tensors then have one axis
             of pairs in place of [C,N], and `camera_ids` and `gaussian_ids` identify the pairs.
+        absgrad: Whether the backward pass sets `meta["means2d"].absgrad`: the sum, over pixels, of the magnitude of
+            each pixel's gradient. With `spp`, it is a sum over samples, and so is larger than the sorted one.
         **gsplat_options: `tile_size`, `channel_chunk` and `segmented` are ignored. Options for gsplat features that are
-            not implemented here, such as `absgrad`, are accepted only at their defaults.
+            not implemented here, such as `sparse_grad`, are accepted only at their defaults.
 
     Returns:
         image: float32 [C,H,W,D]. It has D+1 channels with depth appended, and one channel for depth alone.
@@ -122,7 +125,7 @@ def rasterization(
     color_channels = colors.shape[-1] if render_mode.startswith("RGB") else 0
     shape = (cameras, frustum.height, frustum.width, color_channels + render_mode.endswith("D"))
     checks.fits_in_memory(shape, device)
-    checks.no_gradient(viewmats=viewmats, Ks=Ks)
+    checks.no_gradient(Ks=Ks)
 
     stages = backends.stages_for(device)
     screens, orders = _projected(stages, gaussians, viewmats, Ks, frustum, depth, rasterize_mode)
@@ -133,8 +136,10 @@ def rasterization(
     rows_of = partial(_rows, stages, screens, gaussians.means, colors, sh_degree, render_mode, viewmats)
     if differentiable.needs_gradient(footprints, colors):
         rows = [rows_of(c) for c in range(cameras)]
+        pairs = (meta["camera_ids"], meta["gaussian_ids"]) if packed else ...
+        take = partial(_set_absgrad, meta["means2d"], pairs) if absgrad else None
         image, alphas = differentiable.blend(
-            stages, screens, orders, _means2d(meta, footprints), rows, shape, sampling
+            stages, screens, orders, _means2d(meta, footprints), rows, shape, sampling, take
         )
     else:
         # No backward pass will draw other samples, so only this frame's winners need to be shaded.
@@ -254,6 +259,10 @@ def _projected(
 def _own(image: Tensor) -> Tensor:
     """An image that may be changed in place: a copy, if the backward pass needs the original."""
     return image.clone() if image.requires_grad else image
+
+
+def _set_absgrad(means2d: Any, pairs: Any, values: Tensor) -> None:
+    means2d.absgrad = values[pairs]
 
 
 def _means2d(meta: dict[str, Any], footprints: Tensor) -> Tensor:

@@ -25,7 +25,7 @@ RASTERIZE_MODES = ("classic", "antialiased")
 _GSPLAT_HINTS = ("tile_size", "channel_chunk", "segmented")
 _GSPLAT_DEFAULTS: dict[str, Any] = {
     "camera_model": "pinhole",
-    **dict.fromkeys(("sparse_grad", "absgrad", "distributed", "with_ut", "with_eval3d"), False),
+    **dict.fromkeys(("sparse_grad", "distributed", "with_ut", "with_eval3d"), False),
     **dict.fromkeys(("covars", "radial_coeffs", "tangential_coeffs", "thin_prism_coeffs"), None),
     **dict.fromkeys(("ftheta_coeffs", "viewmats_rs"), None),
 }

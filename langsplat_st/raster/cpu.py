@@ -3,6 +3,7 @@
 from functools import cache
 from importlib import import_module
 from types import ModuleType
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -34,11 +35,13 @@ def _kernels() -> ModuleType:
     return import_module("langsplat_st.raster._cpu_avx2") if baseline.processor_has_avx2() else baseline
 
 
-def _run(name: str, *arguments: Tensor | float) -> None:
+def run(name: str, *arguments: Tensor | float) -> Any:
+    """Calls a kernel of kernels/cpu/module.cpp."""
     arrays = (a.detach().numpy() if isinstance(a, Tensor) else a for a in arguments)
-    getattr(_kernels(), name)(*arrays, torch.get_num_threads())
+    result = getattr(_kernels(), name)(*arrays, torch.get_num_threads())
     timing.credit("binning", _kernels().take_binning_seconds())
     timing.credit("gathering", _kernels().take_gathering_seconds())
+    return result
 
 
 def _number(seed: Seed) -> int:
@@ -46,13 +49,17 @@ def _number(seed: Seed) -> int:
 
 
 class CpuStages:
+    def __init__(self, ids: Tensor | None = None) -> None:
+        """If a screen holds only some of a scene's Gaussians, int32 `ids` says which. Rows and winners go by them."""
+        self._ids = torch.empty(0, dtype=torch.int32, device="cpu") if ids is None else ids
+
     def project(
         self, gaussians: Gaussians, viewmat: Tensor, K: Tensor, frustum: Frustum, out: Screen
     ) -> None:
-        _run("project", *gaussians, viewmat, K, *frustum, *out)
+        run("project", *gaussians, viewmat, K, *frustum, *out)
 
     def orient(self, gaussians: Gaussians, viewmat: Tensor, K: Tensor, radii: Tensor, shapes: Tensor) -> None:
-        _run("orient", *gaussians[:3], viewmat, K, radii, shapes)
+        run("orient", *gaussians[:3], viewmat, K, radii, shapes)
 
     def shade(
         self,
@@ -64,7 +71,7 @@ class CpuStages:
         won: Tensor | None,
         rgb: Tensor,
     ) -> None:
-        _run("shade", means, sh, degree, viewmat, radii, rgb)
+        run("shade", means, sh, degree, viewmat, radii, rgb)
 
     def blend(
         self,
@@ -77,17 +84,25 @@ class CpuStages:
     ) -> None:
         rows = rows if isinstance(rows, Tensor) else rows(None)
         if sampling is None:
-            _run("blend_sorted", *screen, *order, rows, image, alphas)
+            run("blend_sorted", *screen, *order, self._ids, rows, image, alphas)
         else:
-            _run(
-                "blend_stochastic", *screen, *order, rows, sampling.spp, _number(sampling.seed), image, alphas
+            run(
+                "blend_stochastic",
+                *screen,
+                *order,
+                self._ids,
+                rows,
+                sampling.spp,
+                _number(sampling.seed),
+                image,
+                alphas,
             )
 
     def find_winners(self, screen: Screen, order: Order, seed: Seed, ids: Tensor) -> None:
-        _run("find_winners", *screen, *order, _number(seed), ids)
+        run("find_winners", *screen, *order, self._ids, _number(seed), ids)
 
     def gather(self, ids: Tensor, rows: Tensor, image: Tensor) -> None:
-        _run("gather", ids, rows, image)
+        run("gather", ids, rows, image, image[:0])
 
     def project_backward(
         self,
@@ -98,8 +113,9 @@ class CpuStages:
         screen: Screen,
         v_footprints: Tensor,
         out: Gaussians,
+        v_affine: Tensor | None,
     ) -> None:
-        _run(
+        run(
             "project_backward",
             *gaussians,
             viewmat,
@@ -109,6 +125,7 @@ class CpuStages:
             *screen,
             v_footprints,
             *out,
+            v_footprints.new_empty(0, 12) if v_affine is None else v_affine,
         )
 
     def shade_backward(
@@ -122,7 +139,7 @@ class CpuStages:
         v_sh: Tensor,
         v_means: Tensor,
     ) -> None:
-        _run("shade_backward", means, sh, degree, viewmat, rgb, v_rgb, v_sh, v_means)
+        run("shade_backward", means, sh, degree, viewmat, rgb, v_rgb, v_sh, v_means)
 
     def blend_backward(
         self,
@@ -131,14 +148,15 @@ class CpuStages:
         sampling: Sampling | None,
         forward: Blended,
         gradient: BlendGradient,
+        absolute: bool,
     ) -> None:
         rows, image, alphas, _ = forward
         if sampling is None:
             assert image is not None and alphas is not None
-            _run("blend_sorted_backward", *screen, rows, image, alphas, *gradient)
+            run("blend_sorted_backward", *screen, rows, image, alphas, *gradient, absolute)
         else:
             spp, seed, replay = sampling
-            _run("blend_stochastic_backward", *screen, *order, rows, spp, _number(seed), replay, *gradient)
+            run("blend_stochastic_backward", *screen, *order, rows, spp, _number(seed), replay, *gradient)
 
     def gather_backward(self, ids: Tensor, v_image: Tensor, v_rows: Tensor) -> None:
         for plane in ids:
@@ -149,5 +167,5 @@ def blur(planes: Tensor, taps: Tensor) -> Tensor:
     """Filters planes [P,H,W] along both axes, with zeros outside. There must be an odd number of taps."""
     planes = planes.contiguous()
     out = torch.empty_like(planes)
-    _run("blur", planes, taps, out)
+    run("blur", planes, taps, out)
     return out

@@ -5,7 +5,7 @@ overhead is as long as a kernel's run time.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -15,6 +15,7 @@ from torch.autograd.function import Function, once_differentiable
 from langsplat_st.raster import checks
 from langsplat_st.raster.memory import empty
 from langsplat_st.raster.stages import (
+    ABSOLUTE,
     CONIC,
     FOOTPRINT_WIDTH,
     LOG2_OPACITY,
@@ -41,7 +42,7 @@ def needs_gradient(*tensors: Tensor) -> bool:
 def project(stages: Stages, gaussians: Gaussians, viewmats: Tensor, Ks: Tensor, frustum: Frustum) -> Screen:
     """The screens of all the cameras, stacked along a first axis."""
     with timing.stage("projection"):
-        if needs_gradient(*gaussians):
+        if needs_gradient(*gaussians, viewmats):
             return Screen(*_Project.apply(stages, frustum, viewmats, Ks, *gaussians))
         return _project_forward(stages, gaussians, viewmats, Ks, frustum)
 
@@ -65,7 +66,7 @@ def shade(
     won: Tensor | None = None,
 ) -> Tensor:
     """The colours [N,3] seen from one camera. Rows outside the mask `won` may hold anything."""
-    if needs_gradient(means, sh):
+    if needs_gradient(means, sh, viewmat):
         return _Shade.apply(stages, degree, viewmat, radii, means, sh)
     rgb = torch.empty_like(means)
     stages.shade(means, sh, degree, viewmat, radii, won, rgb)
@@ -80,9 +81,15 @@ def blend(
     rows: Sequence[Tensor],
     shape: tuple[int, ...],
     sampling: Sampling | None,
+    take_absgrad: Callable[[Tensor], None] | None,
 ) -> tuple[Tensor, Tensor]:
-    """The image, of `shape`, and its alphas. `means2d` equals the footprints' centres, and receives their gradient."""
-    return _Blend.apply(stages, orders, sampling, shape, screens.radii, screens.footprints, means2d, *rows)
+    """The image, of `shape`, and its alphas. `means2d` equals the footprints' centres, and receives their gradient.
+
+    The backward pass hands `take_absgrad` [C,N,2]: the sum over pixels of the magnitude of that gradient.
+    """
+    return _Blend.apply(
+        stages, orders, sampling, shape, take_absgrad, screens.radii, screens.footprints, means2d, *rows
+    )
 
 
 def blend_forward(
@@ -151,13 +158,18 @@ class _Project(Function):
     def backward(ctx: Any, v_footprints: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
         viewmats, Ks, footprints, radii, *gaussians = ctx.saved_tensors
         out = Gaussians(*map(torch.zeros_like, gaussians))
+        v_viewmats = torch.zeros_like(viewmats) if ctx.needs_input_grad[2] else None
         for c, screen in enumerate(map(Screen, footprints, radii)):
             camera = viewmats[c], Ks[c], ctx.frustum
+            v_affine = None if v_viewmats is None else footprints.new_zeros(footprints.shape[1], 12)
             with timing.stage("projection", fine=True):
                 ctx.stages.project_backward(
-                    Gaussians(*gaussians), *camera, screen, v_footprints[c].contiguous(), out
+                    Gaussians(*gaussians), *camera, screen, v_footprints[c].contiguous(), out, v_affine
                 )
-        return None, None, None, None, *out
+            if v_viewmats is not None and v_affine is not None:
+                # Adding dV to the view matrix has the effect of adding R^-1 dV to an affine map of the world.
+                v_viewmats[c, :3] = _inverse_rotation(viewmats[c]).T @ v_affine.sum(0).view(3, 4)
+        return None, None, v_viewmats, None, *out
 
 
 class _Shade(Function):
@@ -176,7 +188,13 @@ class _Shade(Function):
         means, sh, viewmat, rgb = ctx.saved_tensors
         v_means, v_sh = torch.empty_like(means), torch.empty_like(sh)
         ctx.stages.shade_backward(means, sh, ctx.degree, viewmat, rgb, v_rgb.contiguous(), v_sh, v_means)
-        return None, None, None, None, v_means, v_sh
+        v_viewmat = None
+        if ctx.needs_input_grad[2]:
+            # A colour depends on the mean minus the eye, and the eye is at -R^-1 t.
+            inverse, v_viewmat = _inverse_rotation(viewmat), torch.zeros_like(viewmat)
+            v_viewmat[:3, 3] = v_means.sum(0) @ inverse
+            v_viewmat[:3, :3] = v_viewmat[:3, 3].outer(-inverse @ viewmat[:3, 3])
+        return None, None, v_viewmat, None, v_means, v_sh
 
 
 class _Blend(Function):
@@ -187,6 +205,7 @@ class _Blend(Function):
         orders: Sequence[Order],
         sampling: Sampling | None,
         shape: tuple[int, ...],
+        take_absgrad: Callable[[Tensor], None] | None,
         radii: Tensor,
         footprints: Tensor,
         means2d: Tensor,
@@ -195,7 +214,7 @@ class _Blend(Function):
         image, alphas, ctx.lists = blend_forward(
             stages, Screen(footprints, radii), orders, rows, shape, sampling
         )
-        ctx.stages, ctx.orders, ctx.sampling = stages, orders, sampling
+        ctx.stages, ctx.orders, ctx.sampling, ctx.take_absgrad = stages, orders, sampling, take_absgrad
         ctx.save_for_backward(
             footprints, radii, *((image, alphas) if sampling is None else (None, None)), *rows
         )
@@ -215,11 +234,18 @@ class _Blend(Function):
             forward = Blended(rows[c], picture, opacity, ctx.lists[c])
             with timing.stage("blending", fine=True):
                 ctx.stages.blend_backward(
-                    screen, ctx.orders[c], _independent(ctx.sampling), forward, gradient
+                    screen,
+                    ctx.orders[c],
+                    _independent(ctx.sampling),
+                    forward,
+                    gradient,
+                    bool(ctx.take_absgrad),
                 )
+        if ctx.take_absgrad:
+            ctx.take_absgrad(v_footprints[..., ABSOLUTE].clone())
         v_means2d = v_footprints[..., MEAN2D].clone()
-        v_footprints[..., MEAN2D] = 0
-        return None, None, None, None, None, v_footprints, v_means2d, *v_rows
+        v_footprints[..., MEAN2D] = v_footprints[..., ABSOLUTE] = 0
+        return None, None, None, None, None, None, v_footprints, v_means2d, *v_rows
 
 
 class _Gather(Function):
@@ -236,6 +262,13 @@ class _Gather(Function):
         for ids, v_image in _by_camera(ctx.saved_tensors[0], v_images.contiguous()):
             ctx.stages.gather_backward(ids, v_image, v_rows)
         return None, None, v_rows
+
+
+def _inverse_rotation(viewmat: Tensor) -> Tensor:
+    """By cross products, since a general solver makes the host wait for a GPU."""
+    rows = viewmat[:3, :3]
+    columns = torch.linalg.cross(rows.roll(-1, 0), rows.roll(-2, 0))
+    return columns.T / (rows[0] @ columns[0])
 
 
 def _independent(sampling: Sampling | None) -> Sampling | None:

@@ -14,6 +14,7 @@ from torch import Tensor
 FOOTPRINT_WIDTH = 8
 MEAN2D, CONIC, DEPTH = slice(0, 2), slice(2, 5), 5
 LOG2_OPACITY = 7
+ABSOLUTE = slice(5, 7)  # only in the gradient that blending gives: see kernels/gradients.h
 
 MIN_ALPHA, MAX_ALPHA = 1 / 255, 0.99  # a fainter fragment is dropped, and a more opaque one is capped
 DEPTHS, SHAPE_WIDTH = ("center", "plane", "volume"), 10  # as in kernels/depths.h
@@ -137,8 +138,9 @@ class Stages(Protocol):
         screen: Screen,
         v_footprints: Tensor,
         out: Gaussians,
+        v_affine: Tensor | None,
     ) -> None:
-        """Adds the Gaussians' gradients to `out`."""
+        """Adds the Gaussians' gradients to `out`, and to `v_affine` [N,12] if given: see kernels/gradients.h."""
 
     def shade_backward(
         self,
@@ -160,8 +162,12 @@ class Stages(Protocol):
         sampling: Sampling | None,
         forward: Blended,
         gradient: BlendGradient,
+        absolute: bool,
     ) -> None:
-        """The gradient of sorted blending; with `sampling`, an unbiased estimate of it."""
+        """The gradient of sorted blending; with `sampling`, an unbiased estimate of it.
+
+        The columns ABSOLUTE of the footprints' gradient get gsplat's absgrad, or without `absolute`, anything.
+        """
 
     def gather_backward(self, ids: Tensor, v_image: Tensor, v_rows: Tensor) -> None:
         """Adds to `v_rows` [N,D]."""

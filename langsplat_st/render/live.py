@@ -3,11 +3,11 @@
 import itertools
 from dataclasses import replace
 
+import torch
 from torch import Tensor
 
 from langsplat_st.geometry import Camera
 from langsplat_st.raster import Accumulator, gather
-from langsplat_st.raster.api import view_colors
 from langsplat_st.render.renderer import Renderer
 
 
@@ -20,10 +20,7 @@ class LiveView:
                 replace(splats, opacities=splats.opacities * shown.to(renderer.device))
             )
         self._renderer, self._accumulator, self._seeds = renderer, Accumulator(), itertools.count()
-        self._has_heat, self._shaded = heat is not None, False
-        # Each row holds RGB, heat, depth and a constant 1 (for alpha), so that one gather reads them all.
-        self._rows = splats.means.new_ones(len(splats), 6)
-        self._rows[:, 3] = 0 if heat is None else heat
+        self._heat = None if heat is None else heat.to(renderer.device)
 
     @property
     def samples(self) -> int:
@@ -32,13 +29,12 @@ class LiveView:
 
     def draw(self, camera: Camera, spp: int) -> tuple[Tensor, Tensor | None]:
         """Renders a frame, and returns the colour [H,W,3] and heat [H,W] averaged with the earlier frames."""
-        splats, viewmat = self._renderer.on_device, camera.viewmat.to(self._renderer.device)
-        if splats.sh_degree > 0 or not self._shaded:
-            self._rows[:, :3], self._shaded = (
-                view_colors(splats.means, splats.sh, splats.sh_degree, viewmat),
-                True,
-            )
-        self._rows[:, 4] = splats.means @ viewmat[2, :3] + viewmat[2, 3]
-        frame = gather(self._renderer.ids(camera, spp, next(self._seeds)), self._rows)
+        ids, places = self._renderer.winners(camera, spp, next(self._seeds))
+        forward = camera.viewmat[2].to(ids.device)
+        depths = self._renderer.on_device.means[ids] @ forward[:3] + forward[3]
+        heat = torch.zeros_like(depths) if self._heat is None else self._heat[ids]
+        # Each row holds RGB, heat, depth and a constant 1 (for alpha), so that one gather reads them all.
+        others = torch.stack([heat, depths, torch.ones_like(depths)], dim=1)
+        frame = gather(places, torch.cat([self._renderer.colors_of(ids, camera), others], dim=1))
         mean = self._accumulator.add(frame[..., :5], frame[..., 5:], camera.viewmat, camera.K, spp)
-        return mean[..., :3], mean[..., 3] if self._has_heat else None
+        return mean[..., :3], mean[..., 3] if self._heat is not None else None

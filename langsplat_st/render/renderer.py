@@ -1,4 +1,4 @@
-"""Renders one set of splats from any camera, and caches an id buffer for as long as the camera stays still."""
+"""Renders one set of splats from any camera."""
 
 import copy
 from typing import Any, NamedTuple
@@ -8,7 +8,14 @@ from torch import Tensor
 
 from langsplat_st.geometry import Camera, Splats
 from langsplat_st.raster import checks, rasterization, visibility
+from langsplat_st.raster.api import view_colors
+from langsplat_st.raster.chunks import View
+from langsplat_st.raster.differentiable import needs_gradient
+from langsplat_st.raster.prepared import PreparedSplats
 from langsplat_st.raster.stages import DEPTHS
+from langsplat_st.support import devices
+
+_FAR_PLANE, _RADIUS_CLIP, _EPS2D = 1e10, 0.0, 0.3  # the defaults of `rasterization`
 
 
 def near_plane_for(means: Tensor) -> float:
@@ -29,22 +36,39 @@ class Winners(NamedTuple):
 
 
 class Renderer:
-    """Renders splats on a device. In every method, `spp=None` selects sorted blending.
+    """Draws many frames of the same splats, faster than `rasterization` and with exactly its results.
 
-    `splats` stays on its original device, and `on_device` is the copy that is rendered.
+    On a CPU, the first frame groups the Gaussians into chunks of neighbours. From then on, a frame skips the chunks
+    that are out of view or, with `spp`, hidden. So the splats must not be changed afterwards: make a new renderer.
+
+    In every method, `spp=None` is sorted blending, and `seed=None` draws new samples. Results are on `device`.
+
+    Args:
+        splats: The Gaussians.
+        device: "cpu", "cuda", "cuda:N" or "auto".
+        near_plane: Gaussians that are nearer are left out. By default 0.01, or less if the scene is tiny.
+        depth: "center", "plane" or "volume", as in `rasterization`.
     """
 
     def __init__(
-        self, splats: Splats, device: torch.device, near_plane: float | None = None, depth: str = "center"
+        self,
+        splats: Splats,
+        device: str | torch.device = "auto",
+        near_plane: float | None = None,
+        depth: str = "center",
     ) -> None:
         checks.one_of("depth", depth, DEPTHS)
-        self.splats, self.device = splats, device
+        self.splats, self.device = (
+            splats,
+            device if isinstance(device, torch.device) else devices.resolve(device),
+        )
         self._options: dict[str, Any] = {
-            "near_plane": near_plane or near_plane_for(splats.means),
+            "near_plane": near_plane_for(splats.means) if near_plane is None else near_plane,
             "depth": depth,
             "rasterize_mode": splats.rasterize_mode,
         }
-        self.on_device = splats.to(device)
+        self.on_device = splats.to(self.device)
+        self._prepared = PreparedSplats(self.on_device) if self.device.type == "cpu" else None
         self._kept: tuple[tuple, Winners] | None = None
 
     @property
@@ -76,36 +100,46 @@ class Renderer:
         method = "sorted" if spp is None else f"{spp} SPP"
         return f"{method}, on the {'GPU' if self.device.type == 'cuda' else 'CPU'}"
 
-    def color(self, camera: Camera, spp: int | None, seed: int | None, backdrop: float = 0.0) -> Tensor:
-        """Renders RGB [H,W,3] in [0, 1], over a background of the grey level `backdrop`."""
-        splats = self.on_device
-        backgrounds = splats.sh.new_full((1, 3), backdrop) if backdrop else None
-        return self.rasterize(
-            splats.sh, camera, spp, seed, sh_degree=splats.sh_degree, backgrounds=backgrounds
-        ).clamp_(0, 1)
-
-    def depth(self, camera: Camera, spp: int | None, seed: int | None) -> Tensor:
-        """[H,W]: the expected camera z of what each pixel sees, or 0 where it sees nothing."""
-        return self.rasterize(self.on_device.means, camera, spp, seed, render_mode="ED")[..., 0]
-
-    def rasterize(
-        self, rows: Tensor, camera: Camera, spp: int | None, seed: int | None, **options: Any
+    def color(
+        self, camera: Camera, spp: int | None = None, seed: int | None = 0, backdrop: float = 0.0
     ) -> Tensor:
-        options |= {"spp": spp, "seed": seed, **self._options}
-        return rasterization(*self.on_device.geometry, rows, *camera.arguments(self.device), **options)[0][0]
+        """Renders RGB [H,W,3] in [0, 1], over a background of the grey level `backdrop`."""
+        image, alphas = self._blend("color", camera, spp, seed)
+        return (image + backdrop * (1 - alphas) if backdrop else image).clamp_(0, 1)
 
-    def ids(self, camera: Camera, spp: int, seed: int | None) -> Tensor:
-        """[S,H,W]: the Gaussian that each sample sees, or -1."""
-        view = camera.arguments(self.device)
-        return visibility(*self.on_device.geometry, *view, spp, seed, **self._options)[0]
+    def depth(self, camera: Camera, spp: int | None = None, seed: int | None = 0) -> Tensor:
+        """Renders a map [H,W] of the expected camera z of what each pixel sees, or 0 where it sees nothing."""
+        image, alphas = self._blend("depth", camera, spp, seed)
+        return (image / alphas.clamp(min=1e-10))[..., 0]
+
+    def rasterize(self, rows: Tensor, camera: Camera, spp: int | None = None, seed: int | None = 0) -> Tensor:
+        """Blends any values [N,D], a row for each Gaussian, into an image [H,W,D]."""
+        return self._blend(rows, camera, spp, seed)[0]
+
+    def ids(self, camera: Camera, spp: int = 1, seed: int | None = 0) -> Tensor:
+        """Finds the Gaussian that each sample sees: int32 [S,H,W], with -1 for none, as `visibility` does."""
+        if self._prepared:
+            return self._prepared.ids(self._view(camera), self.depth_mode, spp, seed)
+        return visibility(
+            *self.on_device.geometry, *camera.arguments(self.device), spp, seed, **self._options
+        )[0]
 
     def winners(self, camera: Camera, spp: int, seed: int | None) -> Winners:
-        ids = self.ids(camera, spp, seed).add_(1).long()
+        ids = self.ids(camera, spp, seed)
+        if self._prepared:
+            return Winners(self._prepared.list_winners(ids).long(), ids)
+        ids = ids.add_(1).long()
         won = torch.zeros(len(self.splats) + 1, dtype=torch.bool, device=self.device).index_fill_(
             0, ids.flatten(), True
         )
         won[:1].zero_()  # index 0 stands for samples that see no Gaussian
         return Winners(won[1:].nonzero()[:, 0], won.cumsum(0, dtype=torch.int32).sub_(1)[ids])
+
+    def colors_of(self, ids: Tensor, camera: Camera) -> Tensor:
+        splats, viewmat = self.on_device, camera.arguments(self.device)[0][0]
+        if self._prepared:
+            return self._prepared.shaded(ids.int(), viewmat.float().contiguous())
+        return view_colors(splats.means[ids], splats.sh[ids], splats.sh_degree, viewmat)
 
     def kept_winners(self, camera: Camera, spp: int, seed: int) -> Winners:
         """Like `winners`, but returns the cached result if the arguments are the same as in the last call."""
@@ -114,3 +148,28 @@ class Renderer:
         if kept is None or kept[0] != key:
             kept = self._kept = key, self.winners(camera, spp, seed)
         return kept[1]
+
+    def _blend(
+        self, rows: Tensor | str, camera: Camera, spp: int | None, seed: int | None
+    ) -> tuple[Tensor, Tensor]:
+        splats = self.on_device
+        values, is_shaded = (rows, False) if isinstance(rows, Tensor) else (splats.sh, True)
+        if self._prepared and not needs_gradient(*splats.geometry, values, camera.viewmat):
+            return self._prepared.blend(rows, self._view(camera), self.depth_mode, spp, seed)
+        image, alphas, _ = rasterization(
+            *splats.geometry,
+            values,
+            *camera.arguments(self.device),
+            sh_degree=splats.sh_degree if is_shaded else None,
+            render_mode="D" if is_shaded and rows == "depth" else "RGB",
+            spp=spp,
+            seed=seed,
+            **self._options,
+        )
+        return image[0], alphas[0]
+
+    def _view(self, camera: Camera) -> View:
+        viewmats, Ks, width, height = camera.arguments(self.device)
+        viewmats, Ks = checks.cameras(viewmats, Ks, self.device)
+        frustum = checks.frustum(width, height, self.near_plane, _FAR_PLANE, _RADIUS_CLIP, _EPS2D)
+        return View(viewmats[0], Ks[0], frustum, self.splats.antialiased)

@@ -12,7 +12,7 @@ from langsplat_st.views.visibility import SceneVisibility
 
 _SLACK = 0.06  # of a box's diagonal: how far outside it a point may lie and still count as inside
 _MOST_GROWTH = 2.5  # a match that is this many times as long as a better one is something around it
-_SHARED = 0.2  # of a segment's Gaussians. The front and the back of a thing, found from opposite sides, share its top.
+_SHARED = 0.08  # of a segment's Gaussians. The front and the back of a thing, found from opposite sides, share its top.
 _NESTED, _PIECE = 0.5, 0.35  # fractions: of a body that is in another's box, and of that box's volume
 
 

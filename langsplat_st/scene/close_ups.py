@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from langsplat_st.geometry import Splats
-from langsplat_st.geometry.boxes import UprightBox
+from langsplat_st.geometry.boxes import UprightBox, rows_within
 from langsplat_st.geometry.camera import looking
 from langsplat_st.geometry.directions import bearing
 from langsplat_st.render.renderer import Renderer
@@ -103,8 +103,9 @@ def surroundings(renderer: Renderer, gaussians: Tensor, eye: Tensor, up: Tensor,
     splats = renderer.splats
     box = UprightBox.around(splats.means[gaussians], up)
     radius = float(box.size.norm() / 2 + 2 * splats.scales[gaussians].nanmedian())
-    rows = (((splats.means - box.centre).norm(dim=1) < _REACH * radius) & (splats.opacities > 0)).nonzero()[
-        :, 0
+    rows = rows_within(splats.means, box.centre + _REACH * radius * torch.tensor([[-1], [1]]))
+    rows = rows[
+        ((splats.means[rows] - box.centre).norm(dim=1) < _REACH * radius) & (splats.opacities[rows] > 0)
     ]
     near, members = splats.picked(rows), torch.isin(rows, gaussians)
     chosen = _spread(renderer.with_splats(near), members, box, radius, eye, views) if members.any() else []

@@ -9,6 +9,7 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
+from langsplat_st.geometry.boxes import rows_within
 from langsplat_st.geometry.camera import Camera, looking
 from langsplat_st.geometry.directions import level_frame, spread_over_sphere
 from langsplat_st.geometry.offsets import NO_OFFSET, Offset
@@ -161,21 +162,18 @@ def _completed(splats: Splats, core: Tensor, free: Tensor, wins: Tensor, low: Te
     `core`. So the stuffing of a toy is added, and the floor under a chair is not.
     """
     slack = 0.04 * (high - low)[:3].max()
-    near = (
-        ((splats.means >= low[:3] - 3 * slack) & (splats.means <= high[:3] + 3 * slack))
-        .all(1)
-        .nonzero()[:, 0]
-    )
-    seen = wins > _MIN_VISIBILITY * wins[core].float().mean()
+    near = rows_within(splats.means, torch.stack([low[:3] - 3 * slack, high[:3] + 3 * slack]))
+    least = _MIN_VISIBILITY * wins[core].float().mean()
+    seen = wins[near] > least
     members = torch.zeros_like(free).index_fill_(0, core, True)
     heights = splats.means[near] @ _HULL_FACES.T
     beyond = torch.maximum(low - heights, heights - high).amax(1)
-    inside = near[(beyond <= slack * seen[near]) & free[near] & ~members[near]]
-    voters = near[seen[near] | members[near]]
+    inside = near[(beyond <= slack * seen) & free[near] & ~members[near]]
+    voters = near[seen | members[near]]
     voters = voters[:: len(voters) // _MOST_VOTERS + 1]
     if len(inside) and len(voters):
         places = range(1, 1 + min(_VOTERS, len(voters)))
         nearest = KDTree(splats.means[voters].numpy()).query(splats.means[inside].numpy(), places, eps=0.5)[1]
         votes = members[voters][nearest].float().mean(1)
-        members[inside[votes >= torch.where(seen[inside], _SEEN_VOTE, _HIDDEN_VOTE)]] = True
-    return members.nonzero()[:, 0]
+        members[inside[votes >= torch.where(wins[inside] > least, _SEEN_VOTE, _HIDDEN_VOTE)]] = True
+    return torch.from_numpy(members.numpy().nonzero()[0])

@@ -1,5 +1,6 @@
 """Lists every thing in a scene once, from the segments of its field."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -59,6 +60,13 @@ class Thing(Instance):
         return replace(self, size=box.size, axes=box.axes)
 
 
+def everyday_words(language: LanguageField, encoder: QueryEncoder) -> Tensor:
+    """The embeddings [W,D] of `vocabulary.VOCABULARY`."""
+    if isinstance(language, TreeField):
+        return language.words[: len(vocabulary.VOCABULARY)]
+    return encoder.encode_words(vocabulary.VOCABULARY)
+
+
 class Inventory:
     def __init__(
         self, language: LanguageField, encoder: QueryEncoder, visibility: SceneVisibility, up: Tensor
@@ -68,9 +76,11 @@ class Inventory:
                 "This scene's field has no segments, so its things cannot be listed. Build it with the default preset."
             )
         self._field, self._encoder, self._visibility, self._up = language, encoder, visibility, up
+        self._lock = threading.Lock()
 
     def things(self, classes: Sequence[str] | None) -> list[Thing]:
-        segments, things = self._listed
+        with self._lock:
+            segments, things = self._listed
         if classes is None:
             return list(things)
         if not classes:
@@ -92,7 +102,7 @@ class Inventory:
     @cached_property
     def _cosines(self) -> Tensor:
         """[S,W]: how well each word fits each segment. The names of things come first."""
-        words = self._encoder.encode_words([*vocabulary.THINGS, *vocabulary.SURFACES, *vocabulary.PARTS])
+        words = everyday_words(self._field, self._encoder).roll(len(vocabulary.THINGS), 0)
         return (self._looks @ words.T).cpu()
 
     @cached_property

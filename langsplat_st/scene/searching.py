@@ -4,12 +4,13 @@ import math
 
 from torch import Tensor
 
-from langsplat_st.fields import LanguageField, TreeField, vocabulary
+from langsplat_st.fields import LanguageField, TreeField
 from langsplat_st.fields.queries import QueryEncoder, cleaned
 from langsplat_st.geometry import Camera
 from langsplat_st.scene.confirmation import rivals_in_close_ups
 from langsplat_st.scene.finding import Finding
 from langsplat_st.scene.instances import Instance
+from langsplat_st.scene.inventory import everyday_words
 from langsplat_st.scene.phrases import parsed
 from langsplat_st.scene.relations import PlacedFinding
 from langsplat_st.scene.storage import Origin
@@ -59,8 +60,7 @@ class Searcher:
 
     def rivals(self, instance: Instance, text: str) -> int | None:
         """How many everyday words fit close-ups of an instance better than the text. None if it cannot be seen."""
-        field, encoder = self._field, self._encoder
-        words = field.words if isinstance(field, TreeField) else encoder.encode_words(vocabulary.VOCABULARY)
+        encoder, words = self._encoder, everyday_words(self._field, self._encoder)
         vector, renderer = encoder.encode([text]).vectors[0], self._visibility.renderer
         return rivals_in_close_ups(renderer, instance, self._up, encoder.model.embedder, vector, words)
 

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from langsplat_st.geometry import Camera
@@ -40,7 +41,8 @@ class SceneVisibility:
         """The ids of the Gaussians that some view sees, within a distance of a point."""
         ids, means = self._seen
         first, last = torch.searchsorted(means[0], centre[0] + torch.tensor([-radius, radius])).tolist()
-        return ids[first:last][(means[:, first:last] - centre[:, None]).square().sum(0) < radius**2]
+        x, y, z = np.square(means.numpy()[:, first:last] - centre.numpy()[:, None])
+        return torch.from_numpy(ids.numpy()[first:last][x + y + z < radius**2])
 
     @cached_property
     def _seen(self) -> tuple[Tensor, Tensor]:
@@ -51,11 +53,22 @@ class SceneVisibility:
 
     def best_view(self, gaussians: Tensor) -> str:
         """Returns the view in which these Gaussians cover the most area. A view that crops them is penalised."""
-        members = torch.zeros(len(self.wins) + 1, dtype=torch.bool).index_fill_(0, gaussians, True)
+        whole, at_edge = self._areas[gaussians.numpy()].sum(axis=0).reshape(-1, 2).T
+        return list(self.ids)[np.where(at_edge > 0.01 * whole, 0.3 * whole, whole).argmax()]
 
-        def merit(name: str) -> float:
-            shown = members[self.ids[name][0]]
-            cut_off = shown.sum() - shown[_EDGE:-_EDGE, _EDGE:-_EDGE].sum() > 0.01 * shown.sum()
-            return float(shown.float().mean()) * (0.3 if cut_off else 1)
-
-        return max(self.ids, key=merit)
+    @cached_property
+    def _areas(self) -> sparse.csr_array:
+        """[N,2V]: for each view, the fraction of it that a Gaussian wins, and the same for its edge alone."""
+        rows, columns, areas = [], [], []
+        for view, buffer in enumerate(self.ids.values()):
+            ids, edge = buffer[0].numpy(), buffer[0].numpy().copy()
+            edge[_EDGE:-_EDGE, _EDGE:-_EDGE] = -1
+            for column, some in enumerate((ids, edge), 2 * view):
+                winners, counts = np.unique(some[some >= 0], return_counts=True)
+                rows.append(winners)
+                columns.append(np.full(len(winners), column, np.int32))
+                areas.append(counts / ids.size)
+        places = np.concatenate(rows), np.concatenate(columns)
+        return sparse.csr_array(
+            (np.concatenate(areas), places), (len(self.renderer.splats), 2 * len(self.ids))
+        )

@@ -1,6 +1,8 @@
 """The tree of segments, on a bear, a plate of cookies and two mugs that are laid out by hand."""
 
+import hashlib
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from torch.nn.functional import normalize
 from langsplat_st.building.lifting.tree import as_tree
 from langsplat_st.fields import SegmentField, vocabulary
 from langsplat_st.fields.queries import Queries
+from langsplat_st.fields.vocabulary import VOCABULARY
 
 AXES = ("bear", "face", "plate", "cookies", "mug", "everyday", "nonsense", "other")
 # For each segment: its Gaussians, its level, and its cosine similarity to some words.
@@ -29,7 +32,7 @@ def vector(**cosines):
     return values
 
 
-def tree():
+def tree(fewest=1):
     segments, shares = torch.zeros(30, 2, dtype=torch.int16), torch.zeros(30, 2, dtype=torch.float16)
     for index, (rows, _, _) in enumerate(SEGMENTS.values()):
         slot = int(shares[rows[0]].sum())
@@ -40,7 +43,8 @@ def tree():
     texts = [vector(nonsense=1)] * len(vocabulary.NONSENSE) + [vector(everyday=1)] * (
         len(vocabulary.UNLIKELY) + 5
     )
-    return as_tree(field, table, torch.stack(texts), np.ones(30))
+    with patch("langsplat_st.building.lifting.tree._FEWEST_MEMBERS", fewest):
+        return as_tree(field, table, torch.stack(texts), np.ones(30))
 
 
 def asked(**cosines):
@@ -56,6 +60,7 @@ def picked(field, word):
 def test_segments_nest_by_their_gaussians():
     assert tree().nesting.T.tolist() == [[1, 0], [3, 2]]
     assert tree().sizes.tolist() == [10, 3, 10, 4, 4, 4]
+    assert tree(fewest=4).sizes.tolist() == [10, 0, 10, 4, 4, 4]
 
 
 @pytest.mark.parametrize(
@@ -81,3 +86,7 @@ def test_a_margin_is_what_is_left_over_chance_and_nonsense_has_none():
         margin - 0.1
     )
     assert field.match(asked(nonsense=1.0), None).margin < 0
+
+
+def test_the_words_are_those_whose_embeddings_scenes_of_version_2_store():
+    assert hashlib.sha256(",".join(VOCABULARY).encode()).hexdigest()[:12] == "ab6a71f7f53c"

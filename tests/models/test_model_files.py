@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 
 import open_clip
 import pytest
@@ -19,6 +20,19 @@ def test_a_local_model_is_known_by_its_weights(tmp_path):
     (tmp_path / "b.bin").write_bytes(b"weights")
     expected = ModelId(str(tmp_path), None, hashlib.sha256(b"weights").hexdigest())
     assert locate(str(tmp_path), ("a.safetensors", "b.bin")) == (tmp_path / "b.bin", expected)
+
+
+def test_weights_are_hashed_again_only_after_a_change(tmp_path, monkeypatch):
+    weights, hashed = tmp_path / "b.bin", []
+    monkeypatch.setattr(
+        "langsplat_st.models.model_files.file_digest", lambda p: hashed.append(p) or p.read_text()
+    )
+    for text in ("first", "other"):
+        weights.unlink(missing_ok=True)
+        weights.write_text(text)
+        os.utime(weights, (len(hashed), len(hashed)))
+        assert [locate(str(weights), ())[1].sha256 for _ in range(2)] == [text, text]
+    assert len(hashed) == 2
 
 
 def test_a_folder_without_weights_never_becomes_a_random_model(tmp_path):

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import open_clip
 import pytest
 import torch
 from PIL import Image
@@ -58,6 +59,10 @@ def test_the_demo_finds_things_in_the_garage(command, tmp_path):
             assert inside(answer.view.peak, box), (text, spp, answer.view.peak)
         middle = scene.cameras["left"].locate(answer.instances[0].center)[0].tolist()
         assert answer.found and inside(middle, box), (text, middle)
+    tank = scene.query(
+        "fuel tank", "left"
+    )  # the model knows it poorly, but the answer must agree with itself
+    assert scene.mask(tank.instances[0], scene.cameras["left"])[tank.view.peak[::-1]]
     assert not any(scene.query(text).found for text in ("giraffe", "pizza", "piano", "asdfgh", "мотоцикл"))
     whole = scene.mask(scene.query("motorcycle").instances[0], scene.cameras["left"])
     assert all(whole[y, x] for x, y in ((200, 320), (400, 200), (620, 400)))  # both wheels, and the tank
@@ -144,9 +149,21 @@ def test_pooling_a_whole_tile_is_the_models_own_embedding_and_a_region_is_its_ow
     masks = torch.zeros(3, 500, 500, dtype=torch.bool)
     masks[0] = masks[1, 115:195, 295:370] = masks[2, 300:455, 340:495] = True
     rows = embedder.embed_tiles(pixels, masks, [Tile((0, 0, 500, 500), [0, 1, 2])])
-    model = embedder._parts[0]
+    source = f"local-dir:{locate('timm/ViT-B-16-SigLIP', ('open_clip_model.safetensors',))[0].parent}"
+    model = (
+        open_clip.create_model_from_pretrained(source, return_transform=False).eval().requires_grad_(False)
+    )
     stock = model.encode_image(2 * stretched(pixels, 224) - 1, normalize=True)
     assert rows[0] @ stock[0] > 0.999
+    texts = [
+        "A Red mug!",
+        "it\u2019s a caf\u00e9's T-shirt &amp; tea_pot",
+        "\uff4d\uff55\uff47 3.5",
+        "word " * 99,
+        "?",
+    ]
+    stock = model.encode_text(open_clip.get_tokenizer(source)(texts), normalize=True)
+    torch.testing.assert_close(embedder.embed_texts(texts), stock, rtol=0, atol=1e-5)
     cosines = rows[1:] @ embedder.embed_texts(["a headlight", "a wheel"]).T
     assert cosines.argmax(1).tolist() == [0, 1]
     assert embedder.unreadable_words("café кружка 3 杯子") == ["кружка", "杯子"]

@@ -9,7 +9,7 @@ import langsplat_st as ls
 from langsplat_st.raster import twin
 from tests.raster.scenes import on_axis, random_case
 
-LEAVES = ("means", "quats", "scales", "opacities", "colors")
+LEAVES = ("means", "quats", "scales", "opacities", "colors", "viewmats")
 ESTIMATORS = ["two_winners", "replay"]
 
 
@@ -46,6 +46,8 @@ def exact(case, sh_degree=None, depth=False, backgrounds=None):
 def assert_close(actual, expected):
     """Pixels stop at a transmittance of 1e-4, and a gradient divides that by 1 - alpha: up to 100 times."""
     for name, a, e in zip(LEAVES, actual, expected, strict=True):
+        if name == "viewmats":
+            a, e = a[:, :3], e[:, :3]  # the last row is a constant
         assert (a - e).norm() <= 2e-3 * e.norm(), name
 
 
@@ -66,6 +68,38 @@ def test_sorted_with_harmonics_depth_and_backgrounds_matches_autograd(device, de
     case, backgrounds = with_harmonics(random_case(count=80, seed=degree)), torch.tensor([[0.2, 0.9, 0.5]])
     actual = ours(case, device, sh_degree=degree, render_mode="RGB+ED", backgrounds=backgrounds)
     assert_close(actual, exact(case, degree, depth=True, backgrounds=backgrounds))
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize("channels", [3, 5])
+def test_absgrad_adds_up_the_magnitude_of_each_pixels_gradient(device, channels, packed):
+    case = random_case(count=25, width=12, height=9, channels=channels, seed=3)
+    s = case.to(torch.float64)
+    projection = twin.project(s.means, s.quats, s.scales, s.viewmats[0], s.Ks[0], s.width, s.height)
+
+    def by_pixel(means2d):
+        alpha = twin.alphas(projection._replace(means2d=means2d), s.opacities, s.width, s.height)
+        return torch.einsum("nhw,nd->hw", twin.weights(alpha, projection.depths), s.colors - 0.5)
+
+    expected = torch.autograd.functional.jacobian(by_pixel, projection.means2d).abs().sum((0, 1))
+    on_device = with_leaves(case.but(colors=case.colors - 0.5).to(device))
+    image, _, meta = ls.rasterization(**vars(on_device), absgrad=True, packed=packed)
+    image.sum().backward()
+    expected = expected[meta["gaussian_ids"].cpu()] if packed else expected[None]
+    assert (meta["means2d"].absgrad.cpu() - expected).norm() < 2e-3 * expected.norm()
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_absgrad_of_a_lone_gaussian_is_estimated_from_samples(device, estimator):
+    """Its pulls cancel by symmetry. Each of about 150 pixels has 256 samples, so the error is about 1%."""
+    sums = []
+    for spp in (None, 256):
+        case = with_leaves(on_axis([0.8], sigma=4, width=32, height=32).to(device))
+        image, _, meta = ls.rasterization(**vars(case), absgrad=True, spp=spp, seed=0, estimator=estimator)
+        image.sum().backward()
+        sums.append(meta["means2d"].absgrad.cpu())
+    assert sums[0].min() > 10
+    torch.testing.assert_close(*sums, rtol=0.05, atol=0)
 
 
 def test_the_direction_of_sight_moves_the_means(device):
@@ -147,5 +181,5 @@ def test_backgrounds_get_gradients_and_cameras_are_refused():
     case, backgrounds = on_axis([0.25], width=2, height=2), torch.zeros(1, 1, requires_grad=True)
     case.render(backgrounds=backgrounds)[0].sum().backward()
     assert backgrounds.grad.item() == pytest.approx(3)
-    with pytest.raises(ls.InputError, match="`viewmats`"):
-        case.but(viewmats=case.viewmats.requires_grad_()).render()
+    with pytest.raises(ls.InputError, match="`Ks`"):
+        case.but(Ks=case.Ks.requires_grad_()).render()

@@ -186,8 +186,8 @@ def test_a_thing_has_one_feature_colour_in_every_view(built):
 def test_a_new_query_on_an_unmoved_camera_rasterizes_nothing(built, monkeypatch):
     scene = ls.Scene.open(built)
     scene.heatmap("red", scene.cameras["view_0"], spp=2)
-    monkeypatch.setattr(renderer, "visibility", None)
-    monkeypatch.setattr(renderer, "rasterization", None)
+    monkeypatch.setattr(renderer.Renderer, "ids", None)
+    monkeypatch.setattr(renderer.Renderer, "rasterize", None)
     assert scene.heatmap("blue", scene.cameras["view_0"], spp=2).max() > 0.8
     with pytest.raises(TypeError, match="not callable"):
         scene.heatmap("blue", scene.cameras["view_2"], spp=2)

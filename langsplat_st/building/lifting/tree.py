@@ -14,6 +14,7 @@ from langsplat_st.fields.queries import Queries, ScoringSettings
 from langsplat_st.fields.tree import CROP_WEIGHT
 
 _NESTED = 0.5  # a segment lies in another if that has more than this fraction of its pixels
+_FEWEST_MEMBERS = 6  # a segment with fewer Gaussians is a mask on a blur, and counts as having no size
 # Chance is this quantile of the unlikely things' best scores, plus this much for the few that do better still.
 _CHANCE_QUANTILE, _CHANCE_TAIL = 0.75, 0.016
 # A segment is vague if unlikely words fit it nearly as well as everyday ones. These weigh that, and the logarithm of
@@ -38,6 +39,7 @@ def as_tree(field: SegmentField, crops: Tensor, texts: Tensor, pixels: np.ndarra
     nonsense, unlikely, words = texts.split([*counts, len(texts) - sum(counts)])
     baselines = vocabulary.baselines(field.table, words).lerp(vocabulary.baselines(crops, words), CROP_WEIGHT)
     sizes, nesting = _nesting(field, pixels)
+    sizes *= torch.tensor([len(members) >= _FEWEST_MEMBERS for members in field.members()])
     tree = TreeField(
         **field.tensors() | {"baselines": baselines},
         crops=crops,

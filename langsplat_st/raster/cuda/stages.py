@@ -90,9 +90,12 @@ class CudaStages:
         screen: Screen,
         v_footprints: Tensor,
         out: Gaussians,
+        v_affine: Tensor | None,
     ) -> None:
         camera = (viewmat, K, frustum.width, frustum.height)
-        self._for_gaussians("project_gaussians_backward", *gaussians, *camera, *screen, v_footprints, *out)
+        self._for_gaussians(
+            "project_gaussians_backward", *gaussians, *camera, *screen, v_footprints, *out, v_affine
+        )
 
     def shade_backward(
         self,
@@ -117,6 +120,7 @@ class CudaStages:
         sampling: Sampling | None,
         forward: Blended,
         gradient: BlendGradient,
+        absolute: bool,
     ) -> None:
         rows, image, alphas, frame = forward
         assert isinstance(frame, Frame)

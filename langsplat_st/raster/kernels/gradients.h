@@ -20,21 +20,31 @@ LS_INLINE bool is_capped(const Footprint& g, float dx, float dy) {
 template <class T>
 struct Moments {
   T one, x, y, xx, xy, yy;
+  T absolute_x, absolute_y;  // gsplat's absgrad: sums of the magnitude of each fragment's pull on the centre
 
   LS_INLINE void add(T v_log_alpha, T dx, T dy) {
     const T sx = v_log_alpha * dx, sy = v_log_alpha * dy;
     one += v_log_alpha, x += sx, y += sy, xx += sx * dx, xy += sx * dy, yy += sy * dy;
   }
+
+  LS_INLINE void add_absolute(T v_log_alpha, T dx, T dy, const Footprint& g) {
+    const T pull_x = v_log_alpha * (g.a * dx + g.b * dy), pull_y = v_log_alpha * (g.b * dx + g.c * dy);
+    absolute_x += pull_x < 0.0f ? -pull_x : pull_x, absolute_y += pull_y < 0.0f ? -pull_y : pull_y;
+  }
 };
 
-// From ln(alpha) = ln(opacity) - (a dx^2 + 2 b dx dy + c dy^2) / 2.
+// From ln(alpha) = ln(opacity) - (a dx^2 + 2 b dx dy + c dy^2) / 2. Blending gives `depth` and `y_precision`
+// no gradient, so their places carry the absolute sums.
 LS_INLINE Footprint footprint_gradient(const Footprint& g, const Moments<float>& m) {
-  return {g.a * m.x + g.b * m.y, g.b * m.x + g.c * m.y, -0.5f * m.xx, -m.xy, -0.5f * m.yy, 0.0f, 0.0f,
-          m.one / kLog2e};
+  return {g.a * m.x + g.b * m.y, g.b * m.x + g.c * m.y, -0.5f * m.xx, -m.xy,
+          -0.5f * m.yy,          m.absolute_x,          m.absolute_y, m.one / kLog2e};
 }
 
 struct GaussianGradient {
   Floats mean[3], quat[4], scale[3], opacity[1];
+  // [3,4]: with respect to an affine map of the whole Gaussian, at the identity. A camera's gradient follows
+  // from the sum of these.
+  Floats affine[12];
 };
 
 // One screen axis's contribution to the gradient with respect to the mean.
@@ -65,7 +75,7 @@ LS_INLINE GaussianGradient project_backward(const View& view, const Floats (&pos
   const Floats v_xx = -(g.a * p + g.b * q), v_xy = -(g.b * p + g.c * q), v_yy = -(g.b * r + g.c * s);
 
   GaussianGradient out;
-  Vec3 v_u = {}, v_v = {}, torque = {};
+  Vec3 v_u = {}, v_v = {}, torque = {}, stretch[3] = {};
   const auto through_axis = [&](const Vec3& direction, int k) {
     const Vec3 e = direction * scale[k];
     const Floats mu = dot(u.gradient, e), mv = dot(v.gradient, e);
@@ -73,6 +83,8 @@ LS_INLINE GaussianGradient project_backward(const View& view, const Floats (&pos
     const Vec3 v_e = u.gradient * v_mu + v.gradient * v_mv;
     out.scale[k] = dot(v_e, direction);
     v_u = v_u + e * v_mu, v_v = v_v + e * v_mv, torque = torque + cross(e, v_e);
+    stretch[0] = stretch[0] + e * v_e.x, stretch[1] = stretch[1] + e * v_e.y,
+    stretch[2] = stretch[2] + e * v_e.z;
   };
   through_axis(axes.first, 0);
   through_axis(axes.second, 1);
@@ -90,6 +102,11 @@ LS_INLINE GaussianGradient project_backward(const View& view, const Floats (&pos
                       row_of(view, 2) * v_g.depth;
   out.mean[0] = v_mean.x, out.mean[1] = v_mean.y, out.mean[2] = v_mean.z;
   out.opacity[0] = v_g.log2_opacity * kLog2e / opacity;
+  LS_UNROLL for (int i = 0; i < 3; ++i) {
+    const Vec3 row = stretch[i] + mean * out.mean[i];
+    out.affine[4 * i] = row.x, out.affine[4 * i + 1] = row.y, out.affine[4 * i + 2] = row.z;
+    out.affine[4 * i + 3] = out.mean[i];
+  }
   return out;
 }
 

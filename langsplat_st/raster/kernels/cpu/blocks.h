@@ -1,8 +1,8 @@
 // How the CPU cuts up the image. A tile, 32x32 pixels, is one thread's job. A block, 4x4 pixels, is the unit
-// of vector work and of culling. A tile has 64 blocks, so any set of them is one 64-bit word.
+// of vector work and of culling. A tile has 64 blocks, so any set of them is one 64-bit word, with a
+// block at bit 8 * row + column.
 #pragma once
 #include <algorithm>
-#include <cstdint>
 
 #include "stages.h"
 
@@ -11,8 +11,6 @@ namespace ls {
 constexpr int kBlockSide = 4, kBlockPixels = kBlockSide * kBlockSide, kBlockVectors = kBlockPixels / kLanes;
 constexpr int kBlocksAcross = 8, kBlocks = kBlocksAcross * kBlocksAcross;
 constexpr int kTileSide = kBlockSide * kBlocksAcross;
-
-using Blocks = std::uint64_t;  // bit 8 * row + column
 
 // The blocks in columns [first, last] of every row, and those in rows [first, last].
 LS_INLINE Blocks block_columns(int first, int last) {
@@ -62,6 +60,31 @@ struct Tile {
            block_rows(0, (std::min(height - y, kTileSide) - 1) / kBlockSide);
   }
 
+  // Copies a block's values from an image [H,W], or to one. Pixels outside the image are left as they are.
+  LS_INLINE void read(int block, const int* image, PerPixel<Ints>& values) const {
+    for_rows(block, [&](int local, long pixel, auto bytes) {
+      std::memcpy(reinterpret_cast<char*>(&values) + sizeof(int) * local, image + pixel, bytes);
+    });
+  }
+  LS_INLINE void write(int block, const PerPixel<Ints>& values, int* image) const {
+    for_rows(block, [&](int local, long pixel, auto bytes) {
+      std::memcpy(image + pixel, reinterpret_cast<const char*>(&values) + sizeof(int) * local, bytes);
+    });
+  }
+
+  template <class Visit>
+  LS_INLINE void for_rows(int block, const Visit& visit) const {
+    const int left = x + block % kBlocksAcross * kBlockSide, top = y + block / kBlocksAcross * kBlockSide;
+    const int columns = std::min(kBlockSide, width - left), rows = std::min(kBlockSide, height - top);
+    for (int row = 0; row < rows; ++row) {
+      const long start = long(top + row) * width + left;
+      if (columns == kBlockSide)  // a constant size makes the copy one instruction
+        visit(row * kBlockSide, start, sizeof(int) * kBlockSide);
+      else
+        visit(row * kBlockSide, start, sizeof(int) * columns);
+    }
+  }
+
   // Calls visit(pixel of the block, pixel of the image) for the pixels of a block that are in the image.
   template <class Visit>
   LS_INLINE void for_pixels(int block, const Visit& visit) const {
@@ -69,7 +92,9 @@ struct Tile {
     const int columns = std::min(kBlockSide, width - left), rows = std::min(kBlockSide, height - top);
     for (int row = 0; row < rows; ++row) {
       const long start = long(top + row) * width + left;
-      for (int column = 0; column < columns; ++column) visit(row * kBlockSide + column, start + column);
+      LS_UNROLL for (int column = 0; column < kBlockSide; ++column) {
+        if (column < columns) visit(row * kBlockSide + column, start + column);
+      }
     }
   }
 };

@@ -22,14 +22,9 @@ class NearestAccepted {
   explicit NearestAccepted(Entry entry) : entry_(entry) {}
 
   void run(const Screen& screen, const Tile& tile, const Slabs& slabs, int samples, Salt salt) {
-    switch (screen.order) {
-      case kCenter:
-        return run_in<kCenter>(screen, tile, slabs, samples, salt);
-      case kPlane:
-        return run_in<kPlane>(screen, tile, slabs, samples, salt);
-      case kVolume:
-        return run_in<kVolume>(screen, tile, slabs, samples, salt);
-    }
+    if (screen.order == kCenter) return run_in<kCenter>(screen, tile, slabs, samples, salt);
+    if (screen.order == kPlane) return run_in<kPlane>(screen, tile, slabs, samples, salt);
+    run_in<kVolume>(screen, tile, slabs, samples, salt);
   }
 
   struct Place {
@@ -91,9 +86,10 @@ class NearestAccepted {
         for (int k = 0; k < count; ++k) {
           const Candidate& candidate = slabs.candidates[near[k]];
           const TileFootprint footprint(screen.footprints[candidate.id], tile);
+          const unsigned id = screen.id_of(candidate.id);
           *last = {footprint,       footprint.coverage() & candidate.box & open,
-                   candidate.depth, gaussian_key(salt, candidate.id),
-                   candidate.id,    entry_ == Entry::kId ? int(candidate.id) : int(near[k])};
+                   candidate.depth, gaussian_key(salt, id),
+                   candidate.id,    entry_ == Entry::kId ? int(id) : int(near[k])};
           last += last->blocks != 0;
         }
         for (BatchItem* item = batch; item != last; ++item)
@@ -180,21 +176,26 @@ class NearestAccepted {
   }
 
   // Inserts a fragment into the places, which run from near to far, and returns the last place's depths. The
-  // lower id wins a tie, because equal depths share a slab and a slab is in order of id.
+  // lower entry wins a tie.
   static LS_INLINE Floats enter(Place (&places)[kPlaces], int v, Mask accepted, Floats depth, Ints entry) {
     Floats& best = places[0].depths.vectors[v];
     Ints& winner = places[0].entries.vectors[v];
-    const Mask wins = accepted & (depth < best);
+    const Mask wins = accepted & precedes(depth, entry, best, winner);
     if constexpr (kPlaces == 2) {
       Floats& next_best = places[1].depths.vectors[v];
       Ints& second = places[1].entries.vectors[v];
-      const Mask places_too = accepted & (depth < next_best);
+      const Mask places_too = accepted & precedes(depth, entry, next_best, second);
       next_best = select(places_too, greater(depth, best), next_best);
       second = select(places_too, select(wins, winner, entry), second);
     }
     best = select(wins, depth, best);
     winner = select(wins, entry, winner);
     return places[kPlaces - 1].depths.vectors[v];
+  }
+
+  // Positive floats order as their bits do, so subtracting one from those turns < into <=.
+  static LS_INLINE Mask precedes(Floats depth, Ints entry, Floats other_depth, Ints other_entry) {
+    return Ints(depth) + (entry < other_entry) < Ints(other_depth);
   }
 
   Entry entry_;

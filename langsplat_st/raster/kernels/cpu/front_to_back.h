@@ -1,6 +1,6 @@
 // The front-to-back traversal of a tile, which sorted blending and its backward pass share.
 #pragma once
-#include "tile_footprint.h"
+#include "row_steps.h"
 #include "tiles.h"
 
 namespace ls {
@@ -31,22 +31,27 @@ class FrontToBack {
         candidates[kept] = candidates[i];
         kept += (candidates[kept].box & open_) != 0;
       }
-      std::sort(candidates + begin, candidates + kept, [](const Candidate& a, const Candidate& b) {
-        return a.depth != b.depth ? a.depth < b.depth : a.id < b.id;
+      std::sort(candidates + begin, candidates + kept, [&](const Candidate& a, const Candidate& b) {
+        return a.depth != b.depth ? a.depth < b.depth : screen.id_of(a.id) < screen.id_of(b.id);
       });
       for (long i = begin; i < kept; ++i) {
         const Candidate& candidate = candidates[i];
         if (!(candidate.box & open_)) continue;
         const TileFootprint footprint(screen.footprints[candidate.id], tile_);
+        const RowSteps steps(footprint);
         const Blocks blocks = footprint.coverage() & candidate.box & open_;
-        if (blocks) visit(candidate.id, footprint, blocks);
+        if (!blocks) continue;
+        // A loop of its own keeps each chain of dependent instructions short enough for several to overlap.
+        for_blocks(blocks, [&](int block) { alphas_[block] = steps.alphas(block); });
+        visit(candidate.id, footprint, blocks);
       }
       begin = end;
     }
   }
 
   // Returns a Gaussian's blending weights in a block, and subtracts them from the transmittance.
-  LS_INLINE PerPixel<Floats> absorb(int block, const PerPixel<Floats>& alphas) {
+  LS_INLINE PerPixel<Floats> absorb(int block) {
+    const PerPixel<Floats> alphas = alphas_[block];
     PerPixel<Floats> weights;
     Floats clearest = {};
     LS_UNROLL for (int v = 0; v < kBlockVectors; ++v) {
@@ -59,12 +64,13 @@ class FrontToBack {
     return weights;
   }
 
+  LS_INLINE const PerPixel<Floats>& alphas(int block) const { return alphas_[block]; }
   LS_INLINE float transmittance(int block, int pixel) const { return light_[block].at(pixel); }
 
  private:
   const Tile tile_;
   Blocks open_;
-  PerPixel<Floats> light_[kBlocks];
+  PerPixel<Floats> light_[kBlocks], alphas_[kBlocks];
 };
 
 }  // namespace ls

@@ -71,6 +71,32 @@ void gather(const int* ids, int spp, int width, int height, const Canvas canvas,
 
 }  // namespace
 
+long list_winners(int* ids, long count, long gaussians, int* listed, int threads) {
+  // A bit for each Gaussian, after one for the id -1. A Gaussian's place is the number of bits before its
+  // own.
+  std::vector<std::uint64_t> won(gaussians / 64 + 1);
+  std::vector<int> before(won.size());
+  won[0] = 1;
+  for (long i = 0; i < count; ++i) {
+    const unsigned bit = ids[i] + 1;
+    if (!(won[bit / 64] >> bit % 64 & 1)) won[bit / 64] |= std::uint64_t{1} << bit % 64;
+  }
+  int length = -1;
+  for (size_t word = 0; word < won.size(); ++word) {
+    before[word] = length;
+    for (std::uint64_t bits = won[word]; bits; bits &= bits - 1, ++length) {
+      if (length >= 0) listed[length] = int(64 * word) + __builtin_ctzll(bits) - 1;
+    }
+  }
+  for_runs(count, 65536, threads, [&](int, long begin, long end) {
+    for (long i = begin; i < end; ++i) {
+      const unsigned bit = ids[i] + 1;
+      ids[i] = before[bit / 64] + __builtin_popcountll(won[bit / 64] & ((std::uint64_t{1} << bit % 64) - 1));
+    }
+  });
+  return length;
+}
+
 void gather_rows(const int* ids, int spp, int width, int height, const Canvas& canvas, int threads) {
   const Lap lap(gathering_seconds);
   (canvas.channels == 1   ? gather<1>

@@ -9,25 +9,27 @@ namespace {
 
 constexpr long kRun = 8192;  // Gaussians in a job; a multiple of kLanes
 
-// Projects kLanes Gaussians, starting at `first`.
-void project_lanes(const Gaussians& gaussians, long first, const View& view, Footprint* footprints,
-                   int* radii) {
+// Projects kLanes Gaussians, starting at `first`. Inlined copies could each round in their own way.
+__attribute__((noinline)) void project_lanes(const Gaussians& gaussians, long first, const View& view,
+                                             Footprint* footprints, int* radii) {
   Floats mean[3], quat[4], scale[3];
   load_rows(gaussians.means + 3 * first, mean);
   load_rows(gaussians.quats + 4 * first, quat);
   load_rows(gaussians.scales + 3 * first, scale);
   Projected out;
   const Mask seen = project(view, mean, quat, scale, load(gaussians.opacities + first), out);
-  std::memset(footprints, 0, kLanes * sizeof(Footprint));
-  std::memset(radii, 0, kLanes * 2 * sizeof(int));
-  if (!any(seen)) return;
-  const FootprintOf<Floats>& f = out.footprint;
-  for (int i = 0; i < kLanes; ++i) {
-    if (!seen[i]) continue;
-    footprints[i] = {f.x[i], f.y[i], f.a[i], f.b[i], f.c[i], f.depth[i], f.y_precision[i], f.log2_opacity[i]};
-    radii[2 * i] = int(out.radius_x[i]);
-    radii[2 * i + 1] = int(out.radius_y[i]);
+  if (!any(seen)) {
+    std::memset(footprints, 0, kLanes * sizeof(Footprint));
+    std::memset(radii, 0, kLanes * 2 * sizeof(int));
+    return;
   }
+  const FootprintOf<Floats>& f = out.footprint;
+  Floats columns[8] = {f.x, f.y, f.a, f.b, f.c, f.depth, f.y_precision, f.log2_opacity};
+  for (Floats& column : columns) column = select(seen, column, Floats{});
+  store_rows(columns, reinterpret_cast<float*>(footprints));
+  const Ints x = truncate(select(seen, out.radius_x, Floats{})),
+             y = truncate(select(seen, out.radius_y, Floats{}));
+  for (int i = 0; i < kLanes; ++i) radii[2 * i] = x[i], radii[2 * i + 1] = y[i];
 }
 
 // Projects the Gaussians from `first` on, which are fewer than kLanes, through padded copies.
@@ -44,6 +46,12 @@ void project_rest(const Gaussians& gaussians, long first, const View& view, Foot
   project_lanes({kLanes, means, quats, scales, opacities}, 0, view, padded_footprints, padded_radii);
   std::copy_n(padded_footprints, count, footprints);
   std::copy_n(padded_radii, 2 * count, radii);
+}
+
+// Not inlined, for the same reason.
+__attribute__((noinline)) void shade_one(int degree, const float* coefficients, const float* mean,
+                                         const float* viewmat, float* rgb) {
+  shade(degree, coefficients, mean, viewmat, rgb);
 }
 
 // Reads the rows `ids` of an [N,kWidth] array, a row to each lane.
@@ -100,6 +108,7 @@ void project_backward_lanes(const Gaussians& gaussians, const View& view, const 
   add_rows(gradient.quat, ids, count, out.quats);
   add_rows(gradient.scale, ids, count, out.scales);
   add_rows(gradient.opacity, ids, count, out.opacities);
+  if (out.affine) add_rows(gradient.affine, ids, count, out.affine);
 }
 
 }  // namespace
@@ -114,8 +123,17 @@ void project_all(const Gaussians& gaussians, const View& view, Footprint* footpr
   project_rest(gaussians, whole, view, footprints + whole, radii + 2 * whole);
 }
 
+void project_chunks(const Gaussians& gaussians, const int* chunks, long count, const View& view,
+                    Footprint* footprints, int* radii, int threads) {
+  for_runs(count * kChunk, kRun / 2, threads, [&](int, long begin, long end) {
+    for (long i = begin; i < end; i += kLanes)
+      project_lanes(gaussians, long(chunks[i / kChunk]) * kChunk + i % kChunk, view, footprints + i,
+                    radii + 2 * i);
+  });
+}
+
 void orient_all(const Gaussians& gaussians, const View& view, const int* radii, Shape* shapes, int threads) {
-  for_lanes_in_view(gaussians.count, radii, threads, [&](const long(&ids)[kLanes], int count) {
+  for_lanes_in_view(gaussians.count, radii, threads, [&](const long (&ids)[kLanes], int count) {
     Floats mean[3], quat[4], scale[3], shape[10];
     pick_rows(gaussians.means, ids, mean);
     pick_rows(gaussians.quats, ids, quat);
@@ -129,18 +147,28 @@ void orient_all(const Gaussians& gaussians, const View& view, const int* radii, 
 void shade_all(long count, const float* means, const float* sh, long coefficients, int degree,
                const float* viewmat, const int* radii, float* rgb, int threads) {
   for_runs(count, kRun, threads, [&](int, long begin, long end) {
-    float camera[16];  // a copy that `rgb` cannot alias, so its inverse is worked out once
-    std::copy_n(viewmat, 16, camera);
     std::fill(rgb + 3 * begin, rgb + 3 * end, 0.0f);
     for (long i = begin; i < end; ++i) {
-      if (radii[2 * i] > 0) shade(degree, sh + 3 * coefficients * i, means + 3 * i, camera, rgb + 3 * i);
+      if (radii[2 * i] > 0) shade_one(degree, sh + 3 * coefficients * i, means + 3 * i, viewmat, rgb + 3 * i);
+    }
+  });
+}
+
+void shade_listed(const int* ids, long count, const float* means, const float* sh, long coefficients,
+                  int degree, const float* viewmat, float* rgb, int threads) {
+  for_runs(count, kRun, threads, [&](int, long begin, long end) {
+    for (long i = begin; i < end; ++i) {
+      const long id = ids[i], next = ids[std::min(i + 8, end - 1)];
+      __builtin_prefetch(means + 3 * next);
+      for (int k = 0; k < 3 * coefficients; k += 16) __builtin_prefetch(sh + 3 * coefficients * next + k);
+      shade_one(degree, sh + 3 * coefficients * id, means + 3 * id, viewmat, rgb + 3 * i);
     }
   });
 }
 
 void project_backward_all(const Gaussians& gaussians, const View& view, const Screen& screen,
                           const Footprint* v_footprints, const GaussianGradients& out, int threads) {
-  for_lanes_in_view(gaussians.count, screen.radii, threads, [&](const long(&ids)[kLanes], int count) {
+  for_lanes_in_view(gaussians.count, screen.radii, threads, [&](const long (&ids)[kLanes], int count) {
     project_backward_lanes(gaussians, view, screen, v_footprints, ids, count, out);
   });
 }

@@ -25,8 +25,14 @@ struct TileGradients {
 
   LS_INLINE void add(int line, const Moments<Floats>& lanes) {
     Moments<float>& m = moments[line];
-    m = {m.one + total(lanes.one), m.x + total(lanes.x),   m.y + total(lanes.y),
-         m.xx + total(lanes.xx),   m.xy + total(lanes.xy), m.yy + total(lanes.yy)};
+    m = {m.one + total(lanes.one),
+         m.x + total(lanes.x),
+         m.y + total(lanes.y),
+         m.xx + total(lanes.xx),
+         m.xy + total(lanes.xy),
+         m.yy + total(lanes.yy),
+         m.absolute_x + total(lanes.absolute_x),
+         m.absolute_y + total(lanes.absolute_y)};
   }
 };
 
@@ -53,7 +59,7 @@ class GradientSums {
       const Footprint part = footprint_gradient(screen_.footprints[id], gradients.moments[line]);
       Footprint& sum = gradient_.footprints[id];
       sum.x += part.x, sum.y += part.y, sum.a += part.a, sum.b += part.b, sum.c += part.c;
-      sum.log2_opacity += part.log2_opacity;
+      sum.depth += part.depth, sum.y_precision += part.y_precision, sum.log2_opacity += part.log2_opacity;
       for (long c = 0; c < channels_; ++c)
         gradient_.rows[id * channels_ + c] += gradients.rows[line * channels_ + c];
     }

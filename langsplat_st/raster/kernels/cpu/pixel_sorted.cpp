@@ -41,7 +41,8 @@ void blend_tile(const Screen& screen, const Canvas& canvas, const Tile& tile, co
   for (long i = 0; !slabs.ends.empty() && i < slabs.ends.back(); ++i) {
     const Candidate& c = slabs.candidates[i];
     const TileFootprint footprint(screen.footprints[c.id], tile);
-    gaussians.push_back({footprint, Plane(screen.shapes[c.id], c.depth), footprint.coverage() & c.box, c.id});
+    gaussians.push_back(
+        {footprint, Plane(screen.shapes[c.id], c.depth), footprint.coverage() & c.box, screen.id_of(c.id)});
   }
   std::vector<Fragment> fragments[kBlockPixels];
   for_blocks(tile.blocks_in_image(), [&](int block) {

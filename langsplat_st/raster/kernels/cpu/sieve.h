@@ -38,24 +38,38 @@ class Sieve {
     }
   }
 
-  // `cutoff` is, for each pixel, the depth that a fragment must be nearer than to change any of its samples.
+  // Whether any pixel passes. `cutoff` is, for each pixel, the greatest depth at which a fragment can change
+  // any of its samples.
   LS_INLINE bool passes(unsigned block, const PerPixel<Uints>& keys, const PerPixel<Floats>& cutoff,
                         Floats depth) const {
+    const PerPixel<Mask> passed = tested(block, keys);
+    Mask may_win = {};
+    LS_UNROLL for (int v = 0; v < kBlockVectors; ++v) may_win |=
+        passed.vectors[v] & (depth <= cutoff.vectors[v]);
+    return any(may_win);
+  }
+
+  // The pixels at which a sample may accept the Gaussian.
+  LS_INLINE Nibbles pixels(unsigned block, const PerPixel<Uints>& keys) const {
+    return nibbles_of(bytes_of(tested(block, keys).vectors));
+  }
+
+ private:
+  LS_INLINE PerPixel<Mask> tested(unsigned block, const PerPixel<Uints>& keys) const {
     const unsigned x = block % kBlocksAcross * kBlockSide, y = block / kBlocksAcross * kBlockSide;
     const unsigned half_x = x_ + xx_ * x + xy_ * y, half_y = y_ + yy_ * y;
     const unsigned slope_x = half_x + xx_ * x, slope_y = half_y + yy_ * y + xy_ * x;
     Uints line =
         (one_ + half_x * x + half_y * y) + slope_x * Uints(lane_columns()) + slope_y * Uints(lane_rows(0));
-    Mask may_win = {};
+    PerPixel<Mask> passed;
     LS_UNROLL for (int v = 0; v < kBlockVectors; ++v) {
       const Floats drawn = to_floats(Ints(draw(keys.vectors[v], key_)));
-      may_win |= smaller(drawn, Floats(line + curve_.vectors[v])) & (depth < cutoff.vectors[v]);
+      passed.vectors[v] = smaller(drawn, Floats(line + curve_.vectors[v]));
       line += slope_y * (kLanes / kBlockSide);
     }
-    return any(may_win);
+    return passed;
   }
 
- private:
   static constexpr float kSlack = 0.02f;
 
   static LS_INLINE unsigned fixed(float x) { return unsigned((long long)(x * 8388608.0f)); }

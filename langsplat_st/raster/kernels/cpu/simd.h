@@ -91,6 +91,32 @@ LS_INLINE unsigned long long low_bytes(Ints x) {
 #endif
 }
 
+// Masks of 16 lanes, with a byte for each, or four bits.
+typedef signed char Bytes __attribute__((vector_size(16)));
+using Nibbles = unsigned long long;
+constexpr Nibbles kEachPixel = 0x1111111111111111u;
+
+LS_INLINE Bytes bytes_of(const Mask (&masks)[16 / kLanes]) {
+#if defined(__aarch64__)
+  const uint16x8_t low = vuzp1q_u16(uint16x8_t(masks[0]), uint16x8_t(masks[1]));
+  const uint16x8_t high = vuzp1q_u16(uint16x8_t(masks[2]), uint16x8_t(masks[3]));
+  return Bytes(vuzp1q_u8(uint8x16_t(low), uint8x16_t(high)));
+#else
+  __m128i rows[4];
+  std::memcpy(rows, masks, sizeof rows);
+  return Bytes(_mm_packs_epi16(_mm_packs_epi32(rows[0], rows[1]), _mm_packs_epi32(rows[2], rows[3])));
+#endif
+}
+
+LS_INLINE Nibbles nibbles_of(Bytes bytes) {
+#if defined(__aarch64__)
+  return vget_lane_u64(uint64x1_t(vshrn_n_u16(uint16x8_t(bytes), 4)), 0);
+#else
+  const __m128i pairs = _mm_and_si128(_mm_srli_epi16(__m128i(bytes), 4), _mm_set1_epi16(0xFF));
+  return _mm_cvtsi128_si64(_mm_packus_epi16(pairs, pairs));
+#endif
+}
+
 LS_INLINE float total(Floats x) {
 #if defined(__aarch64__)
   return vaddvq_f32(x);
@@ -128,6 +154,30 @@ LS_INLINE void load_rows(const float* rows, Floats (&columns)[kWidth]) {
     for (int lane = 0; lane < kLanes; ++lane) column[lane] = rows[lane * kWidth + k];
     columns[k] = column;
   }
+}
+
+// Writes kLanes rows of an [N,8] array, a row from each lane.
+LS_INLINE void store_rows(const Floats (&columns)[8], float* rows) {
+#if defined(__aarch64__)
+  float32x4x4_t low, high;
+  for (int k = 0; k < 4; ++k) {
+    low.val[k] = vzip1q_f32(columns[k], columns[k + 4]), high.val[k] = vzip2q_f32(columns[k], columns[k + 4]);
+  }
+  vst4q_f32(rows, low), vst4q_f32(rows + 16, high);
+#else
+  for (int lane = 0; lane < kLanes; ++lane) {
+    for (int k = 0; k < 8; ++k) rows[8 * lane + k] = columns[k][lane];
+  }
+#endif
+}
+
+// At least the square root, and at most 1% more, for x > 0.
+LS_INLINE Floats root_or_more(Floats x) {
+#if defined(__aarch64__)
+  return (1.005f * x) * vrsqrteq_f32(x);
+#else
+  return root(x);
+#endif
 }
 
 // For |x| < 2^31.

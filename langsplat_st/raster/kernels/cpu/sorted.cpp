@@ -148,10 +148,9 @@ template <class Sums>
 void blend_tile(const Screen& screen, const Canvas& canvas, const Tile tile, Slabs& slabs, Sums& sums) {
   sums.start();
   FrontToBack walk(tile);
-  walk.run(screen, slabs, [&](unsigned id, const TileFootprint& footprint, Blocks blocks) {
-    const typename Sums::Row row = sums.row(id);
-    for_blocks(blocks,
-               [&](int block) { sums.add(tile, block, row, walk.absorb(block, footprint.alphas(block))); });
+  walk.run(screen, slabs, [&](unsigned id, const TileFootprint&, Blocks blocks) {
+    const typename Sums::Row row = sums.row(screen.id_of(id));
+    for_blocks(blocks, [&](int block) { sums.add(tile, block, row, walk.absorb(block)); });
   });
   for_blocks(tile.blocks_in_image(), [&](int block) {
     sums.finish(tile, block);

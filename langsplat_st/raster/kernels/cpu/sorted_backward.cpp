@@ -11,7 +11,7 @@ namespace ls {
 namespace {
 
 // kChannels is the channel count if that is small enough for the sums to stay in registers, or else 0.
-template <int kChannels>
+template <int kChannels, bool kAbsolute>
 class Worker {
  public:
   Worker(const Screen& screen, const Canvas& canvas, const CanvasGradient& gradient, GradientSums& sums)
@@ -43,12 +43,13 @@ class Worker {
     FrontToBack walk(tile);
     walk.run(screen_, slabs, [&](unsigned id, const TileFootprint& footprint, Blocks blocks) {
       const float* const row = canvas_.rows + id * channels;
+      const Footprint g = screen_.footprints[id];
       Floats narrow_sums[kChannels + 1];
       Floats* const v_row = kChannels ? narrow_sums : wide_sums_.data();
       for (long c = 0; c < channels; ++c) v_row[c] = Floats{};
       Moments<Floats> moments = {};
       for_blocks(blocks, [&](int block) {
-        const PerPixel<Floats> alphas = footprint.alphas(block), weights = walk.absorb(block, alphas);
+        const PerPixel<Floats> alphas = walk.alphas(block), weights = walk.absorb(block);
         PerPixel<Floats> worth = v_alphas[block];
         const PerPixel<Floats>* const v_image = &v_image_[block * channels];
         for (long c = 0; c < channels; ++c) {
@@ -63,8 +64,9 @@ class Worker {
           const Floats alpha = alphas.vectors[v], own = weights.vectors[v] * worth.vectors[v];
           const Floats rest = behind[block].vectors[v] -= own;
           const Mask counts = (weights.vectors[v] > 0.0f) & (alpha < kNearlyMaxAlpha);
-          moments.add(select(counts, own - rest * (alpha / (1.0f - alpha)), Floats{}), footprint.dx(block),
-                      footprint.dy(block, v));
+          const Floats v_log_alpha = select(counts, own - rest * (alpha / (1.0f - alpha)), Floats{});
+          moments.add(v_log_alpha, footprint.dx(block), footprint.dy(block, v));
+          if (kAbsolute) moments.add_absolute(v_log_alpha, footprint.dx(block), footprint.dy(block, v), g);
         }
       });
       const int line = gradients.add_line(id, channels);
@@ -86,11 +88,12 @@ class Worker {
 }  // namespace
 
 void blend_sorted_backward(const Screen& screen, const Canvas& canvas, const CanvasGradient& gradient,
-                           int threads) {
+                           bool absolute, int threads) {
   GradientSums sums(screen, canvas.channels, gradient);
   for_tiles(screen, threads, [&]() -> TileWorker {
-    if (canvas.channels == 3) return Worker<3>(screen, canvas, gradient, sums);
-    return Worker<0>(screen, canvas, gradient, sums);
+    if (canvas.channels != 3) return Worker<0, true>(screen, canvas, gradient, sums);
+    if (absolute) return Worker<3, true>(screen, canvas, gradient, sums);
+    return Worker<3, false>(screen, canvas, gradient, sums);
   });
 }
 

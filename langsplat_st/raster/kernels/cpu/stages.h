@@ -1,5 +1,7 @@
 // The CPU stages, each for one camera. Arrays are dense and row-major; the caller has checked their shapes.
 #pragma once
+#include <cstdint>
+
 #include "simd.h"
 
 #include "../depths.h"
@@ -11,6 +13,14 @@ struct Gaussians {
   const float *means, *quats, *scales, *opacities;  // [N,3], [N,4], [N,3], [N]
 };
 
+using Blocks = std::uint64_t;  // a set of a tile's blocks: see blocks.h
+
+// One of several passes that draw a frame from near to far. It has the Gaussians in a range of depths.
+struct Wave {
+  float nearest, limit;
+  Blocks* open;  // for each tile, the blocks in which a sample has no winner yet
+};
+
 // The projected Gaussians of one camera.
 struct Screen {
   long count;
@@ -19,6 +29,12 @@ struct Screen {
   int width, height;
   Order order = kCenter;
   const Shape* shapes = nullptr;  // [N], for plane and volume modes
+  // [N], if these are some of a scene's Gaussians in any order: their ids in that scene. Random numbers,
+  // ties, winners and a canvas's rows then go by those ids. There is no backward pass for such a screen.
+  const int* ids = nullptr;
+  const Wave* wave = nullptr;
+
+  LS_INLINE unsigned id_of(unsigned index) const { return ids ? ids[index] : index; }
 };
 
 // The values to blend, a row for each Gaussian, and the output image.
@@ -32,12 +48,22 @@ struct Canvas {
 void project_all(const Gaussians& gaussians, const View& view, Footprint* footprints, int* radii,
                  int threads);
 
+constexpr int kChunk = 128;  // the Gaussians in a chunk: see chunks.h
+
+// The same for the listed chunks of `gaussians`, one after another.
+void project_chunks(const Gaussians& gaussians, const int* chunks, long count, const View& view,
+                    Footprint* footprints, int* radii, int threads);
+
 // Writes the shapes of the Gaussians that are in view.
 void orient_all(const Gaussians& gaussians, const View& view, const int* radii, Shape* shapes, int threads);
 
 // `sh` is [N,coefficients,3] and `rgb` is [N,3]. Gaussians out of view are black.
 void shade_all(long count, const float* means, const float* sh, long coefficients, int degree,
                const float* viewmat, const int* radii, float* rgb, int threads);
+
+// The same for a list of Gaussians. `rgb` is [count,3].
+void shade_listed(const int* ids, long count, const float* means, const float* sh, long coefficients,
+                  int degree, const float* viewmat, float* rgb, int threads);
 
 void blend_sorted(const Screen& screen, const Canvas& canvas, int threads);
 
@@ -47,8 +73,12 @@ void blend_pixel_sorted(const Screen& screen, const Canvas& canvas, int threads)
 void blend_stochastic(const Screen& screen, const Canvas& canvas, int spp, unsigned long long seed,
                       int threads);
 
-// `ids` is [spp,H,W].
+// `ids` is [spp,H,W]. A wave keeps the winners that are already there, and updates its open blocks.
 void find_winners(const Screen& screen, int* ids, int spp, unsigned long long seed, int threads);
+
+// Lists the Gaussians that are among `count` ids, in ascending order, and replaces each id with its place in
+// that list. An id of -1 stays. Returns the list's length.
+long list_winners(int* ids, long count, long gaussians, int* listed, int threads);
 
 // Writes the mean of the rows that `ids` [spp,H,W] indexes. `canvas.alphas` may be null.
 void gather_rows(const int* ids, int spp, int width, int height, const Canvas& canvas, int threads);
@@ -60,9 +90,10 @@ struct CanvasGradient {
   Footprint* footprints;        // [N]
 };
 
-// The canvas's image and alphas are inputs here: they must hold the output of blend_sorted.
+// The canvas's image and alphas are inputs here: they must hold the output of blend_sorted. Without
+// `absolute`, the absolute sums of gradients.h may be left out.
 void blend_sorted_backward(const Screen& screen, const Canvas& canvas, const CanvasGradient& gradient,
-                           int threads);
+                           bool absolute, int threads);
 
 // Only the canvas's rows are read.
 void blend_stochastic_backward(const Screen& screen, const Canvas& canvas, const CanvasGradient& gradient,
@@ -70,6 +101,7 @@ void blend_stochastic_backward(const Screen& screen, const Canvas& canvas, const
 
 struct GaussianGradients {
   float *means, *quats, *scales, *opacities;
+  float* affine;  // [N,12], or null: see gradients.h
 };
 
 // Adds to `out`.

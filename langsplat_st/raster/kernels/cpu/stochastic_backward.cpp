@@ -82,7 +82,9 @@ class Worker {
           for (long c = 0; c < channels(); ++c)
             gradients_.rows[line * channels() + c] += weight * gradient_.image[pixel * channels() + c];
           const Footprint& g = screen_.footprints[slabs.candidates[index].id];
-          if (!is_capped(g, x - g.x, y - g.y)) gradients_.moments[line].add(worth, x - g.x, y - g.y);
+          if (is_capped(g, x - g.x, y - g.y)) continue;
+          gradients_.moments[line].add(worth, x - g.x, y - g.y);
+          gradients_.moments[line].add_absolute(worth, x - g.x, y - g.y, g);
         }
       });
     });
@@ -122,8 +124,10 @@ class Worker {
           const PerPixel<Floats> alphas = footprint.alphas(block);
           LS_UNROLL for (int v = 0; v < kBlockVectors; ++v) {
             const Floats alpha = select(alphas.vectors[v] < kNearlyMaxAlpha, alphas.vectors[v], Floats{});
-            moments.add(behind.vectors[v] * alpha / (alpha - 1.0f), footprint.dx(block),
-                        footprint.dy(block, v));
+            const Floats v_log_alpha = behind.vectors[v] * alpha / (alpha - 1.0f);
+            const Floats dx = footprint.dx(block), dy = footprint.dy(block, v);
+            moments.add(v_log_alpha, dx, dy);
+            moments.add_absolute(v_log_alpha, dx, dy, screen_.footprints[candidate.id]);
           }
         });
         gradients_.add(line_of(slabs, i), moments);

@@ -51,14 +51,24 @@ struct TileFootprint {
     return result;
   }
 
-  // The blocks that the ellipse alpha >= 1/255 touches. Each lane computes the span of one row of blocks.
-  LS_INLINE Blocks coverage() const {
+  // The ellipse alpha >= 1/255, in blocks. With down = r + r_y y, its edges are at
+  // x = middle + lean * down +- scale * sqrt(reach - down^2), and its rightmost point has down = widest.
+  struct Ellipse {
+    float reach, scale, lean, middle, widest;
+  };
+
+  LS_INLINE Ellipse ellipse() const {
     // The slack keeps rounding here from losing a fragment that `alphas` would keep.
-    const float reach = peak - kLog2MinAlpha + 0.01f;
-    // With down = r + r_y y, the ellipse's edges are x = middle + lean * down +- sqrt(reach - down^2) / s_x.
-    const float tilt = -s_y / r_y, scale = (1.0f / kBlockSide) / s_x;  // in blocks from here on
-    const float lean = tilt * scale, middle = -first_dx * (1.0f / kBlockSide);
-    const float widest = tilt * root(reach / (tilt * tilt + 1.0f));  // `down` at the rightmost point
+    const float reach = peak - kLog2MinAlpha + 0.01f, tilt = -s_y / r_y, scale = (1.0f / kBlockSide) / s_x;
+    return {reach, scale, tilt * scale, -first_dx * (1.0f / kBlockSide),
+            tilt * root(reach / (tilt * tilt + 1.0f))};
+  }
+
+  LS_INLINE Blocks coverage() const { return coverage(ellipse()); }
+
+  // The blocks that the ellipse touches. Each lane computes the span of one row of blocks.
+  LS_INLINE Blocks coverage(const Ellipse& e) const {
+    const float reach = e.reach, scale = e.scale, lean = e.lean, middle = e.middle, widest = e.widest;
     Blocks covered = 0;
     LS_UNROLL for (int first_row = 0; first_row < kBlocksAcross; first_row += kLanes) {
       const Floats top = r + r_y * to_floats((first_row + lane_index()) * kBlockSide);
@@ -69,7 +79,7 @@ struct TileFootprint {
         const Floats down = nearest(side * widest);
         // Pixel centres are at integers here. Round inwards to a pixel centre, then up to a block boundary.
         const Floats boundary = (middle + (side < 0 ? 0.999f / kBlockSide : 1.0f)) + lean * down +
-                                (side * scale) * root(greater(room(down), broadcast(0.0f)));
+                                (side * scale) * root_or_more(greater(room(down), broadcast(1e-30f)));
         return ones_from(truncate(lesser(greater(boundary, broadcast(0.0f)), broadcast(kBlocksAcross))));
       };
       const Ints spans = ~edge(1.0f) & edge(-1.0f) & (room(nearest(0.0f)) >= 0.0f);

@@ -4,22 +4,17 @@
 #include <optional>
 #include <utility>
 
+#include "extents.h"
 #include "laps.h"
 #include "parallel.h"
 
 namespace ls {
 namespace {
 
-constexpr int kSlabBits = 8;
+constexpr int kSlabBits = 9;
 // A scene of huge Gaussians has (Gaussians x tiles) candidates. Beyond this many (256 MB), the image is
 // processed a few rows of tiles at a time.
 constexpr long kCandidateBudget = 1L << 24;
-
-LS_INLINE unsigned depth_bits(const Candidate& candidate) {
-  unsigned bits;  // positive floats order as their bits do
-  std::memcpy(&bits, &candidate.depth, sizeof bits);
-  return bits;
-}
 
 void group_by_depth(const Candidate* begin, const Candidate* end, Slabs& slabs) {
   slabs.ends.clear();
@@ -43,38 +38,26 @@ void group_by_depth(const Candidate* begin, const Candidate* end, Slabs& slabs) 
     slabs.candidates[cursors[(depth_bits(*c) - nearest) >> shift]++] = *c;
 }
 
-// A Gaussian that is in view, and the first and last blocks of its bounding box.
-struct Extent {
-  float depth;
-  unsigned id;
-  std::uint16_t left, right, top, bottom;
-};
-
 // Writes to `out` the extents of the visible Gaussians in [begin, end), and returns the end of the output.
 Extent* find_extents(const Screen screen, long begin, long end, Extent* out) {
   constexpr long kAtOnce = 256;
-  const Floats size = {float(screen.width), float(screen.width), float(screen.height), float(screen.height)};
+  const Wave wave = screen.wave ? *screen.wave : Wave{};
   for (; begin < end; begin += kAtOnce) {
     unsigned ids[kAtOnce];  // compacted without a branch, since visibility is unpredictable
     int count = 0;
     for (long id = begin; id < std::min(begin + kAtOnce, end); ++id) {
       ids[count] = unsigned(id);
-      count += screen.radii[2 * id] > 0;
+      const float* const depth = &screen.footprints[id].depth;
+      count +=
+          (screen.radii[2 * id] > 0) & (!wave.open || ((*depth >= wave.nearest) & (*depth < wave.limit)));
     }
     for (int i = 0; i < count; ++i) {
       const Footprint& g = screen.footprints[ids[i]];
       const int rx = screen.radii[2L * ids[i]], ry = screen.radii[2L * ids[i] + 1];
-      // The same as box_of, with one edge per lane.
-      const Floats edges = Floats{g.x, g.x, g.y, g.y} + to_floats(Ints{-rx, rx, -ry, ry}) + 0.5f;
-      const Ints box = truncate(lesser(greater(edges, Floats{}), size));
-      const Ints blocks = (box - Ints{0, 1, 0, 1}) >> 2;
-      *out = {g.depth,
-              ids[i],
-              std::uint16_t(blocks[0]),
-              std::uint16_t(blocks[1]),
-              std::uint16_t(blocks[2]),
-              std::uint16_t(blocks[3])};
-      out += (box[0] < box[1]) & (box[2] < box[3]);
+      out->depth = g.depth, out->id = ids[i];
+      const Floats edges = Floats{g.x, g.x, g.y, g.y} + to_floats(Ints{-rx, rx, -ry, ry});
+      const bool has_pixels = out->set_box(edges, screen.width, screen.height);
+      out += has_pixels && (!wave.open || out->touches(wave.open, tiles_along(screen.width)));
     }
   }
   return out;
@@ -105,10 +88,7 @@ LS_INLINE void for_overlaps(const Extent e, int columns, int first_row, int end_
   const int first_column = e.left / kBlocksAcross, last_column = e.right / kBlocksAcross;
   int row = std::max(e.top / kBlocksAcross, first_row), column = first_column;
   while (row <= last_row) {  // one loop instead of two nested loops, so only one exit is mispredicted
-    const int x = column * kBlocksAcross, y = row * kBlocksAcross;
-    const Blocks box = block_rows(std::max(e.top - y, 0), std::min(e.bottom - y, kBlocksAcross - 1)) &
-                       block_columns(std::max(e.left - x, 0), std::min(e.right - x, kBlocksAcross - 1));
-    visit(row * columns + column, Candidate{e.depth, e.id, box});
+    visit(row * columns + column, Candidate{e.depth, e.id, e.blocks_in(row, column)});
     const int wraps = column == last_column;
     row += wraps;
     column += 1 - wraps * (last_column + 1 - first_column);
@@ -118,8 +98,7 @@ LS_INLINE void for_overlaps(const Extent e, int columns, int first_row, int end_
 }  // namespace
 
 void for_tiles(const Screen& screen, int threads, const std::function<TileWorker()>& make_worker) {
-  const int columns = (screen.width + kTileSide - 1) / kTileSide,
-            rows = (screen.height + kTileSide - 1) / kTileSide;
+  const int columns = tiles_along(screen.width), rows = tiles_along(screen.height);
   const long tiles = long(columns) * rows;
 
   std::optional<Lap> lap(std::in_place, binning_seconds);

@@ -13,9 +13,15 @@ namespace ls {
 
 struct Candidate {
   float depth;
-  unsigned id;
-  Blocks box;  // the blocks of the tile that its bounding box touches
+  unsigned id;  // its row in the screen
+  Blocks box;   // the blocks of the tile that its bounding box touches
 };
+
+LS_INLINE unsigned depth_bits(const Candidate& candidate) {
+  unsigned bits;  // positive floats order as their bits do
+  std::memcpy(&bits, &candidate.depth, sizeof bits);
+  return bits;
+}
 
 // Within a slab, candidates are in order of id.
 struct Slabs {

@@ -52,12 +52,12 @@ LS_KERNEL shade_gaussians(i64 count, const float* means, const float* sh, i64 co
   for (int k = 0; k < 3; ++k) rgb[3 * i + k] = color[k];
 }
 
-// Adds to the gradients of a Gaussian in view.
+// Adds to the gradients of a Gaussian in view. `v_affine` may be null.
 LS_KERNEL project_gaussians_backward(i64 count, const float* means, const float* quats, const float* scales,
                                      const float* opacities, const float* viewmat, const float* K, i64 width,
                                      i64 height, const StoredFootprint* footprints, const int2* radii,
                                      const Footprint* v_footprints, float* v_means, float* v_quats,
-                                     float* v_scales, float* v_opacities) {
+                                     float* v_scales, float* v_opacities, float* v_affine) {
   const i64 i = thread_index();
   if (i >= count || radii[i].x == 0) return;
   const View view = {viewmat, K, int(width), int(height), 0, 0, 0, 0};
@@ -67,6 +67,8 @@ LS_KERNEL project_gaussians_backward(i64 count, const float* means, const float*
   for (int k = 0; k < 3; ++k) v_means[3 * i + k] += out.mean[k], v_scales[3 * i + k] += out.scale[k];
   for (int k = 0; k < 4; ++k) v_quats[4 * i + k] += out.quat[k];
   v_opacities[i] += out.opacity[0];
+  if (!v_affine) return;
+  LS_UNROLL for (int k = 0; k < 12; ++k) v_affine[12 * i + k] += out.affine[k];
 }
 
 // Writes the gradients with respect to the mean and the coefficients. `v_sh` must start as zeros.

@@ -43,10 +43,12 @@ LS_KERNEL credit_winners(i64 width, i64 height, i64 channels, i64 shift, i64 sam
     if (is_capped(g, dx, dy)) continue;
     Moments<float> moments = {};
     moments.add(worth, dx, dy);
+    moments.add_absolute(worth, dx, dy, g);
     const Footprint part = footprint_gradient(g, moments);
     Footprint* const out = v_footprints + id;
     atomicAdd(&out->x, part.x), atomicAdd(&out->y, part.y), atomicAdd(&out->log2_opacity, part.log2_opacity);
     atomicAdd(&out->a, part.a), atomicAdd(&out->b, part.b), atomicAdd(&out->c, part.c);
+    atomicAdd(&out->depth, part.depth), atomicAdd(&out->y_precision, part.y_precision);
   }
 }
 
@@ -102,7 +104,9 @@ struct Replay : Nearest<kGroup, 1> {
         if (entry < kept[p][s][0] && id_in(kept[p][s][0]) != int(g.id)) behind += worth[p][s];
       }
       if (behind == 0.0f || alpha == 0.0f || alpha >= kNearlyMaxAlpha) continue;
-      moments.add(__fdividef(-behind * alpha, 1.0f - alpha), dx, dy);
+      const float v_log_alpha = __fdividef(-behind * alpha, 1.0f - alpha);
+      moments.add(v_log_alpha, dx, dy);
+      moments.add_absolute(v_log_alpha, dx, dy, extra.footprint);
       charged = true;
     }
     if (__ballot_sync(kAllLanes, charged)) {

@@ -62,6 +62,7 @@ struct BlendBackward : Light {
     }
     if (!__ballot_sync(kAllLanes, seen)) return;
 
+    const Footprint conic = {0.0f, 0.0f, extra.a, extra.b, extra.c, 0.0f, 0.0f, 0.0f};
     Moments<float> moments = {};
     float v_row[kWidth] = {};
     LS_UNROLL for (int p = 0; p < kPerLane; ++p) {
@@ -75,8 +76,8 @@ struct BlendBackward : Light {
       const float v_log_alpha = own - behind[p] * __fdividef(alphas[p], 1.0f - alphas[p]);
       const bool counts = weights[p] > 0.0f && alphas[p] < kNearlyMaxAlpha;
       moments.add(counts ? v_log_alpha : 0.0f, patch.dx(g.x), patch.dy(p, g.y));
+      moments.add_absolute(counts ? v_log_alpha : 0.0f, patch.dx(g.x), patch.dy(p, g.y), conic);
     }
-    const Footprint conic = {0.0f, 0.0f, extra.a, extra.b, extra.c, 0.0f, 0.0f, 0.0f};
     warp_add_to(gradient.v_footprints + g.id, footprint_gradient(conic, moments));
     warp_add_to(gradient.v_rows + g.id * channels.total + channels.first, v_row, channels.used);
   }
