@@ -54,7 +54,7 @@ def made_scene(splats: ls.Splats, camera: ls.Camera, device: str = "cpu") -> ls.
         nesting=torch.randint(SEGMENTS, (2, 2 * SEGMENTS)),
         words=normalize(torch.randn(200, WIDTH)),
         nonsense=normalize(torch.randn(WIDTH), dim=0),
-        chance=-torch.ones(SEGMENTS),
+        chance=torch.ones(SEGMENTS),  # so that an answer has one instance
     )
     origin = Origin(
         source="made",

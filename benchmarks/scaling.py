@@ -62,9 +62,7 @@ def measured(file: Path, camera: ls.Camera) -> str:
 
 def main() -> None:
     camera = viewed(__doc__)[1]
-    print(
-        "| Gaussians | Loading | Preparing | 1 SPP, unprepared | 1 SPP | Sorted | A query, with its instances | Peak memory |"
-    )
+    print("| Gaussians | Loading | Preparing | 1 SPP, unprepared | 1 SPP | Sorted | A query | Peak memory |")
     with (
         tempfile.TemporaryDirectory() as folder,
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool,

@@ -72,20 +72,26 @@ def cleaned(text: str) -> str:
 class QueryEncoder:
     """Embeds query texts. The text model is loaded on first use, and recent embeddings are cached on `device`."""
 
-    def __init__(self, settings: ScoringSettings, model: TextModel, device: torch.device) -> None:
+    def __init__(
+        self,
+        settings: ScoringSettings,
+        model: TextModel,
+        device: torch.device,
+        negatives: Tensor | None = None,
+    ) -> None:
+        """`negatives` are the embeddings of the settings' negatives, if the field has them."""
         self._settings, self.model, self._device = settings, model, device
+        self._negatives = negatives
         self.found_margin = settings.found_margin
         self._lock = threading.Lock()  # so that two threads with one text embed it once
         self._vectors: RecentValues[str, Tensor] = RecentValues(256)
 
     def encode(self, texts: Sequence[str]) -> Queries:
-        words = [*map(cleaned, texts), *self._settings.negatives]
+        words = [*map(cleaned, texts), *(self._settings.negatives if self._negatives is None else ())]
         with self._lock:
-            return Queries(
-                torch.cat([self._vectors.get(text, self._embed) for text in words]),
-                len(texts),
-                self._settings.sharpness,
-            )
+            vectors = [self._vectors.get(text, self._embed) for text in words]
+        stored = [] if self._negatives is None else [self._negatives]
+        return Queries(torch.cat(vectors + stored), len(texts), self._settings.sharpness)
 
     def encode_words(self, words: Sequence[str]) -> Tensor:
         """Unit vectors [W,D] for a long, fixed list. They take a while, and so are kept in the user's cache folder."""

@@ -47,7 +47,7 @@ class TreeField(SegmentField):
     crops: Tensor  # [S,D], unit length: each segment alone, on black
     sizes: Tensor  # [S]: the pixels that each segment covers, summed over the build's views
     nesting: Tensor  # [2,E] int64: most of the first segment lies inside the second
-    words: Tensor  # [W,D]: the everyday words that the baselines come from
+    words: Tensor  # [W,D]: the everyday words that the baselines come from, and then the scoring's negatives
     nonsense: Tensor  # [D]: the mean direction of texts of random letters
     # [S]: the score that an absent thing typically gets if this segment is its best match. It is higher for a small
     # or vague segment, and in a scene of many segments.

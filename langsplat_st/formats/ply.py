@@ -161,16 +161,16 @@ def write(splats: Splats, path: Path) -> None:
     names += ["opacity", *numbered("scale", 3), *numbered("rot", 4)]
     parts = [
         splats.means,
-        torch.zeros_like(splats.means),
+        torch.zeros(3).expand_as(splats.means),
         splats.sh[:, 0],
         rest,
         splats.opacities.clamp(0, 1).logit().clamp(-_LOGIT_LIMIT, _LOGIT_LIMIT)[:, None],
         splats.scales.abs().log().clamp(-_LOG_SCALE_LIMIT, _LOG_SCALE_LIMIT),
         splats.quats,
     ]
-    table = torch.cat(parts, dim=1).numpy()
+    columns = [column for part in parts for column in part.numpy().T]
     positions = dict(zip("xyz", splats.in_file_coordinates(splats.means).numpy().T, strict=True))
-    vertex = _element("vertex", dict(zip(names, table.T, strict=True)) | positions | splats.extras)
+    vertex = _element("vertex", dict(zip(names, columns, strict=True)) | positions | splats.extras)
     others = [_element(name, properties) for name, properties in splats.elements.items()]
     # A PLY header must be ASCII, with each comment on one line.
     comments = [

@@ -83,7 +83,8 @@ class Scene:
         self.field = contents.field.placed_for(device)
         scoring = validated(ScoringSettings, self.origin.settings.get("scoring"), storage.MANIFEST)
         text_model = TextModel(self.origin.embedder, self.field.width, device, embedder)
-        self.encoder = QueryEncoder(scoring, text_model, self.field.device)
+        negatives = self.field.words[-len(scoring.negatives) :] if isinstance(self.field, TreeField) else None
+        self.encoder = QueryEncoder(scoring, text_model, self.field.device, negatives)
         most_views = _MOST_VIEWS if isinstance(self.field, TreeField) else _MOST_SCORED_VIEWS
         self.visibility = SceneVisibility(
             self.renderer.with_depth("center"), self.cameras, self.origin.views, most_views

@@ -62,7 +62,7 @@ def fit(
         density.watch(model, step, meta)
         loss = photometric_loss(render, photo)
         (loss if variance is None else loss + noise_loss(variance, render, photo)).backward()
-        model.descend(extent * schedule.position_rate(step))
+        model.descend(schedule.rates(step, extent))
         density.refine(model, step, meta)
         if len(model) == 0:
             raise InputError(

@@ -5,8 +5,7 @@ from torch import Tensor, nn
 
 from langsplat_st.geometry import Splats
 
-# Learning rates from the 3DGS paper. The schedule sets the rate of the means at each step.
-_RATES = {"means": 0.0, "quats": 1e-3, "scales": 5e-3, "opacities": 0.05, "sh0": 2.5e-3, "shN": 2.5e-3 / 20}
+_NAMES = ("means", "quats", "scales", "opacities", "sh0", "shN")
 _ADAM = ("step", "exp_avg", "exp_avg_sq")
 
 
@@ -14,13 +13,11 @@ class TrainableSplats:
     def __init__(self, values: dict[str, Tensor], device: torch.device) -> None:
         """`values` is from `unactivated` or `state`."""
         self.parameters = {
-            name: nn.Parameter(values[name].to(device).contiguous().clone()) for name in _RATES
+            name: nn.Parameter(values[name].to(device).contiguous().clone()) for name in _NAMES
         }
         self.optimizers: dict[str, torch.optim.Optimizer] = {}
         for name, parameter in self.parameters.items():
-            optimizer = self.optimizers[name] = torch.optim.Adam(
-                [parameter], _RATES[name], eps=1e-15, fused=True
-            )
+            optimizer = self.optimizers[name] = torch.optim.Adam([parameter], 0.0, eps=1e-15, fused=True)
             if f"{name}.step" in values:
                 optimizer.state[parameter] = {
                     key: values[f"{name}.{key}"].to(device).clone() for key in _ADAM
@@ -37,9 +34,9 @@ class TrainableSplats:
         sh = torch.cat([p["sh0"], higher], dim=1) if higher.shape[1] else p["sh0"]
         return Splats(p["means"], p["quats"], p["scales"].exp(), p["opacities"].sigmoid(), sh)
 
-    def descend(self, position_rate: float) -> None:
-        self.optimizers["means"].param_groups[0]["lr"] = position_rate
-        for optimizer in self.optimizers.values():
+    def descend(self, rates: dict[str, float]) -> None:
+        for name, optimizer in self.optimizers.items():
+            optimizer.param_groups[0]["lr"] = rates[name]
             optimizer.step()
             optimizer.zero_grad()
 

@@ -8,6 +8,17 @@ import torch
 from langsplat_st.raster import checks
 from langsplat_st.support.errors import InputError
 
+_PAPER_RATES = {
+    "means": 1.6e-4,
+    "quats": 1e-3,
+    "scales": 5e-3,
+    "opacities": 0.05,
+    "sh0": 2.5e-3,
+    "shN": 2.5e-3 / 20,
+}
+_BRISK_RATES = {"means": 6.4e-4, "quats": 4e-3, "scales": 1.6e-2, "opacities": 0.08, "sh0": 1e-2, "shN": 2e-3}
+_SETTLING_SHARE = 0.35  # the final fraction of a brisk run's steps, in which its rates fall
+
 
 @dataclass(frozen=True)
 class Schedule:
@@ -17,6 +28,7 @@ class Schedule:
     spp: int | None = None  # None trains through sorted blending
     fine_tuning: bool = False  # no density control, and positions move slowly
     coarse_share: float = 0.0  # the initial fraction of the steps that trains at half resolution
+    brisk: bool = False  # for a short run: higher learning rates that fall at the end, and more densification
     noise_penalty: bool = True  # with `spp`: also lower the variance of the samples
     seed: int = 0
     depth: str = "center"
@@ -26,22 +38,32 @@ class Schedule:
         """The steps that densify and prune: every 100th, between 500 and 15,000 in a full 30,000-step run."""
         if self.fine_tuning:
             return range(0, 0, 100)
-        return range(min(500, self.steps // 1000 * 100) + 100, self.steps // 2, 100)
+        return range(
+            min(500, self.steps // 1000 * 100) + 100, int(self.steps * (0.7 if self.brisk else 0.5)), 100
+        )
 
     def sh_degree(self, step: int) -> int:
-        """The harmonics degree at a step. It rises every 1,000 steps, or faster in a short run, up to 3."""
+        """The harmonics degree at a step. It rises every 1,000 steps, or faster in a short run, up to 3.
+
+        Harmonics would take much of the time of a step at half resolution, so they wait until those are over.
+        """
+        if self.coarse_share:
+            return 0 if self.size_at(step) < 1 else 3
         return min(3, step // max(1, min(1000, self.steps // 5)))
 
-    def position_rate(self, step: int) -> float:
-        """The learning rate of the means at a step, in units of the scene's extent."""
-        return 1.6e-5 if self.fine_tuning else 1.6e-4 * 0.01 ** (step / self.steps)
+    def rates(self, step: int, extent: float) -> dict[str, float]:
+        """The learning rate of each parameter at a step. `extent` is the scene's."""
+        rates = _BRISK_RATES if self.brisk else _PAPER_RATES
+        settling = min(1, max(0.03, (1 - step / self.steps) / _SETTLING_SHARE)) if self.brisk else 1
+        means = rates["means"] * (0.1 if self.fine_tuning else 0.01 ** (step / self.steps))
+        return {name: settling * rate for name, rate in rates.items()} | {"means": extent * means}
 
     def size_at(self, step: int) -> float:
         return 0.5 if step < self.coarse_share * self.steps else 1.0
 
 
 _ON_GPU = Schedule(steps=30_000, size=1600, max_gaussians=3_000_000)  # as in the 3DGS paper
-_ON_CPU = Schedule(steps=5_000, size=512, max_gaussians=100_000, coarse_share=0.3)
+_ON_CPU = Schedule(steps=3_000, size=512, max_gaussians=100_000, coarse_share=0.6, brisk=True)
 _FINE_TUNING_STEPS = 1000
 
 
@@ -49,7 +71,9 @@ def default_schedule(device: torch.device, fine_tuning: bool = False, **changes:
     """Returns the full schedule for a GPU or a short one for a CPU. `changes` that are not None override fields."""
     schedule = _ON_GPU if device.type == "cuda" else _ON_CPU
     if fine_tuning:
-        schedule = replace(schedule, steps=_FINE_TUNING_STEPS, fine_tuning=True, coarse_share=0.0)
+        schedule = replace(
+            schedule, steps=_FINE_TUNING_STEPS, fine_tuning=True, coarse_share=0.0, brisk=False
+        )
     schedule = replace(schedule, **{name: value for name, value in changes.items() if value is not None})
     for name, least in (("steps", 1), ("size", 16), ("max_gaussians", 100), ("seed", 0)):
         checks.integer(name, getattr(schedule, name), least, 2**31)

@@ -53,7 +53,7 @@ def test_the_flat_looks_as_it_does_in_gsplat():
 def test_teatime_trains(command, tmp_path):
     arguments = ("--steps", 3000, "--test-every", 8, "--hold-out", real("lerf_mini/label/teatime"), "--json")
     result = command("train", real("lerf_mini/teatime"), "-o", tmp_path / "teatime.ply", *arguments)
-    assert json.loads(result.out)["psnr"] > 26  # a CPU reaches 31 dB in 5,000 steps
+    assert json.loads(result.out)["psnr"] > 26  # a CPU reaches 31 dB in 3,000 steps
 
 
 @pytest.mark.models

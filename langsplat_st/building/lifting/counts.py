@@ -58,5 +58,6 @@ def _pixels_won(regions: Iterable[Tensor], gaussians: int) -> sparse.csr_array:
         values.append((wins / len(ids)).astype(np.float32))
         ends.append(ends[-1] + len(winners))
     return sparse.csr_array(
-        (np.concatenate(values), np.concatenate(columns), ends), (len(ends) - 1, gaussians)
+        (np.concatenate(values), np.concatenate(columns), np.array(ends, np.int32)),
+        (len(ends) - 1, gaussians),
     )

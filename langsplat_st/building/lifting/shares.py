@@ -22,6 +22,7 @@ _PRIOR_PIXELS = 0.5
 _FULL_MEMBER = 2 / 3
 # A segment with less agreement than the first is dropped if its IoU with a common segment exceeds the second.
 _RARE_AGREEMENT, _ALIKE_IOU = 0.1, 0.2
+_ROWS_AT_ONCE = 65_536
 
 
 class LiftingSettings(BaseModel):
@@ -79,14 +80,14 @@ def lift(
 ) -> SegmentField:
     """Assembles the field, filling in unseen Gaussians. `table` has a row for each segment."""
     rows, shares = _strongest(segments, len(splats), settings.segments_per_gaussian)
-    unseen, donors, trust = stand_ins(splats, mask_counts.in_views.sum(axis=0))
-    rows[unseen], shares[unseen] = rows[donors], shares[donors] * trust[:, None]
+    for unseen, donors, trust in stand_ins(splats, mask_counts.in_views.sum(axis=0)):
+        rows[unseen], shares[unseen] = rows[donors], shares[donors] * trust[:, None]
     used = max(1, int(shares.any(0).sum()))  # later slots are empty for every Gaussian
-    rows, shares = np.ascontiguousarray(rows[:, :used]), shares[:, :used]
+    rows, shares = np.ascontiguousarray(rows[:, :used]), np.ascontiguousarray(shares[:, :used])
     votes = np.stack([mask_counts.levels[s.masks].sum(0) for s in segments])
     return SegmentField(
-        segments=torch.from_numpy(rows).to(torch.int16 if len(segments) <= 2**15 else torch.int32),
-        shares=torch.from_numpy(shares).half(),
+        segments=torch.from_numpy(rows),
+        shares=torch.from_numpy(shares),
         table=table,
         baselines=torch.empty(0),
         agreement=torch.tensor([s.agreement for s in segments], dtype=torch.float32),
@@ -97,18 +98,14 @@ def lift(
 
 def _strongest(members: Sequence[Segment], count: int, keep: int) -> tuple[np.ndarray, np.ndarray]:
     """Each Gaussian's top `keep` segments [N,K], ranked by share times agreement, and its shares in them."""
-    gaussians, shares = (
-        np.concatenate([s.gaussians for s in members]),
-        np.concatenate([s.shares for s in members]),
-    )
-    segments = np.repeat(np.arange(len(members)), [len(s.gaussians) for s in members])
-    agreement = np.array([s.agreement for s in members])
-    order = np.lexsort((-shares * agreement[segments], gaussians))
-    rank = np.arange(len(order)) - np.searchsorted(gaussians[order], gaussians[order])
-    order, rank = order[rank < keep], rank[rank < keep]
-    kept_segments, kept_shares = np.zeros((count, keep), np.int32), np.zeros((count, keep), np.float32)
-    kept_segments[gaussians[order], rank], kept_shares[gaussians[order], rank] = (
-        segments[order],
-        shares[order],
-    )
-    return kept_segments, kept_shares
+    kept = np.zeros((count, keep), np.int16 if len(members) <= 2**15 else np.int32)
+    shares, merits = np.zeros((count, keep), np.float16), np.zeros((count, keep), np.float32)
+    for index, segment in enumerate(members):
+        merit, weakest = segment.shares * segment.agreement, merits[segment.gaussians].argmin(1)
+        is_better = merit > merits[segment.gaussians, weakest]
+        slots = segment.gaussians[is_better], weakest[is_better]
+        kept[slots], shares[slots], merits[slots] = index, segment.shares[is_better], merit[is_better]
+    for some in (slice(first, first + _ROWS_AT_ONCE) for first in range(0, count, _ROWS_AT_ONCE)):
+        order = np.argsort(-merits[some], kind="stable")
+        kept[some], shares[some] = (np.take_along_axis(rows[some], order, 1) for rows in (kept, shares))
+    return kept, shares

@@ -171,6 +171,16 @@ LS_INLINE void store_rows(const Floats (&columns)[8], float* rows) {
 #endif
 }
 
+// 1 / x, to a relative 2e-5.
+LS_INLINE Floats reciprocal(Floats x) {
+#if defined(__aarch64__)
+  const Floats estimate = vrecpeq_f32(x);
+  return estimate * vrecpsq_f32(x, estimate);
+#else
+  return 1.0f / x;
+#endif
+}
+
 // At least the square root, and at most 1% more, for x > 0.
 LS_INLINE Floats root_or_more(Floats x) {
 #if defined(__aarch64__)

@@ -1,0 +1,45 @@
+"""Makes a splat file or a scene several times as large, by splitting each Gaussian into smaller ones.
+
+python -m benchmarks.enlarged FILE|SCENE TIMES -o OUTPUT
+"""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+import langsplat_st as ls
+from langsplat_st.fields import SegmentField
+from langsplat_st.geometry.rotations import rotations
+from langsplat_st.scene import storage
+
+
+def split(splats: ls.Splats, times: int) -> ls.Splats:
+    """The pieces lie within their parent, and together cover about as much of a picture."""
+    axes, generator = rotations(splats.quats) * splats.scales[:, None], torch.Generator().manual_seed(0)
+    shifts = axes @ torch.randn(len(splats), 3, times, generator=generator) * (1 - 1 / times) ** 0.5
+    pieces = splats.picked(torch.arange(len(splats)).repeat_interleave(times))
+    return replace(pieces, means=pieces.means + shifts.mT.flatten(0, 1), scales=pieces.scales / times**0.5)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", type=Path)
+    parser.add_argument("times", type=int)
+    parser.add_argument("-o", "--output", type=Path, required=True)
+    options = parser.parse_args()
+    if not storage.is_scene(options.source):
+        return ls.save_splats(split(ls.load_splats(options.source), options.times), options.output)
+    scene = storage.read(options.source)
+    assert isinstance(scene.field, SegmentField)
+    segments, shares = (
+        rows.repeat_interleave(options.times, 0) for rows in (scene.field.segments, scene.field.shares)
+    )
+    field = replace(scene.field, segments=segments, shares=shares)
+    with storage.locked(options.output):
+        storage.write(options.output, replace(scene, splats=split(scene.splats, options.times), field=field))
+
+
+if __name__ == "__main__":
+    main()
