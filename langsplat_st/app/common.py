@@ -1,83 +1,72 @@
-"""What the tabs share."""
+"""What the page's parts share.
 
-import html
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+A part is a piece of HTML with a script, and the server functions that the script calls. The browser's store
+(static/store.js) owns all of a visitor's state, so a server function only maps a request to a reply.
+"""
+
+import logging
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from importlib import resources
-from typing import Any
+from typing import Any, get_type_hints
 
 import gradio as gr
 
-from langsplat_st.app.library import Library
-from langsplat_st.fields.queries import MAX_QUERY_LENGTH
+from langsplat_st.app.hang_ups import require_listener
 from langsplat_st.support.errors import LangSplatError
+from langsplat_st.support.json_files import validated
 
-PRIVATE: dict[str, Any] = {"api_visibility": "private"}
-QUIET: dict[str, Any] = PRIVATE | {"show_progress": "hidden"}
-PICTURE: dict[str, Any] = {"format": "png", "interactive": False, "buttons": ["download", "fullscreen"]}
+log = logging.getLogger(__name__)
+
+Reply = dict[str, Any]
 
 
 def static(name: str) -> str:
     return (resources.files("langsplat_st.app") / "static" / name).read_text(encoding="utf-8")
 
 
-@contextmanager
-def shown_on_page() -> Iterator[None]:
-    """Turns a `LangSplatError` into an error message on the page."""
-    try:
-        yield
-    except LangSplatError as error:
-        # Gradio shows a message as HTML, and it may quote what the user typed.
-        raise gr.Error(html.escape(str(error), quote=False), print_exception=False) from error
+def part(name: str, functions: Sequence[Callable[[Any], Reply]], libraries: str = "") -> gr.HTML:
+    """The part that is made of static/NAME.html and static/NAME.js."""
+    script = static("store.js") + libraries + static(f"{name}.js")
+    return gr.HTML(html_template=static(f"{name}.html"), js_on_load=script, server_functions=list(functions))
 
 
-def tell_viewport(event: Any, **controls: gr.components.Component) -> Any:
-    """Hands the controls' values to the viewport in the browser, without a call to the server."""
-    names = ", ".join(controls)
-    script = f"""async ({names}) => {{
-        while (!window.viewport) await new Promise((resolve) => setTimeout(resolve, 20));
-        window.viewport.set({{{names}}});
-    }}"""
-    return event(None, list(controls.values()), js=script)
+def served(
+    method: Callable[[Any], Reply], turns: threading.Semaphore | None = None
+) -> Callable[[Any], Reply]:
+    """Makes a server function of a method whose argument `request` is annotated with a pydantic model.
+
+    These calls skip Gradio's queue, so `turns` limits how many run at once. An error becomes a reply.
+    """
+    model = get_type_hints(method)["request"]
+
+    def call(data: Any) -> Reply:
+        try:
+            request = validated(model, data, "The request")
+            with turns or nullcontext():
+                require_listener()
+                return method(request)
+        except LangSplatError as error:
+            return {"error": str(error)}
+        except Exception:
+            log.exception("A request for %s failed.", method.__name__)
+            return {"error": "That failed on the server. Its terminal says why."}
+
+    call.__name__ = method.__name__
+    return call
 
 
-@dataclass(frozen=True)
-class Bar:
-    """The controls above the tabs."""
-
-    text: gr.Textbox
-    scene: gr.Dropdown
-    view: gr.Dropdown
-
-    @classmethod
-    def create(cls, library: Library) -> "Bar":
-        with gr.Row(equal_height=True):
-            text = gr.Textbox(
-                label="What are you looking for?",
-                placeholder="A few words, then Enter",
-                max_length=MAX_QUERY_LENGTH,
-                max_lines=1,
-                autofocus=True,
-                submit_btn="Find",
-                scale=4,
-                min_width=280,
-            )
-            # Gradio would validate these dropdowns against the choices that the page was created with, which go out of
-            # date. So any value is allowed here, and the handlers validate it.
-            choosing: dict[str, Any] = {
-                "allow_custom_value": True,
-                "filterable": True,
-                "scale": 1,
-                "min_width": 140,
-            }
-            scene = gr.Dropdown(library.names, value=library.names[0], label="Scene", **choosing)
-            view = gr.Dropdown(label="View", **views_of(library, library.names[0]), **choosing)
-        return cls(text, scene, view)
+def tell(event: Any, script: str, control: gr.components.Component | None = None) -> None:
+    """Runs a script in the browser at a Gradio event. It gets the store, `app`, and the control's `value`."""
+    wait = "while (!window.app) await new Promise((resolve) => setTimeout(resolve, 20))"
+    event(None, control, js=f"async (value) => {{ {wait}; {script}; }}")
 
 
-def views_of(library: Library, scene: str) -> dict[str, Any]:
-    entry = library[scene]
-    names = [*entry.labels, *(name for name in entry.scene.cameras if name not in entry.labels)]
-    choices = [(f"{name} (labelled)" if name in entry.labels else name, name) for name in names]
-    return {"choices": choices, "value": entry.scene.first_view}
+def bind(name: str, control: gr.Radio | gr.CheckboxGroup | gr.Slider) -> None:
+    """Keeps a field of the store equal to a control."""
+    if isinstance(control, gr.Slider):
+        script = f"app.setNumber({name!r}, {control.label!r}, value, {control.minimum}, {control.maximum})"
+    else:
+        script = f"app.set({{{name}: value}})"
+    tell(control.change, script, control)

@@ -1,19 +1,32 @@
 """The API's `/query`."""
 
+import html
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import gradio as gr
 from PIL import Image
 
-from langsplat_st.app.common import shown_on_page
 from langsplat_st.app.library import Library
 from langsplat_st.app.view_requests import MAX_SIDE, MAX_SPP
 from langsplat_st.evaluation import asked
 from langsplat_st.raster import checks
 from langsplat_st.render import pictures
+from langsplat_st.support.errors import LangSplatError
 
 _AT_ONCE = 4
+
+
+@contextmanager
+def _reported() -> Iterator[None]:
+    """Turns a `LangSplatError` into Gradio's error."""
+    try:
+        yield
+    except LangSplatError as error:
+        # Gradio shows a message as HTML, and it may quote what the user typed.
+        raise gr.Error(html.escape(str(error), quote=False), print_exception=False) from error
 
 
 def create(library: Library) -> None:
@@ -21,7 +34,7 @@ def create(library: Library) -> None:
         text: str, view: str, rendering: str, spp: int, scene: str
     ) -> tuple[Image.Image, str, dict[str, Any]]:
         """Finds the text. Returns the heatmap over the picture, a sentence, and the answer as JSON."""
-        with shown_on_page():
+        with _reported():
             entry = library[scene]
             chosen, samples = (
                 entry.scene,
@@ -33,7 +46,10 @@ def create(library: Library) -> None:
             took = f"Answered in {1000 * (time.perf_counter() - start):.0f} ms ({chosen.renderer.describe(samples)})."
             label = entry.labels.get(where.name) if view else None
             if scored := asked.score_if_labelled(chosen, scene, label, text, samples, library.places.runs):
-                result["hit"] = scored[0].found.hit
+                result["hit"], took = (
+                    scored.trial.found.hit,
+                    " ".join(filter(None, [took, scored.why_unlogged])),
+                )
         color, heat = chosen.color(where.camera, samples).cpu(), chosen.field.contrast(where.heatmap).cpu()
         return (
             pictures.answer_over(color, heat, where.heatmap_peak, answer.found),

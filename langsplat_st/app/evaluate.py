@@ -1,113 +1,97 @@
 """The Evaluate tab."""
 
+import threading
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 import gradio as gr
 from PIL import Image
+from pydantic import Field
 
-from langsplat_st.app.common import PICTURE, PRIVATE, QUIET, Bar, shown_on_page
+from langsplat_st.app.common import Reply, bind, part, served
+from langsplat_st.app.hang_ups import require_listener
 from langsplat_st.app.library import Library
-from langsplat_st.evaluation import asked
+from langsplat_st.app.view_requests import Checked, SceneRequest
 from langsplat_st.evaluation.api import evaluate
-from langsplat_st.raster import checks
+from langsplat_st.render.pictures import data_url
+from langsplat_st.support.caches import RecentValues
 from langsplat_st.support.errors import InputError
-from langsplat_st.support.markdown import literal, method_name
+from langsplat_st.support.markdown import method_name, table_cells
 from langsplat_st.support.run_folders import dated_folder
 
 _SPPS, _MOST_SEEDS = (0, 1, 2, 4, 8, 16), 10  # an SPP of 0 stands for sorted rendering
-_NO_LABELS = "This scene has no labels. To evaluate it, start the app with `--labels DIR`."
+_NO_LABELS = "This scene has no labels. To evaluate it, start the app with --labels DIR."
 
 
-def create(page: gr.Blocks, library: Library, bar: Bar) -> None:
-    about = gr.Markdown()
-    with gr.Row(equal_height=True):
-        spps = gr.CheckboxGroup(
-            [(method_name(n or None), n) for n in _SPPS],
-            value=[0, 1, 4],
-            label="Methods",
-            scale=3,
-            min_width=300,
-        )
-        seeds = gr.Slider(1, _MOST_SEEDS, value=2, step=1, precision=0, label="Seeds", scale=2)
-    start = gr.Button("Run the evaluation", variant="primary")
-    status = gr.Markdown(min_height=40)
-    with gr.Column(visible=False) as results:
-        with gr.Row():
-            with gr.Column(scale=3, min_width=300):
-                table = gr.Markdown(elem_id="evaluation", elem_classes="scrolls")
-            plot = gr.Image(show_label=False, scale=2, min_width=300, **PICTURE)
-        query = gr.Dropdown(label="Open a query", interactive=True)
-        strip = gr.Image(show_label=False, elem_id="strip", **PICTURE)
-    typed = gr.Image(label="The last typed query", visible=False, height=330, **PICTURE)
-    strips = gr.State([])  # stays on the server
+class _AboutRun(Checked):
+    run: str = Field(max_length=64)  # a random name that the browser gives the run
+    strip: int = Field(0, ge=0)
 
-    def described(scene: str) -> Any:
-        with shown_on_page():
-            labels = library[scene].labels
+
+class _NewRun(SceneRequest, _AboutRun):
+    methods: tuple[Literal[0, 1, 2, 4, 8, 16], ...] = Field(min_length=1)
+    seeds: int = Field(ge=1, le=_MOST_SEEDS)
+
+
+@dataclass
+class _Run:
+    done: float | None = None
+    strips: list[Path] = field(default_factory=list)
+
+
+def create(library: Library) -> None:
+    runs: RecentValues[str, _Run] = RecentValues(64)
+
+    def about(request: SceneRequest) -> Reply:
+        labels = library[request.scene].labels
         count = sum(len(label.queries) for label in labels.values())
         words = (
             f"{count} labelled queries in {len(labels)} views, scored by LERF's protocol. The true boxes are green. "
-            "With a labelled view chosen above, a typed query that has a label is scored and logged at once."
+            "Choose a labelled view above to see its queries. One that you ask is scored and logged at once."
         )
-        return (
-            words if labels else _NO_LABELS,
-            gr.Button(interactive=bool(labels)),
-            gr.Column(visible=False),
-            "",
-        )
+        return {"labelled": bool(labels), "words": words if labels else _NO_LABELS}
 
-    def run(scene: str, methods: list[int], repeats: int, progress: gr.Progress = gr.Progress()) -> Any:  # noqa: B008
-        with shown_on_page():
-            entry, places = library[scene], library.places
-            if not (entry.labels and places.labels and methods):
-                raise InputError("Choose a method." if entry.labels else _NO_LABELS)
-            spp, count = (
-                [n or None for n in _SPPS if n in methods],
-                checks.integer("seeds", repeats, 1, _MOST_SEEDS),
+    def run(request: _NewRun) -> Reply:
+        entry, places, record = (
+            library[request.scene],
+            library.places,
+            runs.get(request.run, lambda _: _Run()),
+        )
+        if not (entry.labels and places.labels):
+            raise InputError(_NO_LABELS)
+
+        def report(stage: str, done: float, detail: str) -> None:
+            require_listener()
+            record.done = done
+
+        with dated_folder(places.runs) as folder:
+            spp = [n or None for n in _SPPS if n in request.methods]
+            scores = evaluate(
+                entry.scene, places.labels, spp=spp, seeds=request.seeds, output=folder, progress=report
             )
-            with dated_folder(places.runs) as folder:
-                scores = evaluate(
-                    entry.scene,
-                    places.labels,
-                    spp=spp,
-                    seeds=count,
-                    output=folder,
-                    progress=lambda stage, done, detail: progress(done, "Evaluating"),
-                )
-        files = sorted(folder.glob("pictures/*/*.png"), key=lambda path: int(path.name.partition("-")[0]))
-        names = [f"{text} ({view})" for view, label in entry.labels.items() for text in label.queries]
-        return (
-            f"Results as {literal(folder.name)} in the server's folder of runs.",
-            gr.Column(visible=True),
-            scores.table,
-            Image.open(folder / "accuracy_against_time.png"),
-            gr.Dropdown(choices=list(zip(names, range(len(files)), strict=True)), value=0),
-            Image.open(files[0]),
-            files,
+        record.strips = sorted(
+            folder.glob("pictures/*/*.png"), key=lambda path: int(path.name.partition("-")[0])
         )
+        return {
+            "words": f"The results are {folder.name}, in the server's folder of runs.",
+            "table": table_cells(scores.table),
+            "plot": data_url(Image.open(folder / "accuracy_against_time.png")),
+            "queries": [f"{text} ({view})" for view, label in entry.labels.items() for text in label.queries],
+        }
 
-    def opened(index: int, files: list[Path]) -> Image.Image:
-        with shown_on_page():
-            return Image.open(files[checks.integer("query", index, 0, len(files) - 1)])
+    def progress(request: _AboutRun) -> Reply:
+        done = runs.get(request.run, lambda _: _Run()).done
+        return {"words": "Waiting for its turn…" if done is None else f"Evaluating: {done:.0%}"}
 
-    def scored(text: str, scene: str, view: str) -> Any:
-        with shown_on_page():
-            entry = library[scene]
-            result = asked.score_if_labelled(
-                entry.scene, scene, entry.labels.get(view), text or "", None, library.places.runs
-            )
-        if result is None:
-            return gr.skip()
-        gr.Info(
-            f"This query has a label in this view: a {'hit' if result[0].found.hit else 'miss'}. It is logged.",
-            title="Scored",
-        )
-        return gr.Image(result[1], visible=True)
+    def strip(request: _AboutRun) -> Reply:
+        strips = runs.get(request.run, lambda _: _Run()).strips
+        if request.strip >= len(strips):
+            raise InputError("The server no longer has this run's pictures. Run it again.")
+        return {"picture": data_url(Image.open(strips[request.strip]), 92)}
 
-    gr.on([page.load, bar.scene.change], described, bar.scene, [about, start, results, status], **QUIET)
-    outputs = [status, results, table, plot, query, strip, strips]
-    start.click(run, [bar.scene, spps, seeds], outputs, show_progress_on=status, **PRIVATE)
-    query.input(opened, [query, strips], strip, **QUIET)
-    if library.places.labels:
-        bar.text.submit(scored, [bar.text, bar.scene, bar.view], typed, trigger_mode="multiple", **QUIET)
+    with gr.Row(equal_height=True):
+        methods = [(method_name(n or None), n) for n in _SPPS]
+        bind("methods", gr.CheckboxGroup(methods, value=[0, 1, 4], label="Methods", scale=3, min_width=300))
+        bind("seeds", gr.Slider(1, _MOST_SEEDS, value=2, step=1, precision=0, label="Seeds", scale=2))
+    part("evaluate", [served(about), served(run, threading.Semaphore(1)), served(progress), served(strip)])

@@ -1,6 +1,7 @@
 """The scenes that an app serves, and where it keeps what visitors make."""
 
 import logging
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,11 +11,14 @@ import torch
 
 from langsplat_st.capture.labels import Label
 from langsplat_st.evaluation.labelling import labels_for
-from langsplat_st.scene import Scene
+from langsplat_st.scene import Scene, storage
 from langsplat_st.scene.names import distinct_names
+from langsplat_st.support.caches import RecentValues
 from langsplat_st.support.errors import InputError
 
 log = logging.getLogger(__name__)
+
+_OPEN_UPLOADS = 4
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,10 @@ class Library:
         embedder: str | None = None,
         places: Places | None = None,
     ) -> None:
-        """Opens the scenes, and attaches labels to those that they fit. It is an error if the labels fit no scene."""
+        """Opens the scenes, and attaches labels to those that they fit. It is an error if the labels fit no scene.
+
+        Scenes that were uploaded earlier are listed too, and opened when they are asked for.
+        """
         self.device, self.embedder, self.places = device, embedder, places or Places()
         self._entries: dict[str, Entry] = {}
         misfits = []
@@ -58,24 +65,42 @@ class Library:
             raise misfits[0]
         for misfit in misfits:
             log.warning("%s", misfit)
+        self._uploads: dict[str, Path] = {}
+        self._opened: RecentValues[Path, Entry] = RecentValues(_OPEN_UPLOADS)
+        self._opening = threading.Lock()
+        for manifest in sorted(
+            self.places.uploads.glob(f"*/{storage.MANIFEST}"), key=lambda p: p.stat().st_mtime
+        ):
+            try:
+                self.add(manifest.parent)
+            except InputError as error:
+                log.warning("An uploaded scene is left out. %s", error)
 
     @property
     def names(self) -> list[str]:
-        return list(self._entries)
+        return [*self._entries, *self._uploads]
 
     def __getitem__(self, name: str) -> Entry:
-        if name not in self._entries:
+        if name in self._entries:
+            return self._entries[name]
+        if name not in self._uploads:
             raise InputError(f"There is no scene {str(name)[:100]!r}.")
-        return self._entries[name]
+        try:
+            with self._opening:
+                return self._opened.get(
+                    self._uploads[name], lambda at: Entry(at, Scene.open(at, self.device), {})
+                )
+        except InputError as error:
+            raise InputError(str(error).replace(str(self._uploads[name]), name)) from error
 
-    def add(self, name: str, folder: Path) -> str:
-        """Adds a scene, and returns its name, numbered if `name` was taken. Only one thread at a time may call this."""
-        if known := [known for known, entry in self._entries.items() if entry.folder == folder]:
+    def add(self, folder: Path) -> str:
+        """Lists an uploaded scene by its file's name, numbered if that is taken. One thread at a time may call this."""
+        folders = {name: entry.folder for name, entry in self._entries.items()} | self._uploads
+        if known := [name for name, at in folders.items() if at.resolve() == folder.resolve()]:
             return known[0]
-        entry = Entry(folder, _warmed(Scene.open(folder, self.device)), {})
-        name = f"{name} ({len(self._entries) + 1})" if name in self._entries else name
+        name = distinct_names([*folders, storage.read_header(folder).origin.source[:200]])[-1]
         # Replace the dict instead of changing it, because other threads may be reading it.
-        self._entries = self._entries | {name: entry}
+        self._uploads = self._uploads | {name: folder}
         return name
 
 

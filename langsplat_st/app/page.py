@@ -1,10 +1,13 @@
 """Puts the page together."""
 
+from functools import partial
+
 import gradio as gr
 
-from langsplat_st.app import compare, endpoint, evaluate, explore, scenes
-from langsplat_st.app.common import Bar, static
+from langsplat_st.app import bar, compare, endpoint, evaluate, explore, scenes
+from langsplat_st.app.common import static, tell
 from langsplat_st.app.library import Library
+from langsplat_st.app.selections import Selections
 from langsplat_st.render import pictures
 
 _MOST_WAITING = 64
@@ -20,14 +23,17 @@ def create_page(library: Library) -> gr.Blocks:
         title="langsplat_st", analytics_enabled=False, delete_cache=(300, _FILE_SECONDS), fill_width=True
     ) as page:
         gr.HTML(f"{style}<h1>Ask the scene <em>Find it in 3D, and cut it out</em></h1>", elem_id="title")
-        bar = Bar.create(library)
-        with gr.Tab("Explore"):
-            explore.create(page, library, bar)
-        with gr.Tab("Compare", render_children=True) as tab:
-            compare.create(tab, library, bar)
-        with gr.Tab("Evaluate", render_children=True):
-            evaluate.create(page, library, bar)
-        with gr.Tab("Scenes", render_children=True) as tab:
-            scenes.create(page, tab, library, bar)
+        bar.create(library)
+        selections = Selections(library)
+        tabs = {
+            "Explore": partial(explore.create, library, selections),
+            "Compare": partial(compare.create, library, selections),
+            "Evaluate": partial(evaluate.create, library),
+            "Scenes": partial(scenes.create, library),
+        }
+        for name, create in tabs.items():
+            with gr.Tab(name, render_children=True) as tab:
+                create()
+            tell(tab.select, f"app.set({{tab: {name.lower()!r}}})")
         endpoint.create(library)
     return page.queue(max_size=_MOST_WAITING, api_open=False)

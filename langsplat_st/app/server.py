@@ -2,6 +2,7 @@
 
 import hmac
 import ipaddress
+import os
 import socket
 import threading
 import webbrowser
@@ -14,10 +15,13 @@ from starlette.middleware import Middleware
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from langsplat_st.app.hang_ups import HangUps
 from langsplat_st.app.uploads import MAX_BYTES
 from langsplat_st.support.errors import InputError, SetupError
 
 _LARGEST_REQUEST = 2**20  # bytes, uploads aside
+# The theme's own colours for these are too faint to read.
+_FAINT_TEXTS = ("body_text_color_subdued", "block_info_text_color", "input_placeholder_color")
 
 
 def _is_loopback(host: str | None) -> bool:
@@ -55,16 +59,24 @@ class _Gate:
         if scope["type"] == "http":
             headers = Headers(scope=scope)
             size = headers.get("content-length", "0")
-            too_large = "transfer-encoding" in headers or not size.isdecimal() or int(size) > _LARGEST_REQUEST
+            is_upload = scope["path"].endswith("/gradio_api/upload")
+            most = _LARGEST_REQUEST + is_upload * MAX_BYTES
+            too_large = (
+                ("transfer-encoding" in headers and not is_upload) or not size.isdecimal() or int(size) > most
+            )
             places = URL(scope=scope), URL(headers.get("origin", "http://localhost"))
             if self._local_only and not all(_is_loopback(place.hostname) for place in places):
                 answer = PlainTextResponse("With no password, the app answers to localhost only.", 403)
-            elif too_large and not scope["path"].endswith("/gradio_api/upload"):
+            elif too_large:
                 answer = PlainTextResponse("The request is too large.", 413)
         await answer(scope, receive, send)
 
 
 def launch_options(address: Address) -> dict[str, Any]:
+    """The arguments of Gradio's `launch`. That calls its own server, so this exempts the server from any proxy."""
+    exempt = [os.environ.get("no_proxy", os.environ.get("NO_PROXY")), "localhost", "127.0.0.1", address.host]
+    os.environ["no_proxy"] = ",".join(filter(None, exempt))
+
     def admits(name: str, password: str) -> bool:
         return hmac.compare_digest(password.encode(), str(address.password).encode())
 
@@ -81,10 +93,15 @@ def launch_options(address: Address) -> dict[str, Any]:
         "auth_message": "Give any name, and the password.",
         "max_file_size": MAX_BYTES,
         "state_session_capacity": 256,
-        "app_kwargs": {"middleware": [Middleware(_Gate, local_only=not address.password)]},
+        "app_kwargs": {
+            "middleware": [Middleware(_Gate, local_only=not address.password), Middleware(HangUps)]
+        },
         "footer_links": ["api"],
         "theme": gr.themes.Default(
             primary_hue="indigo", font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"]
+        ).set(
+            **dict.fromkeys(_FAINT_TEXTS, "*neutral_600"),
+            **{f"{name}_dark": "*neutral_300" for name in _FAINT_TEXTS},
         ),
     }
 

@@ -1,34 +1,34 @@
-"""The server's half of the viewport, which static/viewport.js calls.
+"""The server's half of the viewport, which static/viewport.js calls."""
 
-These calls skip Gradio's queue and its limits, so they have limits of their own.
-"""
-
-import base64
 import threading
-from collections import OrderedDict
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from io import BytesIO
-from typing import Any
 
 import torch
 
+from langsplat_st.app.common import Reply, part, served
+from langsplat_st.app.hang_ups import require_listener
 from langsplat_st.app.library import Library
-from langsplat_st.app.view_requests import Pose, Selection, ViewRequest
+from langsplat_st.app.selections import Selections
+from langsplat_st.app.view_requests import SceneRequest, Selection, ViewRequest
+from langsplat_st.geometry import Camera
 from langsplat_st.render import pictures
 from langsplat_st.render.live import LiveView
 from langsplat_st.scene import Scene
+from langsplat_st.scene.close_ups import from_all_sides
 from langsplat_st.scene.finding import THRESHOLD
 from langsplat_st.scene.instances import Instance, upright_corners
-from langsplat_st.support.errors import InputError, LangSplatError
+from langsplat_st.scene.inventory import Thing
+from langsplat_st.sharing.page import static
+from langsplat_st.support.caches import RecentValues
 from langsplat_st.views.paths import distance_to_subject
+from langsplat_st.views.poses import Pose
 
 SHARP = 96  # the samples per pixel after which a still camera's picture is no longer refined
-_RESTING_SPP = 3
-_KEPT_VISITORS = 12  # visitors whose accumulated samples are kept; any other visitor starts again from none
+_RESTING_SPP, _CATCHING_UP_SPP = 3, 8
+_KEPT_VISITORS = 12  # visitors whose accumulated samples are kept
 _AT_ONCE = 3
-
-Reply = dict[str, Any]
+_MARKED = 0.62  # the heat that a selection is drawn with, which is yellow
+_SIDE_PIXELS = 256
 
 
 @dataclass
@@ -39,122 +39,100 @@ class _Visitor:
 
 
 class Viewport:
-    def __init__(self, library: Library) -> None:
-        self._library, self._lock, self._turns = library, threading.Lock(), threading.Semaphore(_AT_ONCE)
-        self._visitors: OrderedDict[str, _Visitor] = OrderedDict()
+    def __init__(self, library: Library, selections: Selections) -> None:
+        self._library, self._selections = library, selections
+        self._visitors: RecentValues[str, _Visitor] = RecentValues(_KEPT_VISITORS)
 
-    def server_functions(self) -> list[Callable[[Any], Reply]]:
-        return [self._served(method) for method in (self.stand, self.frame, self.answer, self.pick)]
+    def create(self) -> None:
+        # Answers have turns of their own, so that a slow one never stops the picture.
+        drawing, answering = threading.Semaphore(_AT_ONCE), threading.Semaphore(_AT_ONCE)
+        functions = [served(self.stand, drawing), served(self.frame, drawing), served(self.answer, answering)]
+        part("viewport", functions, static("orbit.js") + static("steering.js"))
 
-    def stand(self, data: Any) -> Reply:
-        """The pose of the named view, or of the first view if the name is empty, and the scene's up direction."""
-        if not (isinstance(data, dict) and all(isinstance(data.get(key), str) for key in ("scene", "view"))):
-            raise InputError("The request must name a scene and a view.")
-        scene = self._library[data["scene"]].scene
-        camera = scene.cameras[scene.find_view(data["view"][:1000] or scene.first_view)]
-        distance = distance_to_subject(scene.renderer, camera)
-        return {"pose": Pose.of(camera, distance).model_dump(), "up": scene.up.tolist()}
+    def stand(self, request: SceneRequest) -> Reply:
+        scene = self._library[request.scene].scene
+        camera = scene.cameras[scene.find_view(request.view or scene.first_view)]
+        pose = Pose.of(camera, distance_to_subject(scene.renderer, camera))
+        return {"pose": pose.model_dump(), "up": scene.up.tolist()}
 
-    def frame(self, data: Any) -> Reply:
-        request = ViewRequest.sent(data)
-        scene, selection, visitor = (
-            self._library[request.selection.scene].scene,
-            request.selection,
-            self._visitor(request.visitor),
-        )
-        # Highlighting accumulates the same samples whatever the threshold and instance, so a change to either must not
-        # restart it.
-        if selection.mode == "highlight":
-            selection = selection.model_copy(update={"threshold": THRESHOLD, "instance": None})
+    def frame(self, request: ViewRequest) -> Reply:
+        selection, scene = request.selection, self._library[request.selection.scene].scene
+        camera = request.pose.camera(scene.up, request.width, request.height)
+        visitor = self._visitors.get(request.visitor, lambda _: _Visitor())
+        is_marked = selection.edits is not None or selection.thing is not None
+        threshold = THRESHOLD if is_marked else selection.threshold
+        # A heatmap is the same whatever the threshold and instance, so a change to either must not restart it.
+        if selection.mode == "highlight" and not is_marked:
+            selection = selection.model_copy(
+                update={"threshold": THRESHOLD, "instance": None, "guess": False}
+            )
         with visitor.lock:
+            is_forgotten = visitor.view is None
             if visitor.view is None or visitor.selection != selection:
-                visitor.view, visitor.selection = _live_view(scene, selection), selection
-            color, heat = visitor.view.draw(request.camera(scene), 1 if request.moving else _RESTING_SPP)
+                visitor.view, visitor.selection = self._live_view(scene, selection, is_marked), selection
+            color, heat = visitor.view.draw(camera, 1 if request.moving else _RESTING_SPP)
+            # Others have pushed this visitor's samples out. Twice as many as before keep the picture improving.
+            while is_forgotten and visitor.view.samples < min(SHARP, 2 * request.samples):
+                require_listener()
+                color, heat = visitor.view.draw(camera, _CATCHING_UP_SPP)
             samples = visitor.view.samples
-        image = (
-            pictures.as_image(color)
-            if heat is None
-            else pictures.heat_over(color, heat, None, request.selection.threshold)
-        )
-        image.save(jpeg := BytesIO(), "JPEG", quality=75 if request.moving else 92)
-        return {
-            "jpeg": base64.b64encode(jpeg.getvalue()).decode(),
-            "samples": samples,
-            "sharp": samples >= SHARP,
+        image = pictures.as_image(color) if heat is None else pictures.heat_over(color, heat, None, threshold)
+        picture = pictures.data_url(image, 75 if request.moving else 92)
+        return {"picture": picture, "samples": samples, "sharp": samples >= SHARP}
+
+    def answer(self, request: ViewRequest) -> Reply:
+        selection, scene = request.selection, self._library[request.selection.scene].scene
+        finding, instances = self._selections.finding(selection), self._selections.instances(selection)
+        chosen, camera = self._selections.chosen(selection), request.pose.camera(scene.up, 96, 72)
+        heat = finding.heat_at(selection.level or None) if finding else None
+        reply = {
+            "found": bool(instances) and (finding is None or finding.found),
+            "instances": [_listed(scene, instance) for instance in instances],
+            "boxed": [_boxed(scene, instance, heat) for instance in chosen],
+            "in_view": bool(instances) and (finding is None or _is_in_view(scene, instances[0], camera)),
+            "pose": request.pose.model_dump(),
+            "notes": list(filter(None, [finding.understood, finding.reason])) if finding else [],
         }
+        if finding:
+            reply |= {"score": finding.score, "level": selection.level or finding.level}
+        elif instances and isinstance(instances[0], Thing):
+            reply["name"] = instances[0].name
+        if selection.edits is not None:
+            instance, note = self._selections.mended(selection)
+            sides = from_all_sides(scene.renderer, instance.gaussians, scene.up, _SIDE_PIXELS)
+            reply |= {"notes": [note], "sides": pictures.data_url(pictures.as_image(sides), 88)}
+        return reply
 
-    def answer(self, data: Any) -> Reply:
-        request = ViewRequest.sent(data)
-        scene, selection = self._library[request.selection.scene].scene, request.selection
-        if (finding := selection.finding(scene)) is None:
-            return {"instances": []}
-        camera, heat = request.camera(scene).reduced(96), finding.heat_at(selection.level or None)
-        ids = scene.renderer.ids(camera, 1, seed=0).cpu()
-
-        def in_view(instance: Instance) -> bool:
-            framed = camera.locate(scene.splats.means[instance.gaussians])[1].float().mean()
-            return bool(framed > 0.8 and torch.isin(ids, instance.gaussians).sum() > 8)
-
-        return {
-            "found": finding.found,
-            "score": finding.score,
-            "notes": list(filter(None, [finding.understood, finding.reason])),
-            "level": selection.level or finding.level,
-            "instances": [
-                _described(scene, i, heat) | {"in_view": in_view(i)} for i in selection.instances(scene)
-            ],
-        }
-
-    def pick(self, data: Any) -> Reply:
-        request = ViewRequest.sent(data)
-        scene = self._library[request.selection.scene].scene
-        x, y = request.point
-        return {"clicked": scene.gaussian_at(request.camera(scene), x * request.width, y * request.height)}
-
-    def _visitor(self, name: str) -> _Visitor:
-        with self._lock:
-            visitor = self._visitors[name] = self._visitors.pop(name, _Visitor())
-            if len(self._visitors) > _KEPT_VISITORS:
-                self._visitors.popitem(last=False)
-        return visitor
-
-    def _served(self, method: Callable[[Any], Reply]) -> Callable[[Any], Reply]:
-        def call(data: Any) -> Reply:
-            try:
-                with self._turns:
-                    return method(data)
-            except LangSplatError as error:
-                return {"error": str(error)}
-
-        call.__name__ = method.__name__
-        return call
+    def _live_view(self, scene: Scene, selection: Selection, is_marked: bool) -> LiveView:
+        renderer, finding = scene.renderer.with_depth(selection.depth), self._selections.finding(selection)
+        if selection.mode == "highlight" and not is_marked:
+            return LiveView(
+                renderer, finding.heat_at(selection.level or None) if finding and finding.found else None
+            )
+        if not (chosen := self._selections.chosen(selection)):
+            return LiveView(renderer)
+        members = scene.members(chosen)
+        if selection.mode == "highlight":
+            return LiveView(renderer, _MARKED * members)
+        return LiveView(renderer, shown=members if selection.mode == "isolate" else ~members)
 
 
-def _live_view(scene: Scene, selection: Selection) -> LiveView:
-    renderer = scene.renderer.with_depth(selection.depth)
-    try:
-        finding = selection.finding(scene)
-    except InputError:  # `answer` reports the bad query; the scene is still drawn
-        finding = None
-    if finding is None or selection.mode == "highlight":
-        return LiveView(
-            renderer, finding.heat_at(selection.level or None) if finding and finding.found else None
-        )
-    chosen = selection.chosen(scene)
-    members = scene.members(chosen)
-    return LiveView(renderer, shown=members if selection.mode == "isolate" and chosen else ~members)
+def _listed(scene: Scene, instance: Instance) -> Reply:
+    pose = Pose.facing(instance.camera, scene.splats.means[instance.gaussians])
+    return {"score": instance.score, "gaussians": len(instance.gaussians), "pose": pose.model_dump()}
 
 
-def _described(scene: Scene, instance: Instance, heat: torch.Tensor) -> Reply:
-    """An instance as JSON for the browser. `peak` is the Gaussian nearest to the centroid of the hottest tenth."""
-    ids, camera = instance.gaussians, instance.camera
-    hottest = scene.splats.means[ids[heat[ids].topk(len(ids) // 10 + 1).indices]]
+def _boxed(scene: Scene, instance: Instance, heat: torch.Tensor | None) -> Reply:
+    """`peak` is the Gaussian nearest to the centroid of the hottest tenth, or of those that are as hot."""
+    ids = instance.gaussians
+    own = torch.ones(len(ids)) if heat is None else heat[ids]
+    hottest = scene.splats.means[ids[own >= own.topk(len(ids) // 10 + 1).values[-1]]]
     return {
-        "score": instance.score,
-        "gaussians": len(ids),
         "corners": upright_corners(scene.splats, ids, scene.up).tolist(),
         "peak": hottest[(hottest - hottest.mean(0)).norm(dim=1).argmin()].tolist(),
-        "pose": Pose.of(
-            camera, float((scene.splats.means[ids].mean(0) - camera.position).norm())
-        ).model_dump(),
     }
+
+
+def _is_in_view(scene: Scene, instance: Instance, camera: Camera) -> bool:
+    framed = camera.locate(scene.splats.means[instance.gaussians])[1].float().mean()
+    return bool(framed > 0.8 and torch.isin(scene.renderer.ids(camera).cpu(), instance.gaussians).sum() > 8)

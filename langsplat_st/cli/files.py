@@ -25,7 +25,7 @@ def info(
 
 def convert(
     source: Annotated[Path, typer.Argument(metavar="IN", help="A splat file or a scene.")],
-    output: Annotated[Path, typer.Argument(metavar="OUT", help="A .ply, .glb or .gltf.")],
+    output: Annotated[Path, typer.Argument(metavar="OUT", help="A .ply, .spz, .glb or .gltf.")],
     up: Annotated[
         str | None,
         typer.Option(
@@ -43,8 +43,10 @@ def convert(
     from langsplat_st.views.up import parse_up
 
     require_savable(output, overwrite)
-    if up and output.suffix.lower() == ".ply":
-        raise InputError("--up is for glTF, which stands things upright. A PLY keeps its coordinates.")
+    if up and output.suffix.lower() in (".ply", ".spz"):
+        raise InputError(
+            "--up is for glTF, which stands things upright. Other formats keep their coordinates."
+        )
     direction = tuple(parse_up(up).direction.tolist()) if up else None
     if storage.is_scene(source):
         splats = storage.read(source).splats_with_up

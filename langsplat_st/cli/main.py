@@ -20,6 +20,7 @@ from langsplat_st.cli import (
     listing,
     rendering,
     serving,
+    sharing,
     training,
 )
 from langsplat_st.support.errors import LangSplatError
@@ -39,6 +40,7 @@ app.command()(asking.query)
 app.command()(cutting.extract)
 app.command()(listing.inventory)
 app.command()(rendering.render)
+app.command()(sharing.share)
 app.command()(serving.app)
 app.command()(training.train)
 app.command("eval")(evaluating.evaluate)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 from io import BytesIO
 from pathlib import Path
+from typing import NamedTuple
 
 from PIL import Image
 
@@ -18,10 +19,16 @@ LOG = "asked.csv"
 _lock = threading.Lock()
 
 
+class Scored(NamedTuple):
+    trial: Trial
+    picture: Image.Image
+    why_unlogged: str | None  # a sentence, if the log could not be written
+
+
 def score_if_labelled(
     scene: Scene, name: str, label: Label | None, text: str, spp: int | None, folder: Path
-) -> tuple[Trial, Image.Image] | None:
-    """Scores a query against a view's label, appends it to the log in `folder`, and returns the trial and its picture.
+) -> Scored | None:
+    """Scores a query against a view's label, and appends it to the log in `folder`.
 
     Returns None if the label does not have this text. Case and spacing are ignored.
     """
@@ -37,10 +44,14 @@ def score_if_labelled(
     (trial,) = run_protocol(
         scene, [only], EvaluationSettings((spp,), 1), pictures.add, lambda done: None
     ).trials
-    folder.mkdir(parents=True, exist_ok=True)
-    with _lock, (folder / LOG).open("a", newline="", encoding="utf-8") as file:
-        rows = [["time", *tables.COLUMNS]] if file.tell() == 0 else []
-        csv.writer(file).writerows(
-            [*rows, [datetime.now().astimezone().isoformat(timespec="seconds"), *tables.cells(name, trial)]]
-        )
-    return trial, Image.open(BytesIO(*pictures.files.values()))
+    picture, now = Image.open(BytesIO(*pictures.files.values())), datetime.now().astimezone()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with _lock, (folder / LOG).open("a", newline="", encoding="utf-8") as file:
+            rows = [["time", *tables.COLUMNS]] if file.tell() == 0 else []
+            csv.writer(file).writerows(
+                [*rows, [now.isoformat(timespec="seconds"), *tables.cells(name, trial)]]
+            )
+    except OSError as error:
+        return Scored(trial, picture, f"It could not be logged in {LOG}: {error.strerror}.")
+    return Scored(trial, picture, None)

@@ -10,8 +10,9 @@ from torch import Tensor
 
 from langsplat_st.geometry import Camera
 from langsplat_st.render.render_pass import RenderPass
+from langsplat_st.render.renderer import Renderer
 from langsplat_st.scene import Scene
-from langsplat_st.scene.finding import THRESHOLD
+from langsplat_st.scene.finding import THRESHOLD, Finding
 from langsplat_st.scene.peaks import best_level, peak_of
 
 Show = Literal["color", "features", "relevancy"]
@@ -60,32 +61,44 @@ class Comparison:
         return near or bool(first == second != 0)
 
 
-def compare(scene: Scene, camera: Camera, show: Show, spp: int, text: str | None) -> Comparison:
-    """Renders a view sorted and at `spp`, timing one frame of each with no cached samples. Relevancy needs a `text`."""
-    queries = scene.encoder.encode([text]) if text else None
+def compare(
+    scene: Scene,
+    camera: Camera,
+    show: Show,
+    spp: int,
+    asked: tuple[str, Finding] | None,
+    level: int | None = None,
+    depth: str = "center",
+) -> Comparison:
+    """Renders a view sorted and at `spp`, timing one frame of each with no cached samples.
+
+    Relevancy needs `asked`: a text and its finding. Volume depth cannot be sorted, and is compared with plane depth.
+    """
+
+    def renderer(samples: int | None) -> Renderer:
+        return scene.renderer.with_depth("plane" if depth == "volume" and samples is None else depth)
 
     def maps(samples: int | None, camera: Camera) -> Tensor:
-        assert queries is not None
-        return scene.field.relevancy(queries, RenderPass(scene.renderer, camera, samples, 0, keep=False))[
-            0
-        ].cpu()
+        assert asked is not None
+        return scene.maps_of(*asked, RenderPass(renderer(samples), camera, samples, 0, keep=False)).cpu()
 
     def drawn(samples: int | None, camera: Camera) -> Tensor:
         if show == "relevancy":
             return maps(samples, camera)
         if show == "color":
-            return scene.color(camera, samples).cpu()
-        return RenderPass(scene.renderer, camera, samples, 0, keep=False).blend(scene.palette.colors(2)).cpu()
+            return renderer(samples).color(camera, samples).cpu()
+        colors = scene.palette.colors(level or 2)
+        return RenderPass(renderer(samples), camera, samples, 0, keep=False).blend(colors).cpu()
 
     def side(samples: int | None) -> Side:
         drawn(samples, camera.reduced(8))  # so that the time includes no compiling or loading
         start = time.perf_counter()
         values = drawn(samples, camera)
         milliseconds = 1000 * (time.perf_counter() - start)
-        if queries is None:
+        if asked is None:
             return Side(values, milliseconds)
         levels = values if show == "relevancy" else maps(samples, camera)
-        heat = levels[best_level(levels) - 1]
+        heat = levels[(level or asked[1].match.level or best_level(levels)) - 1]
         return Side(
             heat[..., None] if show == "relevancy" else values,
             milliseconds,

@@ -32,6 +32,7 @@ _LARGE_PART = 0.1  # of the whole's size: a smaller part says little about the w
 # How much margin a text loses for being more like nonsense than like a word, and from which lead in cosine similarity.
 _NONSENSE_PENALTY, _NONSENSE_LEAD = 0.5, 0.03
 _RIVAL_PENALTY = 0.25
+_BLUR_PENALTY = 0.05  # for a segment of no size, which has next to no Gaussians of its own
 _TIE = 0.001  # the stored words were embedded in 16 bits, and so differ by about this from the same word as a query
 _PICKING_ROUNDS = 4
 # Multiplies the relevancy of a segment that lost to an overlapping one, and that of the other levels.
@@ -61,7 +62,10 @@ class TreeField(SegmentField):
         pooled, alone = self.table @ vectors.T, self.crops @ vectors.T
         cosines = torch.lerp(pooled, alone, CROP_WEIGHT) - _DISCORD_PENALTY * (pooled - alone).abs()
         own = queries.margins(cosines) if queries.is_image else cosines - self.baselines[:, None]
-        own = own + (_AGREEMENT_WEIGHT * self.agreement.log() + self.size_priors)[:, None]
+        priors = (
+            _AGREEMENT_WEIGHT * self.agreement.log() + self.size_priors - _BLUR_PENALTY * (self.sizes == 0)
+        )
+        own = own + priors[:, None]
         parts, wholes = self._parts
         # A whole stands in for a part that scores little more. It also does if the query is the whole's best name, and
         # fits it about as well: the part then leads only because no everyday word describes it.

@@ -1,7 +1,22 @@
 """The "smallest three" quaternion packing, which several formats use."""
 
+import math
+
 import torch
 from torch import Tensor
+
+
+def packed_smallest_three(quats: Tensor) -> Tensor:
+    """Packs quaternions [N,4] as SPZ does, into int32 [N].
+
+    The top two bits are the index of the largest component. Each other component, in order, has a sign and nine bits.
+    """
+    units = torch.nn.functional.normalize(quats).nan_to_num()
+    largest_at = units.abs().argmax(1, keepdim=True)
+    places = torch.arange(3) + (torch.arange(3) >= largest_at)
+    others = units.gather(1, places) * units.gather(1, largest_at).sign()
+    fields = (others.abs() * (511 / math.sqrt(0.5))).round().clamp(max=511).int() | (others < 0).int() << 9
+    return largest_at[:, 0].int() << 30 | fields[:, 0] << 20 | fields[:, 1] << 10 | fields[:, 2]
 
 
 def from_smallest_three(others: Tensor, largest_at: Tensor) -> Tensor:

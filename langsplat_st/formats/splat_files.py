@@ -24,7 +24,7 @@ _READERS: dict[str, Callable[[Path], Splats]] = {
     ".glb": reading.read,
     ".gltf": reading.read,
 }
-_WRITERS = {".ply": ply.write, ".glb": writing.write, ".gltf": writing.write}
+_WRITERS = {".ply": ply.write, ".spz": spz.write, ".glb": writing.write, ".gltf": writing.write}
 SUFFIXES = tuple(_READERS)
 _LFS_POINTER = b"version https://git-lfs"
 
@@ -104,12 +104,14 @@ def save_splats(splats: Splats, path: str | PathLike[str]) -> None:
 
     Args:
         splats: The splats to write, on any device.
-        path: A .ply for a standard 3DGS PLY, or a .glb or .gltf for glTF with KHR_gaussian_splatting. In glTF,
+        path: A .ply for a standard 3DGS PLY, or a .glb or .gltf for glTF with KHR_gaussian_splatting. A .spz is
+            a tenth of the size, but rounds every value and keeps no `extras`. In glTF,
             splats that know their `up`, as those of a scene do, are rotated to stand upright.
 
     Raises:
         InputError: The extension is unsupported, the file cannot be written, or the format cannot hold these
             splats. glTF needs at least one Gaussian, and holds at most 4 GB and harmonics up to degree 3.
+            SPZ too holds up to degree 3, and cannot hold survey coordinates.
     """
     save_together({Path(path): splats})
 

@@ -4,6 +4,7 @@ import gzip
 import math
 import struct
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, cast
 
@@ -13,8 +14,9 @@ import zstandard
 from torch import Tensor
 
 from langsplat_st.formats import frames, limits
-from langsplat_st.formats.quaternions import from_smallest_three
+from langsplat_st.formats.quaternions import from_smallest_three, packed_smallest_three
 from langsplat_st.geometry import Splats
+from langsplat_st.geometry.offsets import NO_OFFSET
 from langsplat_st.support.errors import InputError
 
 _MAGIC, _GZIP = b"NGSP", b"\x1f\x8b"
@@ -41,6 +43,10 @@ _FRAMES = [
 ]
 USUAL_FRAME = "RUB"  # the specification's. Some writers use PLY's frame, RDF, without saying so.
 _COLOR_SCALE = 0.15
+_USUAL_SCALES = (
+    2e-4,
+    100,
+)  # a byte holds a scale from 4.5e-5 to 380, and a scene's spread around the usual one
 _MOST_TRAILING = 2**20  # bytes of extensions after the attributes
 
 
@@ -90,6 +96,46 @@ def read(path: Path, frame: str | None = None) -> Splats:
     )
     declared = _declared_frame(extensions) if header.flags & _HAS_EXTENSIONS else None
     return frames.transformed(splats, frames.from_frame(frame or declared or USUAL_FRAME), in_place=True)
+
+
+def write(splats: Splats, path: Path) -> None:
+    """Writes version 3, which more viewers read than version 4."""
+    if splats.sh_degree > 3:
+        raise InputError("SPZ holds harmonics up to degree 3. Write a .ply")
+    turned = frames.transformed(replace(splats, offset=NO_OFFSET), frames.from_frame(USUAL_FRAME))
+    means = turned.means.double() + torch.tensor(splats.offset, dtype=torch.float64) * torch.tensor(
+        [1, -1, -1]
+    )
+    # A position is a 24-bit integer, times a power of two that the whole file shares.
+    reach = float(means.abs().max()) if len(means) else 0.0
+    bits = min(23, math.floor(math.log2((2**23 - 1) / max(reach, 1e-9))))
+    sizes = splats.scales[splats.opacities > 0].amax(1)
+    usual = float(sizes.median()) if len(sizes) else 1.0
+    if bits < 0 or 0.5**bits > usual / 4:
+        raise InputError(
+            "these splats reach too far from the origin for SPZ's 24-bit positions. Write a .ply"
+        )
+    if not _USUAL_SCALES[0] < usual < _USUAL_SCALES[1]:
+        raise InputError(f"SPZ cannot hold Gaussians whose usual size is {usual:.1g} units. Write a .ply")
+    fixed = (means * 2**bits).round().int().contiguous()
+    parts = (
+        fixed.numpy().view(np.uint8).reshape(-1, 3, 4)[..., :3],
+        _bytes(255 * turned.opacities),
+        _bytes(255 * (0.5 + _COLOR_SCALE * turned.sh[:, 0])),
+        _bytes(16 * (turned.scales.abs().log() + 10)),
+        packed_smallest_three(turned.quats.roll(-1, 1)).numpy(),
+        _bytes(128 * turned.sh[:, 1:] + 128),
+    )
+    with path.open("wb") as file, gzip.GzipFile("", "wb", 6, file, mtime=0) as stream:
+        stream.write(
+            _HEADER.pack(_MAGIC, 3, len(splats), splats.sh_degree, bits, _ANTIALIASED * splats.antialiased, 0)
+        )
+        for part in parts:
+            stream.write(part.tobytes())
+
+
+def _bytes(values: Tensor) -> np.ndarray:
+    return values.round_().clamp_(0, 255).to(torch.uint8).numpy()
 
 
 def _declared_frame(extensions: bytes) -> str | None:

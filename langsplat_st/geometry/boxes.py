@@ -22,14 +22,22 @@ class UprightBox(NamedTuple):
     @classmethod
     def around(cls, points: Tensor, up: Tensor) -> "UprightBox":
         """The box with the shortest perimeter, from above, that holds nearly all of the points [P,3]."""
-        frame, points = level_frame(up), points[:: len(points) // _SAMPLES + 1]
-        turns = torch.arange(2 * _TRIED_TURNS) * math.pi / 2 / _TRIED_TURNS
-        directions = torch.cat([torch.stack([turns.cos(), turns.sin()], 1) @ frame[:2], frame[2:]])
-        beyond = round(_OUTLIERS * (len(points) - 1))
-        low, high = torch.from_numpy(np.sort((directions @ points.T).numpy())[:, [beyond, -1 - beyond]]).T
-        sides = (high - low)[:-1].view(2, -1)
-        best = int(sides.sum(0).argmin())
-        rows = [*[best, best + _TRIED_TURNS][:: 1 if sides[0, best] >= sides[1, best] else -1], -1]
+        directions, heights = _heights(points[:: len(points) // _SAMPLES + 1], up)
+        low, high = _ends(heights)
+        return cls._turned(directions, heights, int((high - low)[:-1].view(2, -1).sum(0).argmin()))
+
+    @classmethod
+    def along_walls(cls, points: Tensor, up: Tensor) -> "UprightBox":
+        """The box whose sides run the way in which the points line up most, as they do in a building's walls."""
+        directions, heights = _heights(points[:: len(points) // (20 * _SAMPLES) + 1], up)
+        bins = (heights[:-1] * 200 / torch.sub(*_ends(heights)).abs().max()).nan_to_num().floor()
+        peaks = torch.stack([row.unique_consecutive(return_counts=True)[1].square().sum() for row in bins])
+        return cls._turned(directions, heights, int(peaks.view(2, -1).sum(0).argmax()))
+
+    @classmethod
+    def _turned(cls, directions: Tensor, heights: Tensor, turn: int) -> "UprightBox":
+        low, high = _ends(heights)
+        rows = [*sorted([turn, turn + _TRIED_TURNS], key=lambda row: float(low[row] - high[row])), -1]
         return cls((low + high)[rows] / 2 @ directions[rows], directions[rows], (high - low)[rows])
 
     def holds(self, points: Tensor, margin: Tensor | float = 0.0) -> Tensor:
@@ -43,6 +51,18 @@ class UprightBox(NamedTuple):
     @property
     def top(self) -> float:
         return self.bottom + float(self.size[2])
+
+
+def _heights(points: Tensor, up: Tensor) -> tuple[Tensor, Tensor]:
+    """Level directions over half a turn, and then up, [D,3]; and the points' sorted coordinates [D,P] along each."""
+    frame, turns = level_frame(up), torch.arange(2 * _TRIED_TURNS) * math.pi / 2 / _TRIED_TURNS
+    directions = torch.cat([torch.stack([turns.cos(), turns.sin()], 1) @ frame[:2], frame[2:]])
+    return directions, torch.from_numpy(np.sort((directions @ points.T).numpy()))
+
+
+def _ends(heights: Tensor) -> tuple[Tensor, Tensor]:
+    beyond = round(_OUTLIERS * (heights.shape[1] - 1))
+    return heights[:, beyond], heights[:, -1 - beyond]
 
 
 def within(points: Tensor, corners: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from langsplat_st.raster import cpu, differentiable
 from langsplat_st.raster.memory import empty
 from langsplat_st.raster.stages import FOOTPRINT_WIDTH, SHAPE_WIDTH, Frustum, Gaussians, Order, Screen
 
-_CHUNK, _SIZE_CLASSES, _TILE = 128, 6, 32  # as in kernels/cpu
+CHUNK, _SIZE_CLASSES, _TILE = 128, 6, 32  # as in kernels/cpu
 _FIRST_WAVE, _GROWTH = 384, 2  # in chunks. More waves skip more, but each has a fixed cost.
 _CPU = torch.device("cpu")
 
@@ -27,16 +27,20 @@ class View(NamedTuple):
     antialiased: bool
 
 
+def chunk_order(gaussians: Gaussians) -> tuple[Tensor, Tensor]:
+    """The ids [chunks * CHUNK] of each chunk's Gaussians, padded with -1, and the `Bounds` [chunks,7] of chunks.h."""
+    most = len(gaussians.means) // CHUNK + _SIZE_CLASSES
+    ids, bounds = empty((most * CHUNK,), _CPU, torch.int32), empty((most, 7), _CPU)
+    parts = (part.contiguous() for part in (gaussians.means, gaussians.scales, gaussians.opacities))
+    count = cpu.run("arrange_in_chunks", *parts, ids, bounds)
+    return ids[: count * CHUNK], bounds[:count]
+
+
 class Chunks:
     def __init__(self, gaussians: Gaussians) -> None:
         """Keeps a reordered copy of the Gaussians."""
-        most = len(gaussians.means) // _CHUNK + _SIZE_CLASSES
-        ids, bounds = empty((most * _CHUNK,), _CPU, torch.int32), empty((most, 7), _CPU)
-        count = cpu.run(
-            "arrange_in_chunks", gaussians.means, gaussians.scales, gaussians.opacities, ids, bounds
-        )
-        ids, self._bounds = ids[: count * _CHUNK], bounds[:count]
-        self._ids, rows = ids.view(count, _CHUNK), ids.clamp(min=0)
+        ids, self._bounds = chunk_order(gaussians)
+        self._ids, rows = ids.view(-1, CHUNK), ids.clamp(min=0)
         self._gaussians = Gaussians(
             *(
                 torch.index_select(part, 0, rows, out=empty((len(ids), *part.shape[1:]), _CPU))
@@ -52,7 +56,7 @@ class Chunks:
         self._project(chunks, view, screen, ids)
         order = Order(mode, empty((len(ids) if mode else 0, SHAPE_WIDTH), _CPU))
         if mode:
-            own = (part.unflatten(0, (-1, _CHUNK))[chunks].flatten(0, 1) for part in self._gaussians)
+            own = (part.unflatten(0, (-1, CHUNK))[chunks].flatten(0, 1) for part in self._gaussians)
             cpu.CpuStages().orient(Gaussians(*own), view.viewmat, view.K, screen.radii, order.shapes)
         return screen, order, ids
 
@@ -70,7 +74,7 @@ class Chunks:
         while len(extents):
             chunks = empty((most,), _CPU, torch.int32)
             picked, tried = cpu.run("pick_unhidden", extents, unfinished, chunks)
-            start, end, extents = end, end + picked * _CHUNK, extents[tried:]
+            start, end, extents = end, end + picked * CHUNK, extents[tried:]
             self._project(
                 chunks[:picked], view, Screen(footprints[start:end], radii[start:end]), ids[start:end]
             )
@@ -98,7 +102,7 @@ class Chunks:
 
     def _project(self, chunks: Tensor, view: View, screen: Screen, ids: Tensor) -> None:
         cpu.run("project_chunks", *self._gaussians, chunks, view.viewmat, view.K, *view.frustum, *screen)
-        self._ids.numpy().take(chunks.numpy(), 0, ids.view(-1, _CHUNK).numpy(), mode="clip")
+        self._ids.numpy().take(chunks.numpy(), 0, ids.view(-1, CHUNK).numpy(), mode="clip")
         if view.antialiased:
             for out, dimmed in zip(
                 screen, differentiable.antialiased(screen, view.frustum.eps2d), strict=True
@@ -107,6 +111,6 @@ class Chunks:
 
 
 def _room_for(chunks: int) -> tuple[Screen, Tensor]:
-    count = chunks * _CHUNK
+    count = chunks * CHUNK
     radii, ids = empty((count, 2), _CPU, torch.int32), empty((count,), _CPU, torch.int32)
     return Screen(empty((count, FOOTPRINT_WIDTH), _CPU), radii), ids

@@ -1,8 +1,10 @@
 """Turns rendered colour, relevancy and depth maps into images for display."""
 
+import base64
 import math
 from collections.abc import Mapping
 from functools import cache
+from io import BytesIO
 
 import cv2
 import numpy as np
@@ -18,6 +20,13 @@ _MUTING = 0.8 * (0.6 * np.eye(3) + 0.4 / 3)
 def as_image(rgb: Tensor) -> Image.Image:
     """Converts RGB [H,W,3] in [0, 1] to an 8-bit image."""
     return Image.fromarray(cv2.merge([_bytes(plane) for plane in rgb.unbind(2)]))
+
+
+def data_url(image: Image.Image, quality: int | None = None) -> str:
+    """The image as text for a web page: a JPEG of that `quality`, or else a PNG."""
+    file, kind = BytesIO(), "jpeg" if quality else "png"
+    image.convert("RGB").save(file, kind, quality=quality, compress_level=1)
+    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
 def _bytes(plane: Tensor) -> np.ndarray:

@@ -112,6 +112,17 @@ def surroundings(renderer: Renderer, gaussians: Tensor, eye: Tensor, up: Tensor,
     return Surroundings(rows, near, members, radius, chosen)
 
 
+def from_all_sides(renderer: Renderer, gaussians: Tensor, up: Tensor, side: int) -> Tensor:
+    """The Gaussians alone, on grey, from four sides: RGB [side,4*side,3]."""
+    alone = renderer.with_splats(renderer.splats.picked(gaussians))
+    box = UprightBox.around(alone.splats.means, up)
+    radius = float(box.size.norm() / 2 + 2 * alone.splats.scales.nanmedian())
+    distance = radius / math.sin(math.radians(_DEGREES / 2))
+    directions = [bearing(box.axes, turn, 20) for turn in (25, 115, 205, 295)]
+    cameras = [looking(box.centre + distance * d, -d, up, side, side, _DEGREES) for d in directions]
+    return torch.cat([alone.color(camera, backdrop=0.5) for camera in cameras], dim=1)
+
+
 def _spread(
     renderer: Renderer, members: Tensor, box: UprightBox, radius: float, eye: Tensor, count: int
 ) -> list[CloseUp]:

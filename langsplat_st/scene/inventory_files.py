@@ -49,9 +49,9 @@ def write_inventory(scene: Scene, things: Sequence[Thing], folder: Path, progres
         path.unlink()
 
 
-def thumbnail(scene: Scene, thing: Thing) -> Image.Image:
+def thumbnail(scene: Scene, thing: Thing, side: int = _THUMBNAIL_SIDE) -> Image.Image:
     """The thing among its surroundings, which are faded."""
-    camera = thing.camera.reduced(_THUMBNAIL_SIDE)
+    camera = thing.camera.reduced(side)
     own = RenderPass(scene.renderer, camera, None, None).blend(scene.members([thing])[:, None].float())
     color = scene.color(camera)
     return pictures.as_image(color.lerp(torch.ones_like(color), _FADING * (1 - 2 * own).clamp(0, 1)))

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Collection, Iterable
+from itertools import chain, count
 
 from langsplat_st.capture.photo_folders import view_name
 from langsplat_st.support.errors import InputError
@@ -20,5 +21,6 @@ def distinct_names(names: Iterable[str]) -> list[str]:
     """The same names, with a number after any that has already occurred."""
     distinct: list[str] = []
     for name in names:
-        distinct.append(f"{name} ({len(distinct) + 1})" if name in distinct else name)
+        numbered = (f"{name} ({number})" for number in count(len(distinct) + 1))
+        distinct.append(next(n for n in chain([name], numbered) if n not in distinct))
     return distinct

@@ -495,6 +495,11 @@ class Scene:
         """
         return self.renderer.depth(camera, spp, seed)
 
+    def maps_of(self, text: str, finding: Finding, render: RenderPass) -> Tensor:
+        if isinstance(finding, PlacedFinding):
+            return _marked(finding, render)
+        return self.field.relevancy(self.encoder.encode([parsed(cleaned(text)).thing]), render)[0]
+
     def _maps(self, text: str, camera: Camera, spp: int | None, seed: int | None) -> Tensor:
         render, phrase = RenderPass(self.renderer, camera, spp, seed), parsed(cleaned(text))
         if phrase.is_about_place:

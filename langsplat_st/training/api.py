@@ -62,7 +62,7 @@ def train(
         capture: A folder of photos, with or without poses; a zip of one; or a video.
         output: A .ply, .glb or .gltf to write. Checkpoints and new poses are kept beside it, so that a stopped
             run can resume. Without it, nothing is kept on disk.
-        steps: The number of training steps: by default 30,000 on a GPU and 5,000 on a CPU, or 1,000 with `init`.
+        steps: The number of training steps: by default 30,000 on a GPU and 3,000 on a CPU, or 1,000 with `init`.
         spp: Trains through stochastic rendering with this many samples per pixel. None or "sorted" uses
             sorted blending.
         depth: The depth mode: "center", or "plane" together with `spp`.

@@ -25,19 +25,19 @@ class FloorPlan:
         eyes = torch.stack([camera.position for camera in cameras])
         fine = outline.means[outline.widths <= outline.widths.median()]
         self._top = max(float((eyes @ up).quantile(0.9)), float((fine @ up).median()))
-        box = UprightBox.around(fine[fine @ up <= self._top], up)
+        box = UprightBox.along_walls(fine[fine @ up <= self._top], up)
         length, width = (box.size[:2] + 0.25 * box.size[:2].mean() + outline.cell).tolist()
         distance = length / 2 / math.tan(math.radians(_DEGREES / 2))
         height = max(_SIDE // 4, round(_SIDE * width / length))
         self._camera = looking(box.centre + distance * up, -up, box.axes[1], _SIDE, height, _DEGREES)
         shown = (splats.means @ up <= self._top) & (splats.scales.amax(1) < 1.5 * outline.cell)
         color = renderer.with_splats(splats.picked(shown)).color(self._camera, None, None, backdrop=1.0)
-        self._image = pictures.as_image(color)
+        self.image = pictures.as_image(color)
 
     def with_coverage(self, unseen: Tensor) -> Image.Image:
         """The plan with the cameras in blue, and the points `unseen` [P,3] in red."""
         image = Image.blend(
-            self._image.convert("L").convert("RGB"), Image.new("RGB", self._image.size, "white"), 0.3
+            self.image.convert("L").convert("RGB"), Image.new("RGB", self.image.size, "white"), 0.3
         )
         draw = ImageDraw.Draw(image)
         for place in self._places(unseen[unseen @ self._up <= self._top]):
@@ -53,7 +53,7 @@ class FloorPlan:
 
     def with_numbers(self, centres: Mapping[int, Tensor]) -> Image.Image:
         """The plan with a dot and a number at each centre [3]. A number moves aside if another is in its way."""
-        image = self._image.copy()
+        image = self.image.copy()
         draw, taken = ImageDraw.Draw(image), list[tuple[float, float]]()
         for number, centre in centres.items():
             for x, y in self._places(centre[None]):
@@ -74,6 +74,11 @@ class FloorPlan:
                     stroke_fill="white",
                 )
         return image
+
+    def place_of(self, point: Tensor) -> list[float]:
+        """Where a point [3] is, as fractions of the picture's width and height."""
+        x, y, z = self._camera.K @ (self._camera.viewmat[:3, :3] @ point + self._camera.viewmat[:3, 3])
+        return (torch.stack([x / self.image.width, y / self.image.height]) / z).clamp(0, 1).tolist()
 
     def _places(self, points: Tensor) -> list[list[int]]:
         places, in_view = self._camera.locate(points)

@@ -1,19 +1,16 @@
 """The app on the toy scene, twice over, with labels; and a browser on it."""
 
-import shutil
+import threading
 from types import SimpleNamespace
-from urllib.parse import urlparse
 
 import pytest
 import torch
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from langsplat_st.app.library import Library, Places
 from langsplat_st.app.page import create_page
 from langsplat_st.app.server import Address, start
-from tests import toy
-
-expect.set_options(timeout=30_000)
+from tests import browser, toy
 
 
 @pytest.fixture
@@ -35,20 +32,28 @@ def served(built, tmp_path, monkeypatch):
 
 @pytest.fixture
 def tab(served):
-    """Fails if the page throws, or asks any other host for anything."""
-    if not shutil.which("chromium"):
-        pytest.skip("needs chromium")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        opened, slips = browser.new_page(viewport={"width": 1280, "height": 900}), []
+    with browser.opened(served.url, served.url) as page:
+        expect(page.locator(".vp-rate")).to_contain_text("samples")
+        yield page
 
-        def elsewhere(route):
-            slips.append(route.request.url)
-            route.abort()
 
-        opened.route(lambda url: urlparse(url).netloc != urlparse(served.url).netloc, elsewhere)
-        opened.on("pageerror", lambda error: slips.append(error))
-        opened.goto(served.url)
-        expect(opened.locator(".vp-rate")).to_contain_text("samples")
-        yield opened
-        assert not slips
+@pytest.fixture
+def held(monkeypatch):
+    """Makes a function wait until the returned event is set. It calls `meanwhile` with its arguments as it waits."""
+    go_on = threading.Event()
+    go_on.waiting = False
+
+    def hold(owner, name, meanwhile=lambda *_, **__: None):
+        function = getattr(owner, name)
+
+        def slow(*arguments, **options):
+            while not go_on.wait(0.05):
+                go_on.waiting = True
+                meanwhile(*arguments, **options)
+            return function(*arguments, **options)
+
+        monkeypatch.setattr(owner, name, slow)
+        return go_on
+
+    yield hold
+    go_on.set()

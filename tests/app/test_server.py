@@ -1,6 +1,8 @@
 """The app's API and its guards."""
 
 import base64
+import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
 from urllib.parse import urlparse
@@ -13,12 +15,14 @@ from gradio_client.exceptions import AppError
 from PIL import Image
 
 import langsplat_st as ls
+from langsplat_st.app import common, hang_ups, uploads
+from langsplat_st.app.library import Library
 from langsplat_st.app.page import create_page
+from langsplat_st.app.selections import Selections
 from langsplat_st.app.server import Address, start
-from langsplat_st.app.uploads import Uploads
 from langsplat_st.app.viewport import Viewport
-from langsplat_st.support.progress import silent
 from tests import toy
+from tests.browser import until
 
 LOOK = {
     "selection": {"scene": "scene"},
@@ -26,6 +30,10 @@ LOOK = {
     "width": 160,
     "height": 120,
 }
+
+
+def function(served, name):
+    return common.served(getattr(Viewport(served.library, Selections(served.library)), name))
 
 
 def client(url):
@@ -94,13 +102,14 @@ def test_eight_clients_at_once_each_get_their_own_answer(served):
 
 
 def test_visitors_have_their_own_pictures(served):
-    frame = Viewport(served.library).frame
+    frame = function(served, "frame")
 
     def isolated(i):
         selection = {"scene": "scene", "text": list(toy.SQUARES)[i % 3], "mode": "isolate"}
         replies = [frame(LOOK | {"selection": selection, "visitor": str(i)}) for _ in range(3)]
         assert [reply["samples"] for reply in replies] == [3, 6, 9]
-        return np.array(Image.open(BytesIO(base64.b64decode(replies[-1]["jpeg"])))).sum((0, 1)).argmax()
+        jpeg = base64.b64decode(replies[-1]["picture"].partition(",")[2])
+        return np.array(Image.open(BytesIO(jpeg))).sum((0, 1)).argmax()
 
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(isolated, range(8))) == [i % 3 for i in range(8)]
@@ -112,25 +121,72 @@ def test_visitors_have_their_own_pictures(served):
         ({"width": 100_000}, "width"),
         ({"selection": {"scene": "../scene"}}, "no scene"),
         ({"selection": {"scene": "scene", "text": "a" * 501}}, "limit is 500"),
-        ({"selection": {"scene": "scene", "clicked": 10**9}}, "gaussian"),
+        ({"selection": {"scene": "scene", "thing": 10**9}}, "no thing"),
+        ({"selection": {"scene": "scene", "picture": "data:,AAAA"}}, "cannot be read"),
         ({"pose": LOOK["pose"] | {"eye": [0, 0, 3]}}, "looks at"),
         ({"pose": LOOK["pose"] | {"eye": [0, 0, float("nan")]}}, "eye"),
     ],
 )
 def test_the_viewport_checks_what_the_browser_sends(served, change, message):
-    answer = Viewport(served.library).server_functions()[2]
+    answer = function(served, "answer")
     assert message in answer(LOOK | {"selection": {"scene": "scene", "text": "red"}} | change)["error"]
 
 
-def test_a_query_with_no_words_leaves_the_scene_in_view(served):
-    assert (
-        Viewport(served.library).frame(LOOK | {"selection": {"scene": "scene", "text": "?"}})["samples"] == 3
-    )
+def test_every_one_of_many_visitors_gets_a_sharp_picture(served):
+    frame, samples = function(served, "frame"), [0] * 20
+    for _ in range(6):
+        samples = [
+            frame(LOOK | {"visitor": str(i), "samples": had})["samples"] for i, had in enumerate(samples)
+        ]
+    assert min(samples) >= 96
 
 
-def test_an_upload_is_listed_once_for_each_up_and_an_expired_one_blocks_nothing(served, capture):
-    uploads = Uploads(served.library)
-    with pytest.raises(ls.InputError, match="expired"):
-        uploads.build("me", capture / "gone.ply", "fast", "", silent)
-    names = [uploads.build("me", capture / "splats.ply", "fast", up, silent) for up in ("-y", "+y", " +Y")]
+def test_a_request_is_dropped_once_its_visitor_has_gone(served, held):
+    def watch(*_):
+        try:
+            hang_ups.require_listener()
+        except ls.LangSplatError:
+            noticed.set()
+
+    noticed, _ = threading.Event(), held(Library, "__getitem__", watch)
+    (viewport,) = (block for block in served.page.blocks.values() if hasattr(block, "frame"))
+    call = {"component_id": viewport._id, "fn_name": "frame", "data": LOOK, "session_hash": "a"}
+    with pytest.raises(httpx.ReadTimeout):
+        httpx.post(f"{served.url}gradio_api/component_server", json=call, timeout=0.5)
+    assert noticed.wait(20)
+
+
+def test_it_starts_behind_a_proxy(served, monkeypatch):
+    served.page.close()
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    with socket.socket() as proxy:  # it refuses every connection
+        proxy.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.getsockname()[1]}")
+        url = start(page := create_page(served.library), Address(), browser=False)
+        assert httpx.get(url).status_code == 200
+    page.close()
+
+
+def built_upload(builder, file, up=""):
+    builder.start("me", file, "fast", up)
+    until(lambda: not builder.status("me")["running"])
+    return builder.status("me")["outcome"]
+
+
+def test_an_upload_is_listed_once_for_each_up_and_again_after_a_restart(served, built, capture):
+    builder = uploads.Uploads(served.library)
+    assert "expired" in built_upload(builder, capture / "gone.ply")["words"]
+    names = [built_upload(builder, capture / "splats.ply", up)["scene"] for up in ("-y", "+y", " +Y")]
     assert names == ["splats", "splats (4)", "splats (4)"]
+    again = Library([built], served.library.device, places=served.places)
+    assert again.names == ["scene", "splats", "splats (3)"] and again["splats"].scene.find("red").found
+
+
+def test_an_upload_is_refused_by_its_header(served, capture, monkeypatch):
+    monkeypatch.setattr(uploads, "MAX_GAUSSIANS", 400)
+    (capture / "cut.ply").write_bytes(
+        (capture / "splats.ply").read_bytes()[:2000]
+    )  # so that loading would fail
+    words = built_upload(uploads.Uploads(served.library), capture / "cut.ply")["words"]
+    assert words.startswith("cut.ply: its header claims 432 Gaussians, and the limit is 400")

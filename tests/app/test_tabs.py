@@ -1,56 +1,38 @@
-"""Each tab, in Chromium."""
+"""What each tab does, in Chromium."""
 
 import csv
 import re
-import threading
-import time
+from io import BytesIO
 
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
-import langsplat_st as ls
 from tests import toy
-
-# The mean red, green and blue of the canvas.
-COLORS = """(canvas) => {
-    const {data} = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height), sums = [0, 0, 0, 0];
-    data.forEach((value, i) => (sums[i % 4] += (4 * value) / data.length));
-    return sums.slice(0, 3);
-}"""
-
-
-def ask(tab, text):
-    tab.get_by_label("What are you looking for?").fill(text)
-    tab.keyboard.press("Enter")
-
-
-def choose(tab, label, option):
-    tab.get_by_label(label, exact=True).click()
-    tab.get_by_role("option", name=option).click()
-
-
-def until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-
-
-def pose(tab):
-    return tab.evaluate("window.viewport.settled()")["pose"]
+from tests.app.steps import (
+    COLORS,
+    ask,
+    choose,
+    click_square,
+    cut_out,
+    downloaded,
+    drag,
+    go_to,
+    pose,
+    press,
+    upload,
+)
+from tests.browser import until
 
 
 def test_explore(tab):
     canvas, verdict = tab.locator(".vp canvas"), tab.locator(".vp-verdict")
-    ask(tab, "<b>blue</b>")
-    expect(verdict).to_contain_text("Found “<b>blue</b>”")
+    ask(tab, "<b>blue</b>", "Found “<b>blue</b>”")
     expect(tab.locator(".vp-legend")).to_be_visible()
 
-    before, box = pose(tab), canvas.bounding_box()
-    tab.mouse.move(box["x"] + 50, box["y"] + 50)
-    tab.mouse.down()
-    tab.mouse.move(box["x"] + 90, box["y"] + 60, steps=4)
-    tab.mouse.up()
-    assert (pose(tab)["target"], pose(tab)["eye"] == before["eye"]) == (before["target"], False)
+    home = pose(tab)
+    drag(tab)
+    assert (pose(tab)["target"], pose(tab)["eye"] == home["eye"]) == (home["target"], False)
 
     tab.get_by_label("Isolate").check()
     until(lambda: (colors := canvas.evaluate(COLORS))[2] > 20 * max(colors[:2]))
@@ -61,23 +43,59 @@ def test_explore(tab):
     tab.get_by_label("Highlight").check()
     tab.locator(".vp-instances button").click()
     assert pose(tab)["target"] == pytest.approx(toy.SQUARES["blue"], abs=0.05)
+    assert cut_out(tab, "b_blue_b.ply") == {"blue": 144}
+    press(tab, "Make a page to share")
+    assert "\\u003cb>blue" in downloaded(tab, "scene.html").read_text()
 
-    tab.get_by_role("button", name="Cut it out").click()
-    with tab.expect_download() as download:
-        tab.locator("a[download='b_blue_b.ply']").click()
-    download.value.save_as(saved := download.value.path().with_suffix(".ply"))
-    assert len(ls.load_splats(saved)) == 144
-
-    ask(tab, "giraffe")
-    expect(verdict).to_contain_text("Not found")
+    ask(tab, "giraffe", "Not found")
     expect(tab.locator(".vp-legend")).to_be_hidden()
-    expect(tab.locator(".vp-rate")).to_contain_text("samples")
-    canvas.click()
-    expect(verdict).to_contain_text("Selected")
+    press(tab, "Home")
+    assert pose(tab) == home
+    press(tab, "Walk")
+    drag(tab)
+    assert (pose(tab)["eye"], pose(tab)["target"] == home["target"]) == (home["eye"], False)
+    tab.keyboard.press("w")
+    assert pose(tab)["eye"][2] > home["eye"][2] + 0.1
+
+    Image.new("RGB", (900, 700), "lime").save(picture := BytesIO(), "PNG")
+    for contents, words in (
+        (b"text", "a.png is not a picture"),
+        (picture.getvalue(), "Found the picture's thing"),
+    ):
+        with tab.expect_file_chooser() as chooser:
+            press(tab, "By picture")
+        chooser.value.set_files({"name": "a.png", "mimeType": "image/png", "buffer": contents})
+        expect(tab.get_by_text(words)).to_be_visible()
+    assert cut_out(tab, "selection.ply") == {"green": 144}
+    expect(verdict).to_contain_text("Found")
+
+
+def test_the_inventory_and_mending(tab):
+    tab.get_by_text("Inventory").click()
+    tab.locator(".things-list button").last.scroll_into_view_if_needed()
+    expect(tab.locator(".things-list img[src]")).to_have_count(3)
+    tab.locator(".things-dots button").first.click()
+    expect(tab.locator(".vp-verdict")).to_contain_text("(#1)")
+    (first,) = (
+        name for name, at in toy.SQUARES.items() if pose(tab)["target"] == pytest.approx(at, abs=0.05)
+    )
+    other = next(name for name in toy.SQUARES if name != first)
+
+    tab.locator(".vp canvas").press("h")
+    press(tab, "Mend")
+    expect(tab.locator(".vp-sides")).to_be_visible()
+    tab.wait_for_timeout(1200)  # for the flight home
+    click_square(tab, other)
+    assert cut_out(tab, "door.ply") == {first: 144, other: 144}
+    press(tab, "Remove")
+    click_square(tab, first)
+    assert cut_out(tab, "door.ply") == {other: 144}
+    press(tab, "Undo")
+    assert cut_out(tab, "door.ply") == {first: 144, other: 144}
 
 
 def test_compare(tab):
-    tab.get_by_role("tab", name="Compare").click()
+    go_to(tab, "Compare")
     figures = tab.locator("#comparison")
     expect(figures).to_contain_text(re.compile(r"1 SPP.*ms.*ms.*dB", re.S))
     ask(tab, "green")
@@ -86,54 +104,72 @@ def test_compare(tab):
         tab.get_by_label(show).check()
         tab.get_by_label("number input for Samples per pixel (SPP)").fill(str(spp))
         expect(figures).to_contain_text(f"{spp} SPP")
-    expect(tab.locator("img[src*='file=']:visible")).to_have_count(3)
+    expect(tab.locator(".compare-pictures img:visible")).to_have_count(3)
+
+    for control in ("Subpart", "Volume"):
+        before = [tab.get_by_alt_text(name).get_attribute("src") for name in ("Stochastic", "Difference")]
+        go_to(tab, "Explore")
+        tab.get_by_label(control).check()
+        go_to(tab, "Compare")
+        expect(figures).to_contain_text("16 SPP")
+        assert tab.get_by_alt_text("Stochastic").get_attribute("src") != before[0]
+    expect(figures).to_contain_text("Volume depth cannot be sorted")
 
 
 def test_evaluate(tab, served):
-    tab.get_by_role("tab", name="Evaluate").click()
-    tab.get_by_role("button", name="Run the evaluation").click()
+    go_to(tab, "Evaluate")
+    press(tab, "Run the evaluation")
     expect(tab.locator("#evaluation")).to_contain_text("3/3 (100.0%)")
+    expect(tab.locator("#strip img")).to_be_visible()
     first = tab.locator("#strip img").get_attribute("src")
     choose(tab, "Open a query", "blue (view_1)")
-    expect(tab.locator("#strip img")).not_to_have_attribute("src", first)
+    expect(tab.locator("#strip img[src]")).not_to_have_attribute("src", first)
 
     choose(tab, "View", "view_1 (labelled)")
+    expect(tab.locator(".bar-labelled button")).to_have_text(list(toy.SQUARES))
     ask(tab, "RED ")
     expect(tab.get_by_text("a hit. It is logged")).to_be_visible()
     (row,) = csv.DictReader((served.places.runs / "asked.csv").read_text().splitlines())
     assert (row["view"], row["query"], row["hit"]) == ("view_1", "red", "1")
 
+    ask(tab, "giraffe")
+    expect(tab.locator(".bar-score, .bar-strip").filter(visible=True)).to_have_count(0)
+    (served.places.runs / "asked.csv").unlink()
+    (served.places.runs / "asked.csv").mkdir()
+    press(tab, "green")
+    expect(tab.get_by_text("a hit. It could not be logged")).to_be_visible()
+    choose(tab, "Scene", "scene (2)")
+    expect(tab.locator(".bar-score, .bar-strip, #evaluation").filter(visible=True)).to_have_count(0)
 
-def test_scenes(tab, served, capture, monkeypatch):
-    tab.get_by_role("tab", name="Scenes").click()
-    tab.get_by_label("scene (2)").check()
-    expect(tab.get_by_label("Scene", exact=True)).to_have_value("scene (2)")
 
-    segment, go_on = toy.FakeSegmenter.segment, threading.Event()
+def test_scenes(tab, served, capture, held):
+    go_to(tab, "Scenes")
+    for name in ("scene (2)", "scene"):
+        tab.get_by_role("radio", name=name, exact=True).check()
+        expect(tab.get_by_label("Scene", exact=True)).to_have_value(name)
+        expect(tab.locator(".scenes-about")).to_contain_text(f"{name}: 432 Gaussians")
 
-    def slowly(self, pixels, report):
-        while not go_on.wait(0.1):
-            report(0)
-        return segment(self, pixels, report)
+    upload(tab, "wrong.txt", b"words")
+    press(tab, "Build")
+    expect(tab.locator("#building")).to_contain_text("Upload a file that ends in")
+    tab.get_by_label("Clear").click()
+    upload(tab, "Mön & toy.v2.PLY", (capture / "splats.ply").read_bytes())
+    expect(tab.locator("#building")).not_to_contain_text("Upload a file")
+    go_on = held(toy.FakeSegmenter, "segment", lambda self, pixels, report: report(0))
+    press(tab, "Build")
+    expect(tab.locator("#building")).to_contain_text("Segmenting")
 
-    monkeypatch.setattr(toy.FakeSegmenter, "segment", slowly)
-    upload = {
-        "name": "Mön <i>toy.v2.PLY",
-        "mimeType": "application/octet-stream",
-        "buffer": (capture / "splats.ply").read_bytes(),
-    }
-    tab.locator("input[type=file]").set_input_files(upload)
-    expect(tab.locator("a[download$='.PLY']")).to_be_visible()
-    tab.get_by_role("button", name="Build").click()
-    expect(tab.get_by_text("Segmenting")).to_be_visible()
-    tab.get_by_role("button", name="Cancel").click()
+    tab.reload()
+    go_to(tab, "Scenes")
+    expect(tab.locator("#building")).to_contain_text("Segmenting")
+    press(tab, "Cancel")
     expect(tab.locator("#building")).to_contain_text("Cancelled")
 
     go_on.set()
-    tab.get_by_role("button", name="Build").click()
-    expect(tab.locator("#building")).to_contain_text("Built Mön_")
+    upload(tab, "Mön & toy.v2.PLY", (capture / "splats.ply").read_bytes())
+    press(tab, "Build")
+    expect(tab.locator("#building")).to_contain_text("Built Mön")
     assert [folder.parent for folder in served.places.uploads.iterdir()] == [served.places.uploads]
-    tab.get_by_role("tab", name="Explore").click()
-    ask(tab, "red")
-    expect(tab.locator(".vp-verdict")).to_contain_text("Found")
-    assert tab.evaluate("window.viewport.settled()")["selection"]["scene"] == served.library.names[-1]
+    expect(tab.get_by_label("Scene", exact=True)).to_have_value(served.library.names[-1])
+    go_to(tab, "Explore")
+    ask(tab, "red", "Found")

@@ -9,7 +9,9 @@ import pytest
 import torch
 
 import langsplat_st as ls
+from langsplat_st.app.common import served
 from langsplat_st.app.library import Library
+from langsplat_st.app.selections import Selections
 from langsplat_st.app.viewport import Viewport
 from langsplat_st.bench import floor, peer
 from langsplat_st.evaluation.comparison import compare
@@ -168,23 +170,26 @@ def test_a_checkpoint_holds_its_own_step_and_is_written_while_training_goes_on(g
 
 @pytest.mark.parametrize("mode", ["highlight", "isolate"])
 def test_the_viewport_draws_answers_and_picks(built, mode):
-    viewport = Viewport(Library([built], torch.device("cuda", 0)))
-    pose = viewport.stand({"scene": "scene", "view": "view_2"})["pose"]
+    library = Library([built], torch.device("cuda", 0))
+    viewport = Viewport(library, Selections(library))
+    stand, frame, answer = map(served, (viewport.stand, viewport.frame, viewport.answer))
+    pose = stand({"scene": "scene", "view": "view_2"})["pose"]
     request = {
         "selection": {"scene": "scene", "text": "green", "mode": mode},
         "pose": pose,
         "width": 96,
         "height": 72,
     }
-    assert [viewport.frame(request)["samples"] for _ in range(2)] == [3, 6]
+    assert [frame(request)["samples"] for _ in range(2)] == [3, 6]
     moved = request | {"pose": pose | {"eye": [0.05, 0, 0]}, "moving": True}
-    assert viewport.frame(moved)["samples"] >= 1
-    assert [found["gaussians"] for found in viewport.answer(request)["instances"]] == [144]
-    assert 144 <= viewport.pick(request | {"point": (0.5, 0.63)})["clicked"] < 288
+    assert frame(moved)["samples"] >= 1
+    assert [found["gaussians"] for found in answer(request)["instances"]] == [144]
+    clicked = {"scene": "scene", "click": {"pose": pose, "point": (0.5, 0.63)}, "edits": []}
+    assert [found["gaussians"] for found in answer(request | {"selection": clicked})["instances"]] == [144]
 
 
 @pytest.mark.parametrize("show", ["color", "features", "relevancy"])
 def test_compare(built, show):
     scene = ls.Scene.open(built, "cuda")
-    result = compare(scene, scene.cameras["view_0"], show, 16, "red")
+    result = compare(scene, scene.cameras["view_0"], show, 16, ("red", scene.find("red")))
     assert result.peaks_agree and result.psnr > 25

@@ -42,7 +42,11 @@ def test_a_gpu_gets_the_published_schedule():
     assert [schedule.sh_degree(step) for step in (999, 1000, 3000, 9000)] == [0, 1, 3, 3]
     assert [schedule.rates(step, 1)["means"] for step in (0, 30_000)] == pytest.approx([1.6e-4, 1.6e-6])
     tuning = default_schedule(CPU, fine_tuning=True, spp=128)
-    assert (tuning.steps, len(tuning.refine_steps), tuning.rates(0, 1)["means"]) == (1000, 0, pytest.approx(1.6e-5))
+    assert (tuning.steps, len(tuning.refine_steps), tuning.rates(0, 1)["means"]) == (
+        1000,
+        0,
+        pytest.approx(1.6e-5),
+    )
 
 
 def refined(step, most):

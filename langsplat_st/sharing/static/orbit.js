@@ -1,4 +1,4 @@
-// A camera that circles a target. A pose is {eye, target, degrees}, and `up` is the scene's.
+// A camera that circles a target, or walks. A pose is {eye, target, degrees}, and `up` is the scene's.
 
 const add = (a, b, k = 1) => a.map((x, i) => x + k * b[i]);
 const dot = (a, b) => a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
@@ -35,7 +35,20 @@ function zoomed(pose, up, factor, home) {
   return { ...pose, eye: add(pose.target, forward, -Math.max(home / 50, Math.min(home * 50, distance * factor))) };
 }
 
-function between(a, b, t) {
+// Turns and tilts the head, and leaves the eye where it is.
+function turned(pose, up, turn, tilt) {
+  return { ...pose, target: add(pose.eye, add(pose.target, orbited(pose, up, turn, tilt).eye, -1)) };
+}
+
+// Steps ahead and to the right, in world units, without changing height.
+function walked(pose, up, ahead, aside) {
+  const { right } = axesOf(pose, up), shift = add(scaled(cross(up, right), ahead), right, aside);
+  return { ...pose, eye: add(pose.eye, shift), target: add(pose.target, shift) };
+}
+
+// `t` runs from 0 to 1, and the movement starts and ends gently.
+function between(a, b, time) {
+  const t = time * time * (3 - 2 * time);
   const mixed = (p, q) => add(p, add(q, p, -1), t);
   return { eye: mixed(a.eye, b.eye), target: mixed(a.target, b.target), degrees: a.degrees + t * (b.degrees - a.degrees) };
 }

@@ -1,0 +1,118 @@
+"""Turns what a visitor has selected into Gaussians. The picture, the boxes and the cut-out all come from here."""
+
+import base64
+import binascii
+from io import BytesIO
+from typing import NamedTuple
+
+import torch
+from PIL import Image
+
+from langsplat_st.app.hang_ups import require_listener
+from langsplat_st.app.library import Library
+from langsplat_st.app.view_requests import MAX_SIDE, Click, Question, Selection
+from langsplat_st.geometry import Camera
+from langsplat_st.scene import Scene
+from langsplat_st.scene.finding import Finding
+from langsplat_st.scene.instances import Instance, with_gaussians
+from langsplat_st.scene.inventory import Thing
+from langsplat_st.support.caches import RecentValues
+from langsplat_st.support.errors import InputError
+
+
+class Mended(NamedTuple):
+    instance: Instance
+    note: str = ""  # why the last click changed nothing
+
+
+class Selections:
+    def __init__(self, library: Library) -> None:
+        self._library = library
+        self._findings: RecentValues[Question, Finding | None] = RecentValues(16)
+        self._mended: RecentValues[Selection, Mended] = RecentValues(64)
+
+    def finding(self, selection: Selection) -> Finding | None:
+        """None if there is no question, or it is a click on nothing or an id."""
+        return self._findings.get(selection.question, self._found)
+
+    def thing(self, scene: str, number: int) -> Thing:
+        things = self._library[scene].scene.inventory()
+        if not 1 <= number <= len(things):
+            raise InputError(f"This scene has no thing #{number}.")
+        return things[number - 1]
+
+    def instances(self, selection: Selection) -> list[Instance]:
+        if selection.thing is not None:
+            return [self.thing(selection.scene, selection.thing)]
+        finding = self.finding(selection)
+        return finding.instances(selection.level or None, selection.threshold) if finding else []
+
+    def chosen(self, selection: Selection) -> list[Instance]:
+        """The instances that are boxed, isolated or hidden."""
+        return self._picked(selection) if selection.edits is None else [self.mended(selection).instance]
+
+    def mended(self, selection: Selection) -> Mended:
+        """What a cut-out holds: the chosen instances as one, after a second look and the visitor's edits."""
+        plain = selection.model_copy(
+            update={"mode": "highlight", "depth": "center", "edits": selection.edits or ()}
+        )
+        return self._mended.get(plain, self._mend)
+
+    def _picked(self, selection: Selection) -> list[Instance]:
+        finding, instances, rank = self.finding(selection), self.instances(selection), selection.instance
+        if finding and not (finding.found or selection.guess):
+            return []
+        return instances if rank is None else instances[rank : rank + 1]
+
+    def _mend(self, selection: Selection) -> Mended:
+        scene, edits = self._library[selection.scene].scene, selection.edits
+        if not edits:
+            checked = []
+            for instance in self._picked(selection):
+                require_listener()
+                checked.append(scene.second_look(instance))
+            if not checked:
+                raise InputError("Find or click something first.")
+            rows = scene.members(checked).nonzero()[:, 0]
+            return Mended(with_gaussians(checked[0], rows, scene.visibility, scene.up))
+        before = self.mended(selection.model_copy(update={"edits": edits[:-1]})).instance
+        camera, x, y = point = _in_pixels(edits[-1].click, scene)
+        if scene.gaussian_at(camera, x, y) is None:
+            return Mended(before, "Nothing is there.")
+        try:
+            after = (
+                scene.refine(before, add=[point])
+                if edits[-1].adding
+                else scene.refine(before, remove=[point])
+            )
+        except InputError as error:
+            return Mended(before, str(error))
+        if torch.equal(after.gaussians, before.gaussians):
+            return Mended(before, f"That is already {'in' if edits[-1].adding else 'outside'} the selection.")
+        return Mended(after)
+
+    def _found(self, question: Question) -> Finding | None:
+        scene = self._library[question.scene].scene
+        if question.click:
+            gaussian = scene.gaussian_at(*_in_pixels(question.click, scene))
+            return None if gaussian is None else scene.select(gaussian)
+        if question.picture:
+            return scene.query(image=_decoded(question.picture), spp=1, size=16).finding
+        if question.thing is not None or not question.text.strip():
+            return None
+        return scene.find(question.text, question.seen_from.camera(scene.up) if question.seen_from else None)
+
+
+def _in_pixels(click: Click, scene: Scene) -> tuple[Camera, float, float]:
+    camera = click.pose.camera(scene.up)
+    return camera, click.point[0] * camera.width, click.point[1] * camera.height
+
+
+def _decoded(url: str) -> Image.Image:
+    try:
+        image = Image.open(BytesIO(base64.b64decode(url.partition(",")[2])), formats=["JPEG"])
+        if max(image.size) > MAX_SIDE:
+            raise InputError(f"The picture may have {MAX_SIDE} pixels a side.")
+        return image.convert("RGB")
+    except (binascii.Error, OSError, Image.DecompressionBombError) as error:
+        raise InputError("The picture cannot be read.") from error

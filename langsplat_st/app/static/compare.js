@@ -1,0 +1,12 @@
+// Sorted and stochastic rendering of Explore's camera, side by side.
+
+function inputsOf({ tab, camera, scene, question: { text, seen_from }, level, depth, show, spp, problems }) {
+  if (tab !== "compare" || !camera || problems.spp) return null;
+  return { selection: { scene, text, seen_from, level, depth }, pose: camera.pose, show, spp };
+}
+
+app.derive(inputsOf, server.compared, (reply, inputs) => {
+  ["Sorted", "Stochastic", "Difference"].forEach((name, i) => showPicture(`[alt=${name}]`, reply?.pictures?.[i]));
+  showTable("table", reply?.table);
+  say(".note", reply ? (reply.error ?? reply.note) : inputs ? "Rendering…" : app.state.problems.spp, reply?.error || !inputs);
+});
