@@ -35,7 +35,7 @@ def create(library: Library) -> None:
         return {"words": words, "picture": pictures.data_url(pictures.contact_sheet(shown), 88)}
 
     def status(request: _Owner) -> Reply:
-        return uploads.status(request.owner) | {"scenes": len(library.names)}
+        return uploads.status(request.owner)
 
     def cancel(request: _Owner) -> Reply:
         uploads.cancel(request.owner)

@@ -20,9 +20,9 @@ from langsplat_st.views.visibility import SceneVisibility
 _KEPT_FINDINGS = 8
 _LOW_COVERAGE = 0.8
 CONFIRMING_RIVALS = 12  # close-ups confirm a text if fewer everyday words than this fit them better
-# The most margin that close-ups can add, and take away. The latter applies in full from this many segments, because a
-# match by chance is likelier among many.
-_MOST_ADDED, _MOST_TAKEN, _MANY_SEGMENTS = 0.012, 0.018, 1500
+# The most margin that close-ups can add, and take away. The latter grows with the number of segments, because a match
+# by chance is likelier among many.
+_MOST_ADDED, _MOST_TAKEN, _MANY_SEGMENTS = 0.012, (0.005, 0.018), 1500
 
 
 class Searcher:
@@ -81,7 +81,7 @@ class Searcher:
         finding = self.matched(text)
         if finding.reason or not isinstance(self._field, TreeField):
             return finding
-        most_taken = _MOST_TAKEN * min(1, len(self._field.table) / _MANY_SEGMENTS)
+        most_taken = max(_MOST_TAKEN[0], _MOST_TAKEN[1] * min(1, len(self._field.table) / _MANY_SEGMENTS))
         lead = finding.match.margin - self._encoder.found_margin
         if not -_MOST_ADDED < lead < most_taken or not finding.instances():
             return finding

@@ -45,7 +45,8 @@ def write_page(scene: Scene, findings: dict[str, Finding], path: Path, title: st
     answers = {text: finding.instances() if finding.found else [] for text, finding in findings.items()}
     groups: list[Sequence[Instance]] = [*answers.values(), *([thing] for thing in things)]
     labels = _labels(len(scene.splats), groups)
-    names = [*({"name": text} for text in answers), *({"name": t.name, "id": t.id} for t in things)]
+    names: list[dict[str, Any]] = [{"name": text} for text in answers]
+    names += [{"name": thing.name, "id": thing.id} for thing in things]
     entries = [name | _entry(scene, group, labels) for name, group in zip(names, groups, strict=True)]
     home = scene.cameras[scene.first_view]
     data = {

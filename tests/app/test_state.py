@@ -5,7 +5,8 @@ from playwright.sync_api import expect
 
 from langsplat_st.app import evaluate
 from langsplat_st.scene import Scene
-from tests.app.steps import ask, choose, click_square, cut_out, drag, go_to, pose, press
+from tests import toy
+from tests.app.steps import ask, choose, click_square, cut_out, drag, go_to, pose, press, upload
 from tests.browser import until
 
 # The least contrast, as WCAG defines it, between a visible text and the background behind it.
@@ -118,3 +119,17 @@ def test_a_problem_is_said_plainly_and_goes_with_its_cause(tab):
         tab.evaluate("(dark) => document.body.classList.toggle('dark', dark)", theme == "dark")
         help_texts = tab.get_by_text("Lower takes in more").or_(tab.locator(".vp-hint, #title em"))
         until(lambda: help_texts.evaluate_all(CONTRAST) > 4.5)  # noqa: B023
+
+
+def test_another_visitors_scene_is_listed_once_it_is_built(tab, served, capture, held):
+    go_on = held(toy.FakeSegmenter, "segment")
+    go_to(tab, "Scenes")
+    upload(tab, "theirs.ply", (capture / "splats.ply").read_bytes())
+    press(tab, "Build")
+    until(lambda: tab.wait_for_timeout(10) or go_on.waiting)
+    tab.evaluate("localStorage.clear()")
+    tab.reload()
+    expect(tab.locator(".vp-rate")).to_contain_text("samples")
+    go_on.set()
+    expect(tab.locator("#bar-scene option")).to_have_text(["scene", "scene (2)", "theirs"])
+    expect(tab.get_by_label("Scene", exact=True)).to_have_value("scene")

@@ -33,8 +33,7 @@ Kernel wrap(void (*kernel)(Parameters...)) {
   return wrap(kernel, std::index_sequence_for<Parameters...>());
 }
 
-#define KERNEL(file, name) \
-  { #file "." #name, wrap(name) }
+#define KERNEL(file, name) {#file "." #name, wrap(name)}
 #define BY_SAMPLES(file, name) KERNEL(file, name##_1), KERNEL(file, name##_2), KERNEL(file, name##_4)
 #define BY_CHANNELS(file, name) KERNEL(file, name##_4), KERNEL(file, name##_16), KERNEL(file, name##_32)
 

@@ -44,7 +44,11 @@ def test_another_program_reads_the_same_gaussians(tmp_path):
 
 def test_what_the_format_would_ruin_is_refused(tmp_path):
     plain = splats(0)
-    for ruined in (replace(plain, offset=(5e5, 5e6, 0)), replace(plain, scales=1e-5 * plain.scales), splats(4)):
+    for ruined in (
+        replace(plain, offset=(5e5, 5e6, 0)),
+        replace(plain, scales=1e-5 * plain.scales),
+        splats(4),
+    ):
         with pytest.raises(ls.InputError, match="Write a .ply"):
             ls.save_splats(ruined, tmp_path / "a.spz")
     ls.save_splats(plain.picked(torch.arange(0)), tmp_path / "a.spz")

@@ -10,7 +10,7 @@ from langsplat_st.raster import twin
 from langsplat_st.raster.cuda import stages
 from tests.raster.scenes import assert_same_picture, assert_same_winners, on_axis, random_case
 from tests.raster.test_depths import planes
-from tests.raster.test_gradients import ESTIMATORS, LEAVES, assert_close, exact, ours, with_harmonics
+from tests.raster.test_gradients import ESTIMATORS, PER_GAUSSIAN, assert_close, exact, ours, with_harmonics
 from tests.raster.test_stochastic import SIGMAS
 
 
@@ -48,7 +48,7 @@ def test_a_list_of_any_length_is_walked_to_its_end(cuda, count):
     case = on_axis([0.5, 0.9], depths=[2, 3], sigma=0.6, width=16, height=16)
     case.scales[1] = 1e3
     rows = [0] * (count - 1) + [1]
-    case = case.but(**{n: getattr(case, n)[rows] for n in LEAVES})
+    case = case.but(**{n: getattr(case, n)[rows] for n in PER_GAUSSIAN})
     assert case.render(cuda)[0][0, 0, 0].tolist() == pytest.approx([0, 0.9], abs=1e-5)
     assert set(case.ids(cuda, spp=4, seed=0)[0, :, :4].unique().tolist()) == {-1, count - 1}
 
@@ -57,7 +57,7 @@ def test_a_tile_collects_its_few_gaussians_from_all_along_a_long_list(cuda):
     case = crowded_tile(140_000).but(width=96)
     case.means[::700, 0] += 60 * case.means[::700, 2] / case.Ks[0, 0, 0]  # 60 pixels to the right
     case.opacities[::700] = 0.1
-    few = case.but(**{name: getattr(case, name)[::700] for name in LEAVES})
+    few = case.but(**{name: getattr(case, name)[::700] for name in PER_GAUSSIAN})
     expected = torch.einsum("nhw,nd->hwd", few.weights(), few.colors.double())
     assert_same_picture(case.render(cuda)[0][0, :, 32:], expected[:, 32:])
 
@@ -67,7 +67,7 @@ def test_in_volume_mode_the_far_tail_of_a_gaussian_reaches_through_a_wall(cuda):
     case = on_axis([0.99, 0.99], depths=[10, 14.05], width=128, height=128)
     case.scales[:], case.Ks[0, 0, 0], case.Ks[0, 1, 1] = torch.tensor([[1, 1, 1e-4], [1, 1, 1]]), 1e5, 1e5
     walls = case.but(
-        **{name: getattr(case, name)[[0] * 6 + [1]] for name in LEAVES}
+        **{name: getattr(case, name)[[0] * 6 + [1]] for name in PER_GAUSSIAN}
     )  # they let 1e-12 through
     ids = walls.ids(cuda, spp=64, seed=0, depth="volume")
     expected = ids.numel() * 2.56e-5 * math.log(100)

@@ -9,7 +9,8 @@ import langsplat_st as ls
 from langsplat_st.raster import twin
 from tests.raster.scenes import on_axis, random_case
 
-LEAVES = ("means", "quats", "scales", "opacities", "colors", "viewmats")
+PER_GAUSSIAN = ("means", "quats", "scales", "opacities", "colors")
+LEAVES = (*PER_GAUSSIAN, "viewmats")
 ESTIMATORS = ["two_winners", "replay"]
 
 
@@ -124,6 +125,8 @@ def test_an_estimators_mean_is_the_sorted_gradient(device, estimator, sh_degree,
         LEAVES, zip(*samples, strict=True), exact(case, sh_degree, backgrounds=backgrounds), strict=True
     ):
         drawn = torch.stack(drawn).double()
+        if name == "viewmats":
+            drawn, expected = drawn[:, :, :3], expected[:, :3]
         error, noise = drawn.mean(0) - expected, drawn.std(0) / math.sqrt(runs)
         # Student's t with 299 degrees of freedom passes 6 with chance 6e-9. The floor covers rare events.
         assert (error.abs() <= 6 * noise + 1e-3 * expected.abs().max()).all(), name
@@ -138,7 +141,7 @@ def test_an_l2_loss_is_unbiased_because_the_backward_samples_are_new(device, est
         return (image - torch.tensor([0.5, 0.25])).square().mean()  # the sorted picture: its gradient is 0
 
     # Reused samples would give 0.25 for the first colour. The noise is under 1 / sqrt(pixels) = 0.005.
-    for gradient in ours(case, device, l2, spp=1, seed=0, estimator=estimator)[3:]:
+    for gradient in ours(case, device, l2, spp=1, seed=0, estimator=estimator)[3:5]:
         assert gradient.abs().max() < 0.025
 
 
@@ -161,7 +164,9 @@ def test_broken_and_hidden_gaussians_get_zero_and_spoil_nothing(device, options)
         0,
         -9,
     )
-    for gradient in ours(case, device, sh_degree=1, seed=0, **options):
+    *gradients, v_viewmats = ours(case, device, sh_degree=1, seed=0, **options)
+    assert v_viewmats.isfinite().all()
+    for gradient in gradients:
         assert gradient.isfinite().all() and gradient[:5].abs().max() == 0
     assert ours(random_case(count=0), device, **options)[0].shape == (0, 3)
 

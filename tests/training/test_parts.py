@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from gsplat.strategy import DefaultStrategy
 from torch.nn.functional import conv2d
 
 import langsplat_st as ls
@@ -12,6 +13,7 @@ from langsplat_st.training.model import TrainableSplats, unactivated
 from langsplat_st.training.schedule import Schedule, default_schedule
 from langsplat_st.training.start import initial_splats
 from tests import toy
+from tests.raster.scenes import random_case
 
 CPU = torch.device("cpu")
 
@@ -77,3 +79,21 @@ def test_without_points_the_start_is_guessed_from_the_photos():
     red = start.means[start.sh[:, 0, 0] > 1]
     assert len(start) == 5000 and len(red) > 50
     assert (red.median(0).values - torch.tensor(toy.SQUARES["red"])).norm() < toy.HALF_SIDE
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_gsplats_own_strategy_densifies_by_absgrad(packed):
+    case = random_case()
+    values = {"means": case.means, "quats": case.quats, "scales": case.scales.log()}
+    params = torch.nn.ParameterDict(values | {"opacities": case.opacities.logit(1e-3), "colors": case.colors})
+    optimizers = {name: torch.optim.Adam([value], 1e-3) for name, value in params.items()}
+    strategy = DefaultStrategy(absgrad=True, refine_start_iter=0, refine_every=1)
+    state, activated = (
+        strategy.initialize_state(),
+        {"scales": params["scales"].exp(), "opacities": params["opacities"].sigmoid()},
+    )
+    image, _, meta = ls.rasterization(**vars(case) | dict(params) | activated, absgrad=True, packed=packed)
+    strategy.step_pre_backward(params, optimizers, state, 1, meta)
+    image.mean().backward()
+    strategy.step_post_backward(params, optimizers, state, 1, meta, packed=packed)
+    assert len(params["means"]) > len(case.means)

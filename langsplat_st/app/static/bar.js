@@ -1,6 +1,6 @@
 // The query, the scene and the view, which apply to every tab.
 
-const EXAMPLE_SIDE = 448;
+const EXAMPLE_SIDE = 448, RELIST_MS = 5000;
 const text = part("input"), scenes = part("#bar-scene"), views = part("#bar-view");
 const list = (select, options) => select.replaceChildren(...options.map(([words, value]) => new Option(words, value)));
 let described = null;
@@ -40,8 +40,10 @@ scenes.onchange = () => app.set({ scene: scenes.value });
 views.onchange = () => app.set({ view: views.value });
 text.focus({ preventScroll: true });
 
-app.derive(({ builds }) => ({ builds }), server.scenes, (reply) => {
-  if (!reply?.names) return;
+// Another visitor may add a scene at any time.
+setInterval(() => document.hidden || app.set({ listings: app.state.listings + 1 }), RELIST_MS);
+app.derive(({ listings }) => ({ listings }), server.scenes, (reply) => {
+  if (!reply?.names || app.same(reply.names, app.state.names)) return;
   list(scenes, reply.names.map((name) => [name, name]));
   app.set({ names: reply.names, scene: app.state.scene ?? reply.names[0] });
   scenes.value = app.state.scene;

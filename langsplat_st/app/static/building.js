@@ -4,7 +4,7 @@ const POLL_MS = 700, IDLE = "Everyone who can open this page will see the scene,
 // The secret that lets this browser cancel its own build.
 const owner = (window.buildOwner = localStorage.langsplatOwner ??= crypto.getRandomValues(new Uint32Array(4)).join("-"));
 let status = null, outdated; // `outdated` numbers the last outcome that the visitor has seen and moved on from
-let awaited = false, scenes;
+let awaited = false;
 
 function show() {
   const { running, mine, done, words, outcome } = status ?? {}, isNews = outcome && outcome.number !== outdated;
@@ -26,7 +26,7 @@ async function follow() {
     status = await app.call(server.status, { owner });
     const { outcome, running, mine } = status, isNews = outcome && outcome.number !== outdated;
     if (isFirst) outdated = outcome?.number;
-    if (status.scenes !== scenes) (scenes = status.scenes), app.set({ builds: app.state.builds + 1 });
+    if (awaited && isNews) app.set({ listings: app.state.listings + 1 });
     // A visitor who has gone on to another tab is not taken away from the scene that they are looking at.
     if (awaited && isNews && outcome.scene && app.state.tab === "scenes") app.set({ scene: outcome.scene });
     awaited = running ? mine : awaited && !isNews;

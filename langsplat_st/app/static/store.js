@@ -4,7 +4,7 @@
 
 const app = (window.app ??= (() => {
   const INITIAL = {
-    tab: "explore", offline: false, problems: {}, builds: 0, upload: 0,
+    tab: "explore", offline: false, problems: {}, listings: 0, upload: 0,
     names: [], scene: null, view: "", camera: null, walking: false, flights: 0,
     question: {}, asked: 0, level: 0, threshold: 0.5, instance: 0, guess: false, edits: null, adding: true,
     mode: "highlight", depth: "center", show: "color", spp: 1, methods: [0, 1, 4], seeds: 2,

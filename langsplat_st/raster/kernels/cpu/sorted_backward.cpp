@@ -64,7 +64,8 @@ class Worker {
           const Floats alpha = alphas.vectors[v], own = weights.vectors[v] * worth.vectors[v];
           const Floats rest = behind[block].vectors[v] -= own;
           const Mask counts = (weights.vectors[v] > 0.0f) & (alpha < kNearlyMaxAlpha);
-          const Floats v_log_alpha = select(counts, own - rest * (alpha * reciprocal(1.0f - alpha)), Floats{});
+          const Floats v_log_alpha =
+              select(counts, own - rest * (alpha * reciprocal(1.0f - alpha)), Floats{});
           moments.add(v_log_alpha, footprint.dx(block), footprint.dy(block, v));
           if (kAbsolute) moments.add_absolute(v_log_alpha, footprint.dx(block), footprint.dy(block, v), g);
         }
