@@ -35,7 +35,7 @@ def from_splats(
     def prepare() -> Source:
         renderer = Renderer(splats, device)
         plan = planner(renderer)
-        backdrop = float((splats.sh[:, 0].nanmedian() * SH_DC + 0.5) < _DARK)
+        backdrop = float((splats.sh[:, 0].amax(1).nanmedian() * SH_DC + 0.5) < _DARK)
         shots = {
             name: partial(_rendered, renderer, camera, backdrop) for name, camera in plan.cameras.items()
         }

@@ -14,6 +14,7 @@ from torch import Tensor
 from langsplat_st.raster import cpu, differentiable
 from langsplat_st.raster.memory import empty
 from langsplat_st.raster.stages import FOOTPRINT_WIDTH, SHAPE_WIDTH, Frustum, Gaussians, Order, Screen
+from langsplat_st.support import timing
 
 CHUNK, _SIZE_CLASSES, _TILE = 128, 6, 32  # as in kernels/cpu
 _FIRST_WAVE, _GROWTH = 384, 2  # in chunks. More waves skip more, but each has a fixed cost.
@@ -101,7 +102,8 @@ class Chunks:
         ]
 
     def _project(self, chunks: Tensor, view: View, screen: Screen, ids: Tensor) -> None:
-        cpu.run("project_chunks", *self._gaussians, chunks, view.viewmat, view.K, *view.frustum, *screen)
+        with timing.stage("projection"):
+            cpu.run("project_chunks", *self._gaussians, chunks, view.viewmat, view.K, *view.frustum, *screen)
         self._ids.numpy().take(chunks.numpy(), 0, ids.view(-1, CHUNK).numpy(), mode="clip")
         if view.antialiased:
             for out, dimmed in zip(

@@ -11,7 +11,6 @@ from langsplat_st.raster import checks, cpu
 from langsplat_st.raster.chunks import Chunks, View
 from langsplat_st.raster.memory import empty
 from langsplat_st.raster.stages import DEPTH, DEPTHS, Sampling
-from langsplat_st.support import timing
 
 _CPU = torch.device("cpu")
 _MOST_IDS = 2**24  # a frame with more samples than this is blended tile by tile, with no buffer of ids
@@ -62,8 +61,7 @@ class PreparedSplats:
             cpu.run("gather", ids, rows, image, alphas)
             return image, alphas
 
-        with timing.stage("projection"):
-            screen, order, ids = self._chunks.in_view(view, DEPTHS.index(depth))
+        screen, order, ids = self._chunks.in_view(view, DEPTHS.index(depth))
         if not isinstance(rows, Tensor):
             seen = screen.radii[:, 0].nonzero()[:, 0]
             values = (

@@ -24,6 +24,9 @@ _LEAST_STOREY = (
     0.15  # the fraction of the Gaussians that must be above a ceiling for there to be another storey
 )
 _CELLS_PER_EYE, _MOST_CELLS = 8, 1500
+_LEAST_EYE = (
+    16  # in widths of a typical Gaussian. From any lower, the ground would be a blur: it is a flat object.
+)
 _SPACING, _MOST_STANDS = 0.6, 300
 _LARGE = 7  # the radius, in eye heights, from which a scene without a roof may be a place
 # A capture of one subject has all its fine detail there. A place has it spread over this much of its radius.
@@ -61,7 +64,7 @@ def find_walk(outline: Outline, up: Tensor) -> Walk | None:
         ceiling = _ceiling(places[remaining], over, ground.cell)
         fine = over[is_fine[remaining]] if is_fine[remaining].any() else over
         eye = eye or (_EYE_IN_ROOM * ceiling if ceiling else float(np.quantile(fine, _EYE_QUANTILE)))
-        if not eye > outline.radius / 200:
+        if not eye > max(outline.radius / 200, _LEAST_EYE * float(outline.widths.median())):
             return None
         heights[remaining], is_roofed = over / eye, is_roofed or ceiling > 0
         found, is_wall[remaining] = _stands(places[remaining, :2] / eye, over / eye, is_fine[remaining])

@@ -26,7 +26,7 @@ def test_convert_there_and_back(command, capture, tmp_path):
     assert command("convert", tmp_path / "a.glb", tmp_path / "b.ply").status == 0
     assert torch.equal(ls.load_splats(tmp_path / "b.ply").means, toy.splats().means)
     assert "already exists" in command("convert", tmp_path / "b.ply", tmp_path / "b.ply").status
-    assert "are written as" in command("convert", tmp_path / "b.ply", tmp_path / "c.spz").status
+    assert "are written as" in command("convert", tmp_path / "b.ply", tmp_path / "c.sog").status
 
 
 @pytest.mark.parametrize("depth", ["center", "plane", "volume"])

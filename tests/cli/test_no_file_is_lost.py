@@ -97,11 +97,12 @@ def test_a_failed_rest_leaves_the_old_cut_out_too(built, command, tmp_path, monk
 def test_a_failed_rebuild_keeps_the_contact_sheet(command, capture, fake_models, tmp_path, monkeypatch):
     build = ("build", capture / "splats.ply", "-o", tmp_path / "scene", *SMALL)
     command(*build)
-    sheet = (tmp_path / "scene/contact_sheet.png").read_bytes()
+    sheets = {path.name: path.read_bytes() for path in tmp_path.glob("scene/*.png")}
+    sheet = sheets["contact_sheet.png"]
     with monkeypatch.context() as patch:
         patch.setattr(toy.FakeSegmenter, "segment", lambda *_: sys.exit("stopped"))
         assert command(*build, "--up", "+y").status == "stopped"
-    assert [path.read_bytes() for path in tmp_path.glob("scene/*.png")] == [sheet]
+    assert {path.name: path.read_bytes() for path in tmp_path.glob("scene/*.png")} == sheets
     assert command(*build, "--up", "+y").status == 0
     assert sheet not in [path.read_bytes() for path in tmp_path.glob("scene/*.png")]
 
