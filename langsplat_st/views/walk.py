@@ -24,9 +24,8 @@ _LEAST_STOREY = (
     0.15  # the fraction of the Gaussians that must be above a ceiling for there to be another storey
 )
 _CELLS_PER_EYE, _MOST_CELLS = 8, 1500
-_LEAST_EYE = (
-    16  # in widths of a typical Gaussian. From any lower, the ground would be a blur: it is a flat object.
-)
+# In widths of a typical Gaussian. From any lower the ground would be a blur, so it is a flat object.
+_LEAST_EYE = 8
 _SPACING, _MOST_STANDS = 0.6, 300
 _LARGE = 7  # the radius, in eye heights, from which a scene without a roof may be a place
 # A capture of one subject has all its fine detail there. A place has it spread over this much of its radius.
