@@ -141,6 +141,12 @@ class TreeField(SegmentField):
 
     def membership(self, segment: int, ids: Tensor | None = None) -> Tensor:
         """The share in [0, 1] that all Gaussians, or those of `ids`, have in one segment."""
+        if (
+            ids is None and self.segments.is_cpu
+        ):  # few Gaussians have any, and numpy finds them ten times as fast
+            slots = torch.from_numpy((self.segments.numpy().ravel() == segment).nonzero()[0])
+            gaussians, shares = slots // self.segments.shape[1], self.shares.flatten()[slots].float()
+            return torch.zeros(len(self.segments)).scatter_reduce_(0, gaussians, shares, "amax")
         return (self._rows(self.shares, ids) * (self._rows(self.segments, ids) == segment)).amax(1).float()
 
     @cached_property

@@ -10,9 +10,8 @@ from langsplat_st.geometry.directions import level_frame
 _WALL_DIRECTIONS, _MOST_PLANES, _SAMPLES = 90, 4, 4000
 _BIN = 0.03  # in radii of the thing
 _LEAST_SHARE = 0.08  # of the surroundings, that a plane must hold
-_WALL_SHARE = 0.15  # the same, for an upright plane to count as a wall
 # Of the thing. A plane that would take more runs through it, as a wall does through a poster.
-_MOST_LOST, _MOST_LOST_TO_WALL = 0.25, 0.4
+_MOST_LOST = 0.25
 
 
 def in_supports(means: Tensor, thing: Tensor, surroundings: Tensor, up: Tensor, radius: float) -> Tensor:
@@ -25,14 +24,14 @@ def in_supports(means: Tensor, thing: Tensor, surroundings: Tensor, up: Tensor, 
     places = (means - means[thing].median(0).values) / radius
     own, around = places[thing], places[surroundings & (places.norm(dim=1) < 1.3)]
     around = around[:: len(around) // _SAMPLES + 1]
-    total, supports = len(around), torch.zeros_like(thing)
+    least, supports = max(20, _LEAST_SHARE * len(around)), torch.zeros_like(thing)
     for _ in range(_MOST_PLANES):
         bins = ((normals @ around.T + 1.5) / _BIN).long()
         counts = torch.zeros(len(normals), round(3 / _BIN)).scatter_add_(1, bins, torch.ones(bins.shape))
         # A surface is a sharp peak: it has many more Gaussians than the layers a little way to each side.
         pairs = counts + counts.roll(-1, 1)
         peaks = pairs - torch.maximum(pairs.roll(3, 1), pairs.roll(-3, 1))
-        if peaks.max() < max(20, _LEAST_SHARE * total):
+        if peaks.max() < least:
             break
         direction, first = divmod(int(peaks.argmax()), peaks.shape[1])
         offsets, is_near = around @ normals[direction], (bins[direction] - first - 0.5).abs() < 2
@@ -40,12 +39,7 @@ def in_supports(means: Tensor, thing: Tensor, surroundings: Tensor, up: Tensor, 
         thickness = 2 * (offsets[is_near] - level).abs().median() + 0.003
         normal, level = -level.sign() * normals[direction], -level.abs()  # the thing is on the positive side
         heights = own @ normal - level
-        # A thing may reach past a level plane, as a chair does under a table. What is behind a wall is in another room.
-        is_wall = direction > 0 and is_near.sum() > _WALL_SHARE * total
-        stops_there = is_wall or heights.quantile(0.02) > -3 * thickness
-        if stops_there and (heights < thickness).float().mean() < (
-            _MOST_LOST_TO_WALL if is_wall else _MOST_LOST
-        ):
+        if (heights < thickness).float().mean() < _MOST_LOST and heights.quantile(0.02) > -3 * thickness:
             supports |= places @ normal < level + thickness
         around = around[~is_near]
     return supports
