@@ -10,6 +10,8 @@ from langsplat_st.geometry.directions import level_frame
 _WALL_DIRECTIONS, _MOST_PLANES, _SAMPLES = 90, 4, 4000
 _BIN = 0.03  # in radii of the thing
 _LEAST_SHARE = 0.08  # of the surroundings, that a plane must hold
+# Of a peak's height, the part that stands out. A blunter one is a slope, which level planes would only slice up.
+_LEAST_SHARPNESS = 0.6
 # Of the thing. A plane that would take more runs through it, as a wall does through a poster.
 _MOST_LOST = 0.25
 
@@ -34,6 +36,8 @@ def in_supports(means: Tensor, thing: Tensor, surroundings: Tensor, up: Tensor, 
         if peaks.max() < least:
             break
         direction, first = divmod(int(peaks.argmax()), peaks.shape[1])
+        if peaks.max() < _LEAST_SHARPNESS * pairs[direction, first]:
+            break
         offsets, is_near = around @ normals[direction], (bins[direction] - first - 0.5).abs() < 2
         level = offsets[is_near].median()
         thickness = 2 * (offsets[is_near] - level).abs().median() + 0.003
