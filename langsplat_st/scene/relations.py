@@ -17,6 +17,7 @@ from langsplat_st.views.visibility import SceneVisibility
 
 _TOUCHING = 0.2  # of a thing's diagonal: the gap within which it touches another
 _BESIDE = 0.6  # of the two diagonals' geometric mean
+_FLAT = 0.15  # of its diagonal: the most height of a flat thing
 _PAIR = 1.5  # the most that the two things of a pair differ in size
 _LEAST_PIXELS = 4  # at 128 pixels across, for a thing to count as in view
 
@@ -35,6 +36,8 @@ class _Body(Body):
 
     def is_on(self, other: "_Body") -> bool:
         is_raised = self.box.bottom > other.box.bottom + 0.3 * other.height - 0.15 * self.height
+        if other.height < _FLAT * other.diagonal:  # the height of a plate or a rug is mostly blur
+            is_raised = self.box.top > other.box.top - 0.5 * other.height and self.diagonal < other.diagonal
         return is_raised and self.is_over_or_under(other) and self.gap(other) < _TOUCHING * self.diagonal
 
     def is_under(self, other: "_Body") -> bool:

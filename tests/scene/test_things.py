@@ -14,7 +14,9 @@ from langsplat_st.geometry.boxes import UprightBox
 from langsplat_st.geometry.camera import looking
 from langsplat_st.geometry.directions import spread_over_sphere
 from langsplat_st.geometry.splats import sh_from_rgb
+from langsplat_st.scene.bodies import Body
 from langsplat_st.scene.phrases import Phrase, parsed
+from langsplat_st.scene.relations import _Body
 from tests import toy
 
 UP = torch.tensor([0, 0, 1.0])
@@ -125,6 +127,15 @@ def test_places_and_sizes_choose_among_instances(made, scene, text, view, names)
         scene.heatmap(text, answer.view.camera) > 0.5,
     )
     assert mask[answer.view.peak[::-1]] and torch.equal(mask, hot)
+
+
+def test_a_thing_that_blurs_into_a_flat_one_is_on_it():
+    def disc(radius):
+        points = spread_over_sphere(300) * torch.tensor([radius, radius, 0.05])
+        return _Body(**vars(Body.of(torch.arange(300), points, UP)), instance=None)
+
+    biscuit, plate = disc(0.35), disc(0.5)
+    assert biscuit.is_on(plate) and not plate.is_on(biscuit)
 
 
 def test_a_place_that_nothing_fits_is_not_found_with_the_cause(scene):

@@ -15,6 +15,9 @@ from langsplat_st.fields.tree import CROP_WEIGHT
 
 _NESTED = 0.5  # a segment lies in another if that has more than this fraction of its pixels
 _FEWEST_MEMBERS = 6  # a segment with fewer Gaussians is a mask on a blur, and counts as having no size
+# Baselines are raised to this quantile of them. Otherwise a thing that no everyday word describes would win every
+# query that is at all related to it.
+_LEAST_BASELINE = 0.25
 # Chance is this quantile of the unlikely things' best scores, plus this much for the few that do better still.
 _CHANCE_QUANTILE, _CHANCE_TAIL = 0.75, 0.016
 # A segment is vague if unlikely words fit it nearly as well as everyday ones. These weigh that, and the logarithm of
@@ -41,7 +44,7 @@ def as_tree(field: SegmentField, crops: Tensor, texts: Tensor, pixels: np.ndarra
     sizes, nesting = _nesting(field, pixels)
     sizes *= torch.tensor([len(members) >= _FEWEST_MEMBERS for members in field.members()])
     tree = TreeField(
-        **field.tensors() | {"baselines": baselines},
+        **field.tensors() | {"baselines": baselines.clamp(min=baselines.quantile(_LEAST_BASELINE))},
         crops=crops,
         sizes=sizes,
         nesting=nesting,
