@@ -9,9 +9,9 @@ namespace {
 
 constexpr long kRun = 8192;  // Gaussians in a job; a multiple of kLanes
 
-// Projects kLanes Gaussians, starting at `first`. Inlined copies could each round in their own way.
-__attribute__((noinline)) void project_lanes(const Gaussians& gaussians, long first, const View& view,
-                                             Footprint* footprints, int* radii) {
+// Projects kLanes Gaussians, starting at `first`.
+LS_INLINE void project_lanes(const Gaussians& gaussians, long first, const View& view, Footprint* footprints,
+                             int* radii) {
   Floats mean[3], quat[4], scale[3];
   load_rows(gaussians.means + 3 * first, mean);
   load_rows(gaussians.quats + 4 * first, quat);
@@ -32,6 +32,16 @@ __attribute__((noinline)) void project_lanes(const Gaussians& gaussians, long fi
   for (int i = 0; i < kLanes; ++i) radii[2 * i] = x[i], radii[2 * i + 1] = y[i];
 }
 
+// `count` is a multiple of kLanes. It is not inlined, since each copy could round in its own way.
+__attribute__((noinline)) void project_run(const Gaussians gaussians, long first, long count, View view,
+                                           Footprint* footprints, int* radii) {
+  float viewmat[16],
+      K[9];  // copies that the outputs cannot alias, so what follows from them is worked out once
+  view.viewmat = std::copy_n(view.viewmat, 16, viewmat) - 16, view.K = std::copy_n(view.K, 9, K) - 9;
+  for (long i = 0; i < count; i += kLanes)
+    project_lanes(gaussians, first + i, view, footprints + i, radii + 2 * i);
+}
+
 // Projects the Gaussians from `first` on, which are fewer than kLanes, through padded copies.
 void project_rest(const Gaussians& gaussians, long first, const View& view, Footprint* footprints,
                   int* radii) {
@@ -43,12 +53,12 @@ void project_rest(const Gaussians& gaussians, long first, const View& view, Foot
   std::copy_n(gaussians.opacities + first, count, opacities);
   Footprint padded_footprints[kLanes];
   int padded_radii[2 * kLanes];
-  project_lanes({kLanes, means, quats, scales, opacities}, 0, view, padded_footprints, padded_radii);
+  project_run({kLanes, means, quats, scales, opacities}, 0, kLanes, view, padded_footprints, padded_radii);
   std::copy_n(padded_footprints, count, footprints);
   std::copy_n(padded_radii, 2 * count, radii);
 }
 
-// Not inlined, for the same reason.
+// Like project_run, it is not inlined.
 __attribute__((noinline)) void shade_one(int degree, const float* coefficients, const float* mean,
                                          const float* viewmat, float* rgb) {
   shade(degree, coefficients, mean, viewmat, rgb);
@@ -117,8 +127,7 @@ void project_all(const Gaussians& gaussians, const View& view, Footprint* footpr
                  int threads) {
   const long whole = gaussians.count / kLanes * kLanes;
   for_runs(whole, kRun, threads, [&](int, long begin, long end) {
-    for (long i = begin; i < end; i += kLanes)
-      project_lanes(gaussians, i, view, footprints + i, radii + 2 * i);
+    project_run(gaussians, begin, end - begin, view, footprints + begin, radii + 2 * begin);
   });
   project_rest(gaussians, whole, view, footprints + whole, radii + 2 * whole);
 }
@@ -126,9 +135,8 @@ void project_all(const Gaussians& gaussians, const View& view, Footprint* footpr
 void project_chunks(const Gaussians& gaussians, const int* chunks, long count, const View& view,
                     Footprint* footprints, int* radii, int threads) {
   for_runs(count * kChunk, kRun / 2, threads, [&](int, long begin, long end) {
-    for (long i = begin; i < end; i += kLanes)
-      project_lanes(gaussians, long(chunks[i / kChunk]) * kChunk + i % kChunk, view, footprints + i,
-                    radii + 2 * i);
+    for (long i = begin; i < end; i += kChunk)
+      project_run(gaussians, long(chunks[i / kChunk]) * kChunk, kChunk, view, footprints + i, radii + 2 * i);
   });
 }
 
