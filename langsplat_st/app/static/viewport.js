@@ -8,8 +8,9 @@ const canvas = part("canvas"), context2d = canvas.getContext("2d", { alpha: fals
 const visitor = crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 let answer = null; // the server's reply for the present selection, and that selection
+let awaitingAnswer = false; // sharpening stops meanwhile, to leave the server's cores to the answer
 let shown = null; // the picture on the canvas, and the request that it answers
-let flight = null, movedAt = 0, changes = 0, drawing = false, frameTimes = [], flownFor = "";
+let flight = null, movedAt = 0, changes = 0, drawing = false, frameTimes = [], received = 0, flownFor = "";
 
 const questionOf = ({ scene, text, click, thing, picture }) => [scene, text, click, thing, picture];
 const isVisible = () => canvas.clientWidth > 0 && !document.hidden;
@@ -32,7 +33,7 @@ async function drawUntilSharp() {
     if (flight) (changes += 1), (movedAt = performance.now());
     const pose = t < 1 ? between(flight.from, app.state.camera.pose, t) : ((flight = null), app.state.camera.pose);
     const moving = performance.now() - movedAt < REST_MS, isNew = drawn !== changes;
-    if (!isVisible() || (moving && !isNew)) {
+    if (!isVisible() || ((moving || awaitingAnswer) && !isNew)) {
       await app.pause(isVisible() ? 4 : 200);
       continue;
     }
@@ -48,9 +49,11 @@ async function drawUntilSharp() {
 }
 
 async function show({ picture, samples }, asked) {
-  const image = made("img", { src: picture }), number = (show.count = (show.count ?? 0) + 1);
-  await image.decode().catch(() => {});
-  if (number < shown?.number || !app.same(asked.selection, drawnSelection())) return;
+  const number = ++received, text = atob(picture.split(",")[1]), bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  const image = await createImageBitmap(new Blob([bytes], { type: "image/jpeg" }));
+  if (number < shown?.number || !app.same(asked.selection, drawnSelection())) return image.close();
+  shown?.image.close();
   shown = { image, asked, number };
   paint();
   frameTimes = asked.moving ? [...frameTimes.slice(-19), performance.now()] : [];
@@ -113,6 +116,8 @@ function listInstances() {
 
 function answered(reply, inputs) {
   const { scene, question, asked, edits, tab, camera } = app.state;
+  const before = drawnSelection();
+  awaitingAnswer = Boolean(inputs && !reply);
   if (reply) answer = { ...reply, selection: reply.error ? { scene } : inputs.selection };
   else if (!inputs || !app.same(questionOf(inputs.selection), questionOf(answer?.selection ?? {}))) answer = null;
   const waiting = edits ? "Checking it from several sides…" : "Looking…";
@@ -124,7 +129,7 @@ function answered(reply, inputs) {
   listInstances();
   showLegend();
   paint();
-  redraw();
+  if (!app.same(before, drawnSelection())) redraw();
   // A new answer that is out of view is flown to, unless the visitor has moved since or cannot see the picture.
   if (!reply || flownFor === (flownFor = `${scene} ${asked}`) || question.click || tab !== "explore") return;
   if (reply.found && !reply.in_view && app.same(camera?.pose, reply.pose)) app.moveTo(reply.instances[0].pose, true);
