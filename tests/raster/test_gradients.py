@@ -130,7 +130,8 @@ def test_an_estimators_mean_is_the_sorted_gradient(device, estimator, sh_degree,
         error, noise = drawn.mean(0) - expected, drawn.std(0) / math.sqrt(runs)
         # Student's t with 299 degrees of freedom passes 6 with chance 6e-9. The floor covers rare events.
         assert (error.abs() <= 6 * noise + 1e-3 * expected.abs().max()).all(), name
-        assert noise.norm() < 0.05 * expected.norm(), name  # so that a bias would show
+        # So that a bias would show. A camera's gradient is a sum whose terms largely cancel, and so is noisier.
+        assert noise.norm() < (0.1 if name == "viewmats" else 0.05) * expected.norm(), name
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
