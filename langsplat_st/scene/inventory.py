@@ -131,6 +131,9 @@ class Inventory:
         fits, names = self._cosines[:, :count].max(1)
         agreement, sizes = self._field.agreement.cpu(), torch.tensor(list(map(len, members)))
         is_thing = fits >= self._cosines[:, count:].amax(1) - _NAME_SLACK
+        # Most of a scene is no part of anything, whatever word fits it.
+        is_surface = self._cosines[:, count : count + len(vocabulary.SURFACES)].amax(1) > fits
+        is_thing |= (sizes > len(self._visibility.renderer.splats) / 2) & ~is_surface
         is_thing &= (
             self._field.levels[:, -1].cpu() & (agreement >= _LEAST_AGREEMENT) & (sizes >= _LEAST_GAUSSIANS)
         )
