@@ -113,7 +113,8 @@ def test_things_and_queries_are_looked_up_and_shown(built, command, tmp_path):
 
 def test_it_takes_at_most_30_bytes_a_gaussian_and_says_when_it_cannot_draw(built, tmp_path):
     case = random_case(count=40_000)  # noise, which does not compress
-    splats = ls.Splats(case.means, case.quats, case.scales, case.opacities, torch.randn(40_000, 16, 3))
+    sh = torch.randn(40_000, 16, 3, generator=torch.Generator().manual_seed(0))
+    splats = ls.Splats(case.means, case.quats, case.scales, case.opacities, sh)
     write_page(scene_of(built, splats), {}, tmp_path / "a.html", "", silent)
     assert (tmp_path / "a.html").stat().st_size <= 30 * len(splats)
     with opened(tmp_path / "a.html", ["--disable-webgl2"]) as page:
