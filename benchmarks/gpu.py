@@ -1,10 +1,14 @@
 """Times the CUDA kernels and gsplat's on one view of a splat file, at typical image sizes and channel counts.
 
-python -m benchmarks.gpu FILE --eye X Y Z --forward X Y Z --up X Y Z
+python -m benchmarks.gpu [FILE --eye X Y Z --forward X Y Z --up X Y Z]
+
+With no file it times a synthetic scene. It needs only torch and numpy, and says what it leaves out for want of other
+libraries. `--check` alone times nothing, and fails with the reason if the kernels cannot run here.
 """
 
 import itertools
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,9 +17,8 @@ from functools import partial
 import torch
 
 import langsplat_st as ls
-from benchmarks.query import made_scene
 from benchmarks.views import at_1080p, viewed
-from langsplat_st.bench import frames, peer
+from langsplat_st.bench import frames, peer, synthetic
 from langsplat_st.bench.frames import Method
 from langsplat_st.support import devices
 from langsplat_st.support.markdown import markdown_table, method_name
@@ -60,9 +63,34 @@ def host_ms(frame: Callable[[], object]) -> float:
     return 1000 * statistics.median(seconds)
 
 
+def subject() -> tuple[ls.Splats, ls.Camera]:
+    """The file and view of the command line if there is one and it can be read, and else the synthetic scene."""
+    if sys.argv[1:]:
+        try:
+            return viewed(__doc__)
+        except ImportError as error:
+            print(
+                f"The file is left out: reading it needs {error.name}. The synthetic scene takes its place."
+            )
+    return synthetic.boulders(), synthetic.CAMERA
+
+
+def heatmap_ms(splats: ls.Splats, camera: ls.Camera, device: torch.device) -> float:
+    from benchmarks.query import made_scene  # a scene needs most of the package's libraries
+
+    scene, texts = made_scene(splats, camera, "cuda"), map(str, itertools.count())
+    return frames.timed(lambda: scene.heatmap(next(texts), camera, spp=1), device, _SECONDS).ms
+
+
 def main() -> None:
-    splats, camera = viewed(__doc__)
-    device, small, large = devices.resolve("cuda"), camera, at_1080p(camera)
+    try:
+        device = devices.resolve("cuda")
+    except ls.SetupError as error:
+        sys.exit(str(error))
+    if sys.argv[1:] == ["--check"]:
+        return
+    splats, camera = subject()
+    small, large = camera, at_1080p(camera)
     higher = 0.01 * torch.randn(len(splats), 15, 3)  # so that every file costs the same to shade
     drawn = replace(splats, sh=torch.cat([splats.sh[:, :1], higher], dim=1)).to(device)
     methods = [Method(spp) for spp in (None, 1, 4, 16)]
@@ -86,9 +114,10 @@ def main() -> None:
     print(f"{torch.cuda.get_device_name(device)}, torch {torch.__version__}, {len(splats):,} Gaussians")
     print(markdown_table(["ms", *names], rows))
 
-    scene, texts = made_scene(splats, camera, "cuda"), map(str, itertools.count())
-    heatmap = frames.timed(lambda: scene.heatmap(next(texts), camera, spp=1), device, _SECONDS)
-    print(f"{heatmap.ms:.2f} ms for a new heatmap at 1 SPP")
+    try:
+        print(f"{heatmap_ms(splats, camera, device):.2f} ms for a new heatmap at 1 SPP")
+    except ImportError as error:
+        print(f"The time of a heatmap is left out: it needs {error.name}.")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""`langsplat-st bench` on the synthetic scene. It needs only torch, numpy and, on CUDA, gsplat.
+"""`langsplat-st bench` on the synthetic scene. It needs only torch and numpy.
 
 python -m benchmarks.raster [DEVICE]
 """

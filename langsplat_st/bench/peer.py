@@ -21,6 +21,8 @@ def why_unavailable() -> str | None:
     try:
         with redirect_stdout(sys.stderr):  # gsplat reports its progress on standard output
             backend = import_module("gsplat.cuda._backend")
+    except ModuleNotFoundError as error:
+        return f"{error.name} is not installed"
     except (ImportError, OSError, RuntimeError, ValueError) as error:
         return f"gsplat could not compile or load its CUDA kernels ({str(error).strip()[-400:]})"
     if backend._C is None:

@@ -2,13 +2,20 @@
 
 import pytest
 import torch
-from gsplat.cuda import _torch_impl as gsplat
 
 from langsplat_st.raster import twin
 from tests.raster.scenes import on_axis, random_case
 
 
-def gsplat_projection(case, **options):
+@pytest.fixture
+def gsplat():
+    """Imported late, so that the other tests run without it."""
+    from gsplat.cuda import _torch_impl
+
+    return _torch_impl
+
+
+def gsplat_projection(gsplat, case, **options):
     s = case.to(torch.float64)
     covariances, _ = gsplat._quat_scale_to_covar_preci(s.quats, s.scales, compute_preci=False)
     return gsplat._fully_fused_projection(
@@ -17,9 +24,9 @@ def gsplat_projection(case, **options):
 
 
 @pytest.mark.parametrize("options", [{}, {"eps2d": 0.1, "near_plane": 1.0, "far_plane": 4.0}])
-def test_projection_matches_gsplat(device, options):
+def test_projection_matches_gsplat(gsplat, device, options):
     case = random_case(count=1003, cameras=2)
-    radii, means2d, depths, conics, _ = gsplat_projection(case, **options)
+    radii, means2d, depths, conics, _ = gsplat_projection(gsplat, case, **options)
     meta = case.render(device, spp=1, **options)[2]
     seen = meta["radii"][..., 0] > 0
     assert seen.sum() > 300
@@ -39,9 +46,9 @@ def test_only_gaussians_that_touch_no_pixel_are_culled(device):
     assert case.exact()[0][culled].max() == 0
 
 
-def test_twin_projection_matches_gsplat():
+def test_twin_projection_matches_gsplat(gsplat):
     case = random_case().to(torch.float64)
-    _, means2d, depths, conics, _ = gsplat_projection(case)
+    _, means2d, depths, conics, _ = gsplat_projection(gsplat, case)
     ours = twin.project(
         case.means, case.quats, case.scales, case.viewmats[0], case.Ks[0], case.width, case.height
     )
@@ -51,7 +58,7 @@ def test_twin_projection_matches_gsplat():
 
 
 @pytest.mark.parametrize("degree", range(5))
-def test_harmonics_match_gsplat(device, degree):
+def test_harmonics_match_gsplat(gsplat, device, degree):
     generator = torch.Generator().manual_seed(degree)
     sh = 0.5 * torch.randn(1, 25, 3, generator=generator)
     viewmats = torch.eye(4).repeat(40, 1, 1)  # cameras on all sides of one sheet at the origin
