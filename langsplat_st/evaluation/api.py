@@ -37,7 +37,8 @@ def evaluate(
     """Scores localisation and segmentation by LangSplat's protocol, as `langsplat-st eval` does.
 
     Args:
-        scenes: An open scene or a scene folder, or a list of those.
+        scenes: An open scene or a scene folder, or a list of those. Different scenes are pooled, and fields of one
+            scene are set side by side.
         labels: One scene's folder of labels, or a folder of such folders.
         spp: The ways to render: numbers of samples per pixel, and "sorted" or None.
         seeds: How many times each number of samples is run.

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from langsplat_st.capture.labels import Truth
 from langsplat_st.evaluation.run import Trial
-from langsplat_st.evaluation.summary import Overall
+from langsplat_st.evaluation.summary import Overall, titles
 from langsplat_st.geometry import Camera
 from langsplat_st.render import pictures
 from langsplat_st.scene import Scene
@@ -60,6 +60,7 @@ class QueryPictures:
 def plot_accuracy_against_time(means: Sequence[Overall], path: Path) -> None:
     figure = Figure(figsize=(6.4, 4), layout="constrained")
     axes = figure.subplots()
+    bars = []
     for mean in means:
         time = sum(ms or 0 for stage, ms in mean.milliseconds.items() if stage != "scoring")
         reach = [
@@ -67,12 +68,15 @@ def plot_accuracy_against_time(means: Sequence[Overall], path: Path) -> None:
             [100 * max(0, mean.interval[1] - mean.accuracy)],
         ]
         marker = "s" if mean.spp == "sorted" else "o"
-        axes.errorbar(time, 100 * mean.accuracy, reach, fmt=marker, capsize=4, label=method_name(mean.spp))
+        bars.append(axes.errorbar(time, 100 * mean.accuracy, reach, fmt=marker, capsize=4))
     axes.set(
         xlabel="ms a frame: projection, rasterization and decoding",
         ylabel="Accuracy, %, with its 95% interval",
     )
     axes.set(xlim=(0, None), ylim=(0, 102))
     axes.grid(alpha=0.3)
-    axes.legend(loc="lower left")
+    # Names are set afterwards, since a legend drops one that starts with "_", and reads "$" as the start of a formula.
+    legend = axes.legend(bars, ["name"] * len(bars), loc="lower left")
+    for text, title in zip(legend.get_texts(), titles(means), strict=True):
+        text.set(text=title, parse_math=False)
     figure.savefig(path, dpi=150)

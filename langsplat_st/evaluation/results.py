@@ -33,8 +33,10 @@ class Results:
         rows: An entry for each scene and SPP, with `scene`, `spp`, `hits`, `queries`, `miou` and more. Hits and mIoU
             are means over the seeds.
         overall: An entry for each SPP over all the scenes, with `accuracy`, `hits`, `queries`, `miou` and more.
-            `accuracy` is the unweighted mean over the scenes, from 0 to 1.
-        scenes: By name: how each scene was built, and the `miou` and `accuracy` of its `selection` in 3D.
+            `accuracy` is the unweighted mean over the scenes, from 0 to 1. Two fields of one scene are never
+            pooled: each method then has its own entries, whose `scenes` names its fields.
+        scenes: By name: how each scene was built, the `capture` that it shows, and the `miou` and `accuracy` of its
+            `selection` in 3D.
         settings: The `spps`, `seeds` and `blend_first` that were used.
         started: When the evaluation began, in ISO 8601 with the local UTC offset.
         hardware: A description of the machine that started the evaluation.
@@ -68,7 +70,8 @@ class Results:
             if selected
             else ""
         )
-        return f"{tables.markdown(self.rows, self.overall)}\n{in_3d}{note}\n"
+        captures = {name: about["capture"] for name, about in self.scenes.items()}
+        return f"{tables.markdown(self.rows, self.overall, captures)}\n{in_3d}{note}\n"
 
     def as_json(self) -> dict[str, Any]:
         """The results, settings, package versions and hardware as JSON-ready values: the contents of results.json."""

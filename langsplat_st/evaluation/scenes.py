@@ -10,6 +10,7 @@ import torch
 from langsplat_st.capture.labels import Label, label_files
 from langsplat_st.evaluation import figures, summary
 from langsplat_st.evaluation.labelling import labels_for
+from langsplat_st.evaluation.pooling import pools
 from langsplat_st.evaluation.results import Results, write_log
 from langsplat_st.evaluation.run import EvaluationSettings, Record, run_protocol
 from langsplat_st.scene import Scene, storage
@@ -45,6 +46,7 @@ def evaluate_scenes(
             "Give the folder above them."
         )
     names, checked = distinct_names(h.name for h in headers), [labels_for(h, labels) for h in headers]
+    captures = _captures(headers, checked)
     started = datetime.now().astimezone().isoformat(timespec="seconds")
 
     def report(index: int, done: float) -> None:
@@ -57,19 +59,26 @@ def evaluate_scenes(
     records, about = dict.fromkeys(names, Record()), {key: dict[str, Any]() for key in names}
     for index, result in runner.run(_evaluate_scene, jobs, report):
         name = names[index]
-        records[name], about[name] = result.record, result.about
+        records[name], about[name] = result.record, result.about | {"capture": captures[index]}
         for file, png in result.pictures.items():
             assert output is not None
             write_file(output / "pictures" / f"{index + 1}-{figures.file_safe(name)}" / file, png)
         report(index, 1)
 
     rows = [row for name, record in records.items() for row in summary.rows_of(name, record)]
-    results = Results(
-        rows, summary.overall(rows), about, settings, started, hardware.describe(device), output
-    )
+    means = [mean for pool in pools(about) for mean in summary.overall([r for r in rows if r.scene in pool])]
+    results = Results(rows, means, about, settings, started, hardware.describe(device), output)
     if output:
         write_log(output, results, records)
     return results
+
+
+def _captures(headers: Sequence[storage.Header], labels: Sequence[Sequence[Label]]) -> list[str]:
+    """A name for what each scene shows. It is the same for those that are scored on the same label files."""
+    files = [frozenset(label.path.resolve() for label in own) for own in labels]
+    sources = {key: headers[files.index(key)].origin.source for key in files}
+    names = dict(zip(sources, distinct_names(sources.values()), strict=True))
+    return [names[key] for key in files]
 
 
 def _worker_inputs(scene: Scene | Path, embedder: str | None) -> tuple[storage.Contents, str | None, str]:

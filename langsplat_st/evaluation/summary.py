@@ -9,6 +9,7 @@ from typing import Any
 
 from langsplat_st.evaluation.run import Record
 from langsplat_st.evaluation.selection import RIGHT_IOU
+from langsplat_st.support.markdown import method_name
 
 STAGES = ("projection", "rasterization", "decoding", "scoring")
 _Z = 1.96  # for 95%
@@ -32,7 +33,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Overall:
-    """All the scenes at one SPP. `accuracy` is the unweighted mean over scenes, as published; `hits` is their sum."""
+    """Different scenes at one SPP. `accuracy` is the unweighted mean over them, as published; `hits` is their sum."""
 
     spp: int | str
     accuracy: float
@@ -42,6 +43,7 @@ class Overall:
     queries: int
     miou: float | None
     milliseconds: dict[str, float | None]
+    scenes: list[str]  # the names of those that are pooled
 
 
 def wilson(share: float, count: float) -> tuple[float, float]:
@@ -119,9 +121,16 @@ def overall(rows: Sequence[Row]) -> list[Overall]:
                 queries=sum(row.queries for row in scenes),
                 miou=_mean([row.miou for row in scenes]),
                 milliseconds={stage: _mean([row.milliseconds[stage] for row in scenes]) for stage in STAGES},
+                scenes=[row.scene for row in scenes],
             )
         )
     return means
+
+
+def titles(means: Sequence[Overall]) -> list[str]:
+    """A name for each entry: how it was rendered, after which fields it pools if the entries differ in that."""
+    has_rivals = any(mean.scenes != means[0].scenes for mean in means)
+    return [(f"{' + '.join(mean.scenes)}, " if has_rivals else "") + method_name(mean.spp) for mean in means]
 
 
 def _mean(values: Sequence[float | None]) -> float | None:

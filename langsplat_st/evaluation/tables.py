@@ -5,37 +5,42 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from langsplat_st.evaluation.run import Record, Trial
-from langsplat_st.evaluation.summary import STAGES, Overall, Row
+from langsplat_st.evaluation.summary import STAGES, Overall, Row, titles
 from langsplat_st.support.markdown import literal, markdown_table, method_name
 from langsplat_st.support.spreadsheets import formula_escaped
 
 COLUMNS = ("scene", "view", "query", "spp", "seed", "hit", "strict_hit", "level", "x", "y", "ties", "iou")
 
 
-def markdown(rows: Sequence[Row], means: Sequence[Overall]) -> str:
-    scenes = list(dict.fromkeys(row.scene for row in rows))
+def markdown(rows: Sequence[Row], means: Sequence[Overall], captures: Mapping[str, str]) -> str:
+    """`captures` says what each scene shows. Fields of one capture share a column, which is named after it."""
+    columns = list(dict.fromkeys(captures.values()))
+    headings = list(captures) if len(columns) == len(captures) else columns
+    named = list(zip(map(literal, titles(means)), means, strict=True))
+
+    def scores(mean: Overall) -> list[str]:
+        own = {captures[row.scene]: row for row in rows if row.spp == mean.spp and row.scene in mean.scenes}
+        return [_cell(own[column]) if column in own else "-" for column in columns]
+
     accuracy = markdown_table(
-        ["Method", *map(literal, scenes), "Mean accuracy (95% interval)", "Hits", "Strict hits", "mIoU"],
+        ["Method", *map(literal, headings), "Mean accuracy (95% interval)", "Hits", "Strict hits", "mIoU"],
         (
             [
-                method_name(mean.spp),
-                *(_cell(row) for row in rows if row.spp == mean.spp),
+                title,
+                *scores(mean),
                 f"{100 * mean.accuracy:.1f}% ({100 * mean.interval[0]:.0f} to {100 * mean.interval[1]:.0f})",
                 f"{round(mean.hits, 1):g}/{mean.queries}",
                 f"{round(mean.strict_hits, 1):g}",
                 "no masks" if mean.miou is None else f"{100 * mean.miou:.1f}",
             ]
-            for mean in means
+            for title, mean in named
         ),
     )
     times = markdown_table(
         ["ms a frame", *STAGES],
         (
-            [
-                method_name(mean.spp),
-                *("-" if ms is None else f"{ms:.1f}" for ms in mean.milliseconds.values()),
-            ]
-            for mean in means
+            [title, *("-" if ms is None else f"{ms:.1f}" for ms in mean.milliseconds.values())]
+            for title, mean in named
         ),
     )
     flips = [
@@ -53,7 +58,7 @@ def markdown(rows: Sequence[Row], means: Sequence[Overall]) -> str:
         parts.append(
             markdown_table(["Flipped against sorted", "Scene", "View", "Query", "To", "Seeds"], flips)
         )
-    elif len(means) > 1 and any(mean.spp == "sorted" for mean in means):
+    elif {mean.spp for mean in means} > {"sorted"}:
         parts.append("No query flipped against sorted.\n")
     return "\n".join(parts)
 

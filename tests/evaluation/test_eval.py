@@ -10,8 +10,10 @@ import torch
 
 import langsplat_st as ls
 from langsplat_st.evaluation import summary
+from langsplat_st.evaluation.pooling import pools
 from langsplat_st.evaluation.protocol import Localisation
 from langsplat_st.evaluation.run import Record, Trial
+from langsplat_st.fields import DenseField
 from langsplat_st.geometry import Lens
 from langsplat_st.scene import storage
 from tests import toy
@@ -71,6 +73,46 @@ def test_several_scenes_find_their_own_labels_and_boxes_have_no_miou(evaluate, b
         ("scene", 3, None),
         ("scene (2)", 3, None),
     ]
+
+
+def test_two_fields_of_one_scene_get_a_row_each(evaluate, built, tmp_path):
+    contents, rival = storage.read(built), tmp_path / "_$rival_$"
+    two_swapped = DenseField(torch.eye(3, 12)[[0, 2, 1]].repeat_interleave(144, dim=0).half())
+    with storage.locked(rival):
+        storage.write(rival, replace(contents, field=two_swapped))
+    toy.write_labels(tmp_path / "labels", "view_1")
+    log = evaluate("--spp", "sorted", scenes=(built, rival))
+    assert [(mean["scenes"], mean["hits"], mean["queries"]) for mean in log["overall"]] == [
+        (["scene"], 3, 3),
+        ([rival.name], 1, 3),
+    ]
+    table = (tmp_path / "run/table.md").read_text()
+    assert "| Method | capture | Mean" in table and "| scene, sorted | 3/3 (100.0%) | 100.0%" in table
+    assert "/6" not in table and "No query flipped" not in table
+
+
+def test_different_scenes_are_pooled_even_beside_a_rival(built, tmp_path):
+    contents, cpu = storage.read(built), torch.device("cpu")
+    elsewhere = replace(contents, origin=contents.origin.model_copy(update={"source": "other"}))
+    for name in ("capture", "other"):
+        toy.write_labels(tmp_path / "labels" / name, "view_1")
+    scenes = [built, ls.Scene(elsewhere, cpu), built]
+    for count, queries in ((2, [6]), (3, [6, 3])):
+        results = ls.evaluate(scenes[:count], tmp_path / "labels", spp="sorted", progress=False)
+        assert [mean.queries for mean in results.overall] == queries
+    assert ", sorted | 3/3 (100.0%) | - |" in results.table
+
+
+def test_fields_are_pooled_with_those_that_were_built_alike():
+    def about(name):
+        return {"capture": name[0], "field": "tree", "segmenter": None, "embedder": "e", "settings": name[1]}
+
+    def pooled(*names):
+        return pools({name: about(name) for name in names})
+
+    assert pooled("a1", "b2") == [["a1", "b2"]]
+    assert pooled("a1", "a2", "b2", "b1") == [["a1", "b1"], ["a2", "b2"]]
+    assert pooled("a1", "a1 again", "b1", "b1 again") == [["a1", "b1"], ["a1 again", "b1 again"]]
 
 
 def test_a_second_run_does_not_overwrite_the_first(evaluate, tmp_path):
