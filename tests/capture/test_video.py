@@ -5,9 +5,10 @@ from fractions import Fraction
 import av
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageFilter
 
 import langsplat_st as ls
+from langsplat_st.capture.frame_choice import chosen_frames
 from langsplat_st.capture.video import extract_frames
 from langsplat_st.render.videos import write_video
 
@@ -57,23 +58,77 @@ def test_our_videos_are_tagged_and_keep_their_colours(tmp_path, name):
     assert np.abs(frames_of(tmp_path / name, tmp_path / "frames")[0] - RED).max() <= 4
 
 
-def test_a_long_video_is_thinned_evenly(tmp_path):
-    write_video((Image.new("RGB", (32, 32), (i, i, i)) for i in range(250)), tmp_path / "a.mp4", rate=30)
-    greys = [frame.mean() for frame in frames_of(tmp_path / "a.mp4", tmp_path / "frames")]
-    assert greys == pytest.approx(range(0, 250, 3), abs=3)
+def numbered(count, blurred=lambda index: False):
+    """Frames whose left half is a texture, and whose right half spells their index in two greys."""
+    texture = Image.fromarray(np.random.default_rng(0).integers(0, 256, (32, 32), np.uint8)).convert("RGB")
+    for index in range(count):
+        image = Image.new("RGB", (64, 32), (16 * (index // 16),) * 3)
+        image.paste((16 * (index % 16),) * 3, (32, 16, 64, 32))
+        image.paste(texture.filter(ImageFilter.GaussianBlur(1)) if blurred(index) else texture)
+        yield image
 
 
-def test_a_video_shot_upright_gives_upright_frames(tmp_path):
+def taken(frames, folder):
+    write_video(frames, folder / "a.mp4", rate=30)
+    greys = [
+        (f[4:12, 40:].mean(), f[20:28, 40:].mean()) for f in frames_of(folder / "a.mp4", folder / "frames")
+    ]
+    return [16 * round(high / 16) + round(low / 16) for high, low in greys]
+
+
+@pytest.mark.parametrize("count", [1, 7, 121, 250])
+def test_a_long_video_is_thinned_evenly(tmp_path, count):
+    indices = taken(numbered(count), tmp_path)
+    assert len(set(indices)) == min(count, 120)
+    assert indices == pytest.approx(np.linspace(0, count - 1, min(count, 120)), abs=2)
+
+
+@pytest.mark.parametrize(
+    ("count", "blurred", "expected"),
+    [(240, lambda i: i % 4 == 0, 120), (200, lambda i: i % 40 < 12, 120), (60, lambda i: i % 3 > 0, 20)],
+    ids=["every fourth", "bursts", "most of a short video"],
+)
+def test_blurred_frames_are_not_taken(tmp_path, count, blurred, expected):
+    indices = taken(numbered(count, blurred), tmp_path)
+    assert len(indices) == expected and not any(map(blurred, indices))
+
+
+def test_a_long_stretch_with_little_detail_still_gives_frames():
+    indices = chosen_frames([100.0] * 300 + [5.0] * 300, 120)
+    assert len(indices) == 120 and np.diff(indices).max() <= 25
+
+
+@pytest.mark.parametrize(
+    ("matrix", "shown"),
+    [
+        ((0, 1, -1, 0), Image.Transpose.ROTATE_270),  # a quarter turn clockwise, as a phone writes it
+        ((0, -1, 1, 0), Image.Transpose.ROTATE_90),
+        ((-1, 0, 0, -1), Image.Transpose.ROTATE_180),
+        ((-1, 0, 0, 1), Image.Transpose.FLIP_LEFT_RIGHT),
+        ((1, 0, 0, -1), Image.Transpose.FLIP_TOP_BOTTOM),
+        ((0, 1, 1, 0), Image.Transpose.TRANSPOSE),
+        ((0, -1, -1, 0), Image.Transpose.TRANSVERSE),
+    ],
+)
+@pytest.mark.parametrize("stored_width", [64, 48, 96])
+def test_frames_are_turned_flipped_and_stretched_as_a_player_shows_them(
+    tmp_path, matrix, shown, stored_width
+):
     image = Image.new("RGB", (64, 32))
-    image.paste("white", (0, 0, 16, 32))
-    write_video([image], tmp_path / "a.mp4", rate=30)
-    # The track's display matrix becomes a quarter turn clockwise, as a phone writes it.
-    data = (tmp_path / "a.mp4").read_bytes()
-    at = data.index(b"tkhd") + 44
-    turn = np.array([0, 2**16, 0, -(2**16), 0, 0, 0, 0, 2**30], ">i4").tobytes()
-    (tmp_path / "a.mp4").write_bytes(data[:at] + turn + data[at + 36 :])
-    (frame,) = frames_of(tmp_path / "a.mp4", tmp_path / "frames")
-    assert frame.shape == (64, 32, 3) and frame[:12].min() > 240 and frame[20:].max() < 15
+    image.paste("white", (0, 0, 16, 16))
+    with av.open(tmp_path / "a.mp4", "w") as container:
+        stream = container.add_stream("libx264", Fraction(30), width=stored_width, height=32)
+        stream.codec_context.sample_aspect_ratio = Fraction(64, stored_width)
+        frame = av.VideoFrame.from_image(image.resize((stored_width, 32)))
+        container.mux(stream.encode(frame) + stream.encode())
+    data, (a, b, c, d) = (tmp_path / "a.mp4").read_bytes(), 2**16 * np.array(matrix)
+    at, written = data.index(b"tkhd") + 44, np.array([a, b, 0, c, d, 0, 0, 0, 2**30], ">i4").tobytes()
+    (tmp_path / "a.mp4").write_bytes(data[:at] + written + data[at + 36 :])
+    (frame,), expected = (
+        frames_of(tmp_path / "a.mp4", tmp_path / "frames"),
+        np.asarray(image.transpose(shown)),
+    )
+    assert frame.shape == expected.shape and np.abs(frame - expected).mean() < 4
 
 
 @pytest.mark.parametrize("text", ["not a video", "ffconcat version 1.0\nfile a.mp4\n"])
