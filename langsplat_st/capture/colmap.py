@@ -11,10 +11,11 @@ import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
+from langsplat_st.capture.lost_poses import valid_poses
 from langsplat_st.formats import ply
 from langsplat_st.geometry.camera import Camera, intrinsics
 from langsplat_st.geometry.lens import Lens
-from langsplat_st.support.errors import InputError
+from langsplat_st.support.errors import InputError, not_utf8
 
 # Each camera model's parameters, listed in the order of COLMAP's model ids. k1, k2, ... are radial distortion
 # coefficients, and d1, d2, ... are those of the rational model's denominator. An empty string marks a model that we
@@ -77,19 +78,25 @@ def largest_model(model: Path) -> Path:
 def read_cameras(folder: Path) -> dict[str, Camera]:
     """The camera of each posed photo, by the photo's path within the images folder."""
     unposed = dict(_read(folder, "cameras", _binary_camera, _text_cameras))
+    images = {image.name: image for image in _read(folder, "images", _binary_image, _text_images)}
     cameras = {}
-    for image in _read(folder, "images", _binary_image, _text_images):
-        if image.camera_id not in unposed:
-            raise InputError(
-                f"{folder}: {image.name} uses camera {image.camera_id}, which the model does not list."
-            )
-        if not all(map(math.isfinite, image.pose)) or not any(image.pose[:4]):
-            raise InputError(f"{folder}: the pose of {image.name} is not valid.")
-        viewmat = torch.eye(4, dtype=torch.float64)
-        viewmat[:3, :3] = torch.from_numpy(Rotation.from_quat([*image.pose[1:4], image.pose[0]]).as_matrix())
-        viewmat[:3, 3] = viewmat.new_tensor(image.pose[4:])
-        cameras[image.name] = Camera(viewmat, *unposed[image.camera_id])
+    for name, viewmat in valid_poses(
+        {name: _viewmat(image.pose) for name, image in images.items()}, folder
+    ).items():
+        camera_id = images[name].camera_id
+        if camera_id not in unposed:
+            raise InputError(f"{folder}: {name} uses camera {camera_id}, which the model does not list.")
+        cameras[name] = Camera(viewmat, *unposed[camera_id])
     return cameras
+
+
+def _viewmat(pose: Sequence[float]) -> Tensor | None:
+    if not all(map(math.isfinite, pose)) or not any(pose[:4]):
+        return None
+    viewmat = torch.eye(4, dtype=torch.float64)
+    viewmat[:3, :3] = torch.from_numpy(Rotation.from_quat([*pose[1:4], pose[0]]).as_matrix())
+    viewmat[:3, 3] = viewmat.new_tensor(pose[4:])
+    return viewmat
 
 
 def _read(
@@ -106,6 +113,8 @@ def _read(
         return list(text(line for line in lines if not line.startswith("#")))
     except (struct.error, EOFError) as error:
         raise InputError(f"{path}: the file is cut off, or is not COLMAP's.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: {not_utf8(error)}.") from error
     except ValueError as error:
         raise InputError(f"{path}: {error}.") from error
 
@@ -124,7 +133,13 @@ class _Cursor:
         if end < 0:
             raise EOFError
         self._offset = end + 1
-        return self._data[start:end].decode()
+        try:
+            return self._data[start:end].decode()
+        except UnicodeDecodeError as error:
+            raise ValueError(
+                f"the name {error.object.decode(errors='replace')[:80]!r} is not UTF-8. Convert the model to text with "
+                "`colmap model_converter`, and save images.txt as UTF-8"
+            ) from error
 
     def skip_list(self, item_size: int) -> None:
         (count,) = self.take("Q")
@@ -144,6 +159,10 @@ def _fields(line: str, *kinds: Callable[[str], object], rest: Callable[[str], ob
         return [kind(word) for kind, word in zip([*kinds, *further], words, strict=True)]
     except ValueError:
         raise ValueError(f"the line {line[:80]!r} is not in COLMAP's format") from None
+
+
+def _number(word: str) -> float:
+    return float(word.replace("nan(ind)", "nan"))  # as COLMAP writes NaN on Windows
 
 
 def _parameter_names(model: str) -> list[str]:
@@ -193,7 +212,7 @@ def _text_images(lines: Iterator[str]) -> Iterator[_Image]:
     # lines cannot be read in pairs. Instead, an image line ends in a file name, and a point line in an integer id.
     for line in filter(None, lines):
         if not line.rsplit(maxsplit=1)[-1].removeprefix("-").isdecimal():
-            _, *pose, camera_id, name = _fields(line, int, *[float] * 7, int, str)
+            _, *pose, camera_id, name = _fields(line, int, *[_number] * 7, int, str)
             yield _Image(name, camera_id, pose)
 
 
@@ -214,4 +233,4 @@ def _binary_point(cursor: _Cursor) -> Sequence[float]:
 
 
 def _text_points(lines: Iterator[str]) -> Iterator[Sequence[float]]:
-    return (_fields(line, int, *[float] * 6, str)[1:7] for line in filter(None, lines))
+    return (_fields(line, int, *[_number] * 6, str)[1:7] for line in filter(None, lines))

@@ -10,15 +10,17 @@ from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor
 
 from langsplat_st.capture import colmap
+from langsplat_st.capture.lost_poses import valid_poses
 from langsplat_st.formats import ply
 from langsplat_st.geometry.camera import Camera, intrinsics
 from langsplat_st.geometry.lens import Lens
 from langsplat_st.support.errors import InputError
-from langsplat_st.support.json_files import read_json, validated
+from langsplat_st.support.json_files import AnyNumber, read_json, validated
 
 _Positive = Annotated[float, Field(gt=0)]
 _Angle = Annotated[float, Field(gt=0, lt=math.pi)]
 _Matrix = Annotated[list[tuple[float, float, float, float]], Field(min_length=3, max_length=4)]
+_Pose = Annotated[list[tuple[AnyNumber, AnyNumber, AnyNumber, AnyNumber]], Field(min_length=3, max_length=4)]
 _MODELS = ("SIMPLE_PINHOLE", "PINHOLE", "SIMPLE_RADIAL", "RADIAL", "OPENCV", "OPENCV_FISHEYE")
 _OTHER_LENSES = {
     "latlong": "a panorama (latlong)",
@@ -62,7 +64,7 @@ class _Optics(BaseModel):
 class _Frame(_Optics):
     file_path: str
     mask_path: str | None = None
-    transform_matrix: _Matrix  # camera-to-world, with y up and z backward
+    transform_matrix: _Pose | None  # camera-to-world, with y up and z backward
 
 
 class _File(_Optics):
@@ -75,11 +77,14 @@ class Transforms:
     def __init__(self, path: Path) -> None:
         self._path, self._file = path, validated(_File, read_json(path), path)
         self._frames = {frame.file_path: frame for frame in self._file.frames}
+        self._viewmats = valid_poses(
+            {listed: _viewmat(frame.transform_matrix) for listed, frame in self._frames.items()}, path
+        )
 
     @property
     def listed(self) -> list[str]:
-        """The photos' paths, as the file has them."""
-        return list(self._frames)
+        """The paths of the photos that have a valid pose, as the file has them."""
+        return list(self._viewmats)
 
     def camera(self, listed: str, photo_size: tuple[int, int] | None) -> Camera | None:
         """Returns a listed photo's camera, or None if neither the file nor `photo_size` gives the image size."""
@@ -109,17 +114,10 @@ class Transforms:
             optics.p2,
         )
         lens = Lens(tuple(radial), (), (p2, p1), fisheye)
-
-        pose = _square(frame.transform_matrix) * torch.tensor([1, -1, -1, 1])
-        # Tools that rescale a scene often scale the rotations too. That would change every depth, and so is undone.
-        pose[:3, :3] /= pose[:3, :3].det().abs() ** (1 / 3)
-        viewmat, singular = torch.linalg.inv_ex(pose)
-        if singular or not viewmat.isfinite().all():
-            raise InputError(f"{self._path}: the pose of {listed} is not valid.")
-        return Camera(viewmat.contiguous(), intrinsics(fx or fy, fy or fx, cx, cy), *size, lens)
+        return Camera(self._viewmats[listed], intrinsics(fx or fy, fy or fx, cx, cy), *size, lens)
 
     def mask(self, listed: str) -> Path | None:
-        """The photo's mask, in which black marks the pixels to ignore."""
+        """The mask that the photo's frame names, if any."""
         if not (name := self._frames[listed].mask_path):
             return None
         path = self._path.parent / name.replace("\\", "/")
@@ -144,6 +142,16 @@ class Transforms:
         positions, colors = colmap.read_points(model)
         applied = _square(self._file.applied_transform)
         return positions @ applied[:3, :3].T + applied[:3, 3], colors
+
+
+def _viewmat(rows: list[tuple[float, float, float, float]] | None) -> Tensor | None:
+    if rows is None:
+        return None
+    pose = _square(rows) * torch.tensor([1, -1, -1, 1])
+    # Tools that rescale a scene often scale the rotations too. That would change every depth, and so is undone.
+    pose[:3, :3] /= pose[:3, :3].det().abs() ** (1 / 3)
+    viewmat, singular = torch.linalg.inv_ex(pose)
+    return None if singular else viewmat.contiguous()
 
 
 def _focal(side: int, angle: float | None) -> float:

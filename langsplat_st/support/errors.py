@@ -22,6 +22,12 @@ class SetupError(LangSplatError, RuntimeError):
     """
 
 
+def not_utf8(error: UnicodeDecodeError) -> str:
+    """What to tell the user about a text file that could not be decoded."""
+    line = error.object.count(b"\n", 0, error.start) + 1
+    return f"line {line} is not UTF-8 text. Save the file as UTF-8"
+
+
 @contextmanager
 def about(source: object) -> Iterator[None]:
     """Rewrites the message of any InputError raised in the block as "source: message.", to name the file."""

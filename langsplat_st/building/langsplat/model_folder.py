@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from langsplat_st.building.langsplat.checkpoints import read_decoder, read_gaussians
-from langsplat_st.capture.inria_cameras import read_cameras
+from langsplat_st.capture.inria_cameras import listed_views, read_cameras
+from langsplat_st.capture.trainer_output import refuse_trainer_output
 from langsplat_st.geometry import Camera, Splats
 from langsplat_st.support.errors import InputError
 
@@ -67,8 +68,10 @@ def read_model(folder: Path, autoencoder: Path | None = None) -> LangSplatModel:
         autoencoder or _find_autoencoder(folder.resolve(), levels[0].parent, name), first.shape[1]
     )
     places = [place / "cameras.json" for place in (*levels, levels[0].parent)]
-    cameras = read_cameras(next((place for place in places if place.is_file()), places[0]))
-    held_out = list(cameras)[::_TEST_EVERY] if _held_out_a_split(levels[0] / "cfg_args") else []
+    camera_file = next((place for place in places if place.is_file()), places[0])
+    cameras = read_cameras(camera_file)
+    tested = listed_views(camera_file)[::_TEST_EVERY] if _held_out_a_split(levels[0] / "cfg_args") else []
+    held_out = [view for view in tested if view in cameras]
     return LangSplatModel(name, splats, torch.stack(latents), decoder, cameras, held_out)
 
 
@@ -82,6 +85,8 @@ def _level_folders(folder: Path) -> tuple[str, list[Path]]:
     models = {
         (path.parent, match[1]) for path in trained if (match := re.fullmatch(r"(.+)_[123]", path.name))
     }
+    if not models or not any(any(path.glob("chkpnt*.pth")) for path in trained):
+        refuse_trainer_output(trained[0])
     if not models:
         read_gaussians(_latest_checkpoint(trained[0]))  # raises a more specific error for other formats
         raise InputError(
