@@ -1,7 +1,7 @@
 """A capture folder: finds its poses, and pairs them with its photos."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import takewhile
@@ -12,9 +12,11 @@ import torch
 from torch import Tensor
 
 from langsplat_st.capture import colmap
+from langsplat_st.capture.image_files import read_header
+from langsplat_st.capture.mask_folders import find_masks
 from langsplat_st.capture.orientation import posed_photo
 from langsplat_st.capture.photo_folders import PhotoFinder, view_name
-from langsplat_st.capture.photos import Photo, read_header
+from langsplat_st.capture.photos import Photo
 from langsplat_st.capture.transforms import Transforms
 from langsplat_st.capture.transparency import transparency_is_a_mask
 from langsplat_st.geometry import Camera
@@ -52,7 +54,7 @@ class _View(NamedTuple):
     listed: PurePosixPath  # the photo's name, as the poses give it
     camera: Camera  # with a float64 pose
     found: tuple[Path, bool] | None  # the photo's file, and whether that is a reduced copy
-    mask: Path | None
+    mask: Path | None = None
 
 
 def find_poses(folder: Path) -> Path | None:
@@ -68,22 +70,31 @@ def read_capture(folder: Path) -> Capture:
     poses = find_poses(folder)
     if poses is None:
         raise InputError(f"{folder}: no poses here; expected a COLMAP model in sparse/0, or transforms.json.")
-    return (
-        _from_transforms(folder, poses)
-        if poses.is_file()
-        else from_colmap(folder, colmap.largest_model(poses), folder / "images")
-    )
+    if poses.is_file():
+        return _from_transforms(folder, poses)
+    model = colmap.largest_model(poses)
+    cameras = colmap.read_cameras(model)
+    views = _colmap_views(cameras, PhotoFinder(folder, "images"))
+    if not any(view.found for view in views):
+        views = _colmap_views(cameras, PhotoFinder(folder, "."))
+    return _paired(folder, model, _with_masks(folder, views), partial(colmap.read_points, model))
 
 
-def from_colmap(folder: Path, model: Path, images: Path) -> Capture:
-    posed, finder = colmap.read_cameras(model), PhotoFinder(images.absolute())
-    masks, views = PhotoFinder(folder.absolute() / "masks"), []
-    for listed, camera in posed.items():
-        path = _posix(listed)
-        # COLMAP names a photo's mask a.jpg.png, and other tools name it a.png.
-        mask = masks.find(PurePosixPath(f"{path}.png")) or masks.find(path)
-        views.append(_View(path, camera, finder.find(path), mask and mask[0]))
+def from_colmap(folder: Path, model: Path, images: Path, masks: Mapping[str, Path]) -> Capture:
+    """A capture whose parts lie apart. `masks` is keyed by the views' names."""
+    views = _colmap_views(colmap.read_cameras(model), PhotoFinder(images, "."))
+    views = [view._replace(mask=masks.get(view_name(str(view.listed)))) for view in views]
     return _paired(folder, model, views, partial(colmap.read_points, model))
+
+
+def _colmap_views(cameras: Mapping[str, Camera], finder: PhotoFinder) -> list[_View]:
+    return [_View(_posix(listed), camera, finder.find(_posix(listed))) for listed, camera in cameras.items()]
+
+
+def _with_masks(folder: Path, views: list[_View]) -> list[_View]:
+    named = {view.found[0]: view.mask for view in views if view.found}
+    masks = find_masks(folder, named) if named else {}
+    return [view._replace(mask=masks.get(view.found[0])) if view.found else view for view in views]
 
 
 def _from_transforms(folder: Path, path: Path) -> Capture:
@@ -94,14 +105,14 @@ def _from_transforms(folder: Path, path: Path) -> Capture:
     shared = len(list(takewhile(lambda names: len(set(names)) == 1, depths)))
     base = Path(*paths[0].parts[:shared]) if paths else Path()
     # A transforms.json often holds paths from the machine that made it, so images/ is searched too.
-    finders = [PhotoFinder((folder / place).absolute()) for place in (base, "images")]
+    finders = [PhotoFinder(folder, base), PhotoFinder(folder, "images")]
     views = []
     for listed, full in zip(transforms.listed, paths, strict=True):
         relative = PurePosixPath(*full.parts[shared:])
         found = finders[0].find(relative) or finders[1].find(relative)
         if camera := transforms.camera(listed, read_header(found[0])[:2] if found else None):
             views.append(_View(relative, camera, found, transforms.mask(listed) if found else None))
-    return _paired(folder, path, views, transforms.read_points)
+    return _paired(folder, path, _with_masks(folder, views), transforms.read_points)
 
 
 def _posix(listed: str) -> PurePosixPath:
@@ -123,8 +134,6 @@ def _paired(folder: Path, poses: Path, views: list[_View], read_points: Points) 
         name, camera = view_name(str(listed)), replace(camera, viewmat=(camera.viewmat @ shift).float())
         if name in cameras:
             raise InputError(f"{poses}: two photos would both be the view {name!r}. Rename one of them.")
-        if not camera.viewmat.isfinite().all():
-            raise InputError(f"{poses}: the pose of {listed} is not valid.")
         if found:
             photos[name] = replace(posed_photo(found[0], camera, points, is_reduced_copy=found[1]), mask=mask)
         cameras[name] = photos[name].camera if found else camera

@@ -10,7 +10,9 @@ from pathlib import Path
 
 from langsplat_st.capture.capture import Capture, find_poses, read_capture
 from langsplat_st.capture.footage import Footage
-from langsplat_st.capture.photo_folders import is_visible, photos_in, photos_under
+from langsplat_st.capture.photo_folders import is_visible
+from langsplat_st.capture.trainer_output import refuse_trainer_output
+from langsplat_st.capture.unposed_photos import photos_in, photos_under
 from langsplat_st.capture.video import VIDEO_SUFFIXES
 from langsplat_st.support.archives import unpack
 from langsplat_st.support.errors import InputError
@@ -49,6 +51,7 @@ def _in_folder(folder: Path) -> Capture | Footage:
     if find_poses(folder):
         return read_capture(folder)
     if len(photos_in(folder)) < _FEWEST_PHOTOS and not (folder / "images").is_dir():
+        refuse_trainer_output(folder)
         for pattern in ("*/", "*/*/"):
             inner = [
                 path for path in sorted(folder.glob(pattern)) if is_visible(path, folder) and find_poses(path)
@@ -70,10 +73,15 @@ def _in_folder(folder: Path) -> Capture | Footage:
     images = folder / "images" if photos_under(folder / "images") else folder
     photos = photos_in(images) if len(photos_in(images)) >= _FEWEST_PHOTOS else photos_under(images)
     if len(photos) < _FEWEST_PHOTOS:
+        for path in filter(Path.is_dir, sorted(entries)):
+            refuse_trainer_output(path)
         raise InputError(
             f"{folder}: this is not a capture. It has no poses (a COLMAP model in sparse/0, or transforms.json), "
             f"and posing needs at least {_FEWEST_PHOTOS} photos. It holds {_contents(folder)}."
         )
+    used = sorted({str(photo.parent.relative_to(folder)) for photo in photos})
+    if len(used) > 1 or photos[0].parent != images:
+        log.info("Using the photos in %s.", ", ".join(used))
     return Footage(folder, images, photos)
 
 

@@ -1,13 +1,11 @@
 """Finds the photo file for a name that a pose file lists."""
 
-import re
 import unicodedata
 from functools import cache
 from pathlib import Path, PurePosixPath
 
 PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp", ".heic", ".heif")
 _REDUCTIONS = ("", "_2", "_4", "_8")  # images_2 holds the photos at half their size
-_NOT_PHOTOS = re.compile(r"(?i)mask|depth|normal|thumb|images_\d+$")  # names of folders
 
 
 def view_name(file_name: str) -> str:
@@ -16,12 +14,15 @@ def view_name(file_name: str) -> str:
     return str(path.parent / path.stem if path.suffix.lower() in PHOTO_SUFFIXES else path)
 
 
-def photos_in(folder: Path) -> list[Path]:
-    """Returns a folder's photos, sorted. Skips other file types and hidden files, such as macOS's ._ files."""
+def files_in(folder: Path) -> list[Path]:
+    """A folder's files, sorted. Skips hidden ones, such as macOS's ._ files."""
     found = sorted(folder.iterdir()) if folder.is_dir() else []
-    photos = [
-        p for p in found if p.suffix.lower() in PHOTO_SUFFIXES and not p.name.startswith(".") and p.is_file()
-    ]
+    return [path for path in found if not path.name.startswith(".") and path.is_file()]
+
+
+def images_in(folder: Path) -> list[Path]:
+    """A folder's image files, sorted."""
+    photos = [path for path in files_in(folder) if path.suffix.lower() in PHOTO_SUFFIXES]
     # A phone may export the same photo as both HEIC and JPEG.
     converted = {p.stem for p in photos if p.suffix.lower() not in (".heic", ".heif")}
     return [p for p in photos if p.suffix.lower() not in (".heic", ".heif") or p.stem not in converted]
@@ -32,26 +33,20 @@ def is_visible(path: Path, root: Path) -> bool:
     return not any(part.startswith(".") or part == "__MACOSX" for part in path.relative_to(root).parts)
 
 
-def photos_under(folder: Path) -> list[Path]:
-    """The photos in a folder and its subfolders, such as one for each camera of a rig. Skips masks and depth maps."""
-    inner = sorted(
-        path for pattern in ("*/", "*/*/") for path in folder.glob(pattern) if is_visible(path, folder)
-    )
-    wanted = [path for path in inner if not any(map(_NOT_PHOTOS.match, path.relative_to(folder).parts))]
-    return [photo for path in (folder, *wanted) for photo in photos_in(path)]
-
-
 class PhotoFinder:
     """Searches a photo folder, then its downscaled copies (images_2, _4, _8). The file extension may differ."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._index = cache(lambda folder: {view_name(path.name): path for path in photos_in(folder)})
+    def __init__(self, capture: Path, folder: Path | str) -> None:
+        """`folder` is relative to `capture`."""
+        self._folder = (capture / folder).absolute()
+        # What lies beside the capture's own folder is not part of it.
+        self._reductions = _REDUCTIONS if self._folder != capture.absolute() else ("",)
+        self._index = cache(lambda folder: {view_name(path.name): path for path in images_in(folder)})
 
     def find(self, relative: PurePosixPath) -> tuple[Path, bool] | None:
         """Returns the file and whether it is a downscaled copy, or None if there is no such photo."""
-        for reduction in _REDUCTIONS:
-            exact = self._folder.with_name(self._folder.name + reduction) / relative
+        for reduction in self._reductions:
+            exact = Path(f"{self._folder}{reduction}", relative)
             if path := exact if exact.is_file() else self._index(exact.parent).get(view_name(relative.name)):
                 return path, bool(reduction)
         return None

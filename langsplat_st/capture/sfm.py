@@ -3,12 +3,13 @@
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import torch
 
 from langsplat_st.capture import colmap
+from langsplat_st.capture.masks import save_plain_mask
 from langsplat_st.capture.photos import lens_of
 from langsplat_st.support import programs
 from langsplat_st.support.errors import InputError
@@ -30,8 +31,8 @@ _OPTION_GROUPS: tuple[str, ...] = (
 _OPTION_GROUPS += ("ExhaustiveMatching.", "Mapper.")
 
 
-def reconstruct(images: Path, photos: Sequence[Path], model: Path, progress: Progress) -> None:
-    """Runs colmap, and moves the largest model that it finds to `model`.
+def reconstruct(images: Path, photos: Mapping[Path, Path | None], model: Path, progress: Progress) -> None:
+    """Runs colmap, and moves the largest model that it finds to `model`. `photos` gives each photo's mask, or None.
 
     Features and matches stay on disk until that succeeds, so an interrupted run can resume.
     """
@@ -46,6 +47,12 @@ def reconstruct(images: Path, photos: Sequence[Path], model: Path, progress: Pro
         programs.run(["colmap", command, *arguments], images, _counter(progress, stage, marker, total))
         progress(stage, 1, "")
 
+    # colmap knows one way to name and draw masks, and some releases skip a photo that has none.
+    masking: dict[str, str | Path] = {"mask_path": work / "masks"} if any(photos.values()) else {}
+    for done, (photo, mask) in enumerate(photos.items() if masking else (), 1):
+        save_plain_mask(mask, photo, work / "masks" / f"{photo.relative_to(images)}.png")
+        progress("Reading masks", done / len(photos), "")
+
     # Photos that were taken through one lens share one camera, whose parameters they then all help to estimate.
     by_lens = defaultdict(list)
     for photo in photos:
@@ -59,7 +66,7 @@ def reconstruct(images: Path, photos: Sequence[Path], model: Path, progress: Pro
             "use_gpu": "0",
         }
         reading |= {"single_camera": "1", "max_image_size": str(_SIDE), "max_num_features": str(_FEATURES)}
-        step("feature_extractor", "Finding features", r"Processed file \[", len(group), reading)
+        step("feature_extractor", "Finding features", r"Processed file \[", len(group), reading | masking)
 
     matchers: dict[str, tuple[int, dict[str, str | Path]]] = {
         "sequential_matcher": (len(photos), {}),

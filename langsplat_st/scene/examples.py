@@ -8,7 +8,8 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from langsplat_st.capture.photos import read_header, read_rgba
+from langsplat_st.capture.image_files import read_header
+from langsplat_st.capture.photos import read_rgba
 from langsplat_st.support.errors import InputError
 
 Example = str | PathLike[str] | Image.Image | np.ndarray | Tensor
@@ -19,12 +20,10 @@ _SIDE = 768  # larger files are reduced to this as they are read; the models tak
 def example_pixels(example: Example) -> Tensor:
     """uint8 [H,W,3], upright. Transparent pixels become black."""
     if isinstance(example, str | PathLike):
-        width, height, turns, _ = read_header(Path(example))
+        width, height, orientation, _ = read_header(Path(example))
         scale = min(1, _SIDE / max(width, height))
-        width, height = (
-            max(1, round(scale * side)) for side in ((height, width) if turns % 2 else (width, height))
-        )
-        pixels = read_rgba(Path(example), width, height, turns)
+        width, height = (max(1, round(scale * side)) for side in orientation.size(width, height))
+        pixels = read_rgba(Path(example), width, height, orientation)
     elif isinstance(example, Image.Image):
         pixels = torch.from_numpy(np.array(example.convert("RGBA")))
     else:

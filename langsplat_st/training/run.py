@@ -1,5 +1,6 @@
 """Runs training from a capture to a splat file: splits the photos, fits the splats and scores the result."""
 
+import logging
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 
 from langsplat_st.capture.capture import Capture
+from langsplat_st.capture.photos import Picture
 from langsplat_st.formats.splat_files import save_splats
 from langsplat_st.geometry import Splats
 from langsplat_st.render.renderer import Renderer
@@ -21,6 +23,8 @@ from langsplat_st.training.model import unactivated
 from langsplat_st.training.schedule import Schedule
 from langsplat_st.training.scoring import Quality, quality
 from langsplat_st.training.start import initial_splats
+
+log = logging.getLogger(__name__)
 
 _SCORED_TRAINING_VIEWS = 16
 
@@ -43,6 +47,22 @@ def split_views(capture: Capture, test_every: int | None = None, held_out: Colle
             f"{capture.folder}: every photo is held out or kept for testing, so none is left to train on."
         )
     return split
+
+
+def _not_hidden(capture: Capture, pictures: dict[str, Picture], part: str) -> dict[str, Picture]:
+    """Leaves out the photos that are wholly masked. They teach nothing, and any splats would match them perfectly."""
+    hidden = [name for name, picture in pictures.items() if picture.is_hidden]
+    if hidden:
+        photo = capture.photos[hidden[0]]
+        if len(hidden) == len(pictures):
+            raise InputError(
+                f"{photo.mask or photo.path}: the masks hide every pixel of every {part} photo. Black or transparent "
+                "pixels are ignored, and the rest are kept."
+            )
+        log.warning(
+            "Masks hide all of %d %s photos, such as %s. Those are left out.", len(hidden), part, hidden[0]
+        )
+    return {name: picture for name, picture in pictures.items() if name not in hidden}
 
 
 @dataclass(frozen=True)
@@ -68,11 +88,13 @@ class TrainingRun:
         progress: Progress = silent,
     ) -> None:
         self._schedule, self._progress = schedule, progress
-        names, pictures = [*split.training, *split.test], []
+        names, pictures = [*split.training, *split.test], {}
         for name in names:
-            pictures.append(capture.photos[name].load(schedule.size))
+            pictures[name] = capture.photos[name].load(schedule.size)
             progress("Reading photos", len(pictures) / len(names), "")
-        self._training, self._test = pictures[: len(split.training)], pictures[len(split.training) :]
+        training = _not_hidden(capture, {name: pictures[name] for name in split.training}, "training")
+        test = _not_hidden(capture, {name: pictures[name] for name in split.test}, "test")
+        self._training, self._test = list(training.values()), list(test.values())
         if start is None:
             start = initial_splats(
                 *capture.read_points(), self._training, schedule.max_gaussians, schedule.seed
@@ -81,12 +103,14 @@ class TrainingRun:
         self._start = start
 
         inputs = {name: values.numpy() for name, values in unactivated(start).items()}
-        for i, (camera, pixels, _) in enumerate(self._training):
+        for i, (name, (camera, pixels, valid)) in enumerate(training.items()):
             inputs |= {
                 f"pixels {i}": pixels.numpy(),
                 f"viewmat {i}": camera.viewmat.numpy(),
                 f"K {i}": camera.K.numpy(),
             }
+            if valid is not None and (capture.photos[name].mask or capture.photos[name].alpha_is_mask):
+                inputs[f"valid {i}"] = np.packbits(valid.numpy())
         self.fingerprint = digest(inputs | {repr(schedule): np.zeros(1)})
 
     def train(self, output: Path, device: torch.device) -> TrainingResult:

@@ -7,6 +7,7 @@ import torch
 
 from langsplat_st.capture.photos import Picture
 from langsplat_st.render.renderer import Renderer
+from langsplat_st.support.errors import InputError
 from langsplat_st.training.losses import psnr, ssim
 
 
@@ -16,11 +17,16 @@ class Quality(NamedTuple):
 
 
 def quality(renderer: Renderer, pictures: Iterable[Picture], spp: int | None) -> Quality:
-    """Returns the mean PSNR and SSIM over the pictures. Pixels outside a photo's valid mask count as exact matches."""
+    """Returns the mean PSNR and SSIM over the pictures. Pixels outside a photo's valid mask count as exact matches.
+
+    A picture with no valid pixel has no score, and is left out.
+    """
     scores = []
-    for seed, (camera, pixels, valid) in enumerate(pictures):
+    for seed, (camera, pixels, valid) in enumerate(picture for picture in pictures if not picture.is_hidden):
         render, photo = renderer.color(camera, spp, seed), pixels.to(renderer.device) / 255
         if valid is not None:
             render = torch.where(valid.to(renderer.device)[..., None], render, photo)
         scores.append([float(psnr(render, photo)), float(ssim(render, photo))])
+    if not scores:
+        raise InputError("There is nothing to score: masks hide every pixel of the photos.")
     return Quality(*torch.tensor(scores).mean(0).tolist())
