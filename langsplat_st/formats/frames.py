@@ -8,6 +8,7 @@ import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
+from langsplat_st.formats import comments
 from langsplat_st.geometry import Splats
 from langsplat_st.geometry.directions import spread_over_sphere
 from langsplat_st.geometry.harmonics import harmonics
@@ -57,7 +58,13 @@ def stood_at_origin(splats: Splats, axes: Tensor, base: Tensor) -> Splats:
     along, up = axes[0].double(), axes[2].double()
     matrix = torch.eye(4, dtype=torch.float64)
     matrix[:3, :3] = torch.stack([along, -up, torch.linalg.cross(up, along)])
-    moved = replace(splats, means=splats.means - base, offset=NO_OFFSET, elements={})
+    moved = replace(
+        splats,
+        means=splats.means - base,
+        offset=NO_OFFSET,
+        elements={},
+        comments=comments.without_place(splats.comments),
+    )
     return replace(transformed(moved, matrix), up=(0.0, -1.0, 0.0))
 
 

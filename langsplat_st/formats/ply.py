@@ -11,7 +11,7 @@ import torch
 from plyfile import PlyData, PlyElement, PlyElementParseError, PlyParseError
 from torch import Tensor
 
-from langsplat_st.formats import compressed_ply, limits
+from langsplat_st.formats import comments, compressed_ply, limits
 from langsplat_st.formats.ply_columns import columns, harmonics, numbered
 from langsplat_st.geometry import Splats
 from langsplat_st.geometry.offsets import NO_OFFSET, offset_for
@@ -64,6 +64,7 @@ def read(path: Path) -> Splats:
     lines = [
         line for line in header.splitlines() if line.startswith(b"comment ") and not _ANTIALIASED.match(line)
     ]
+    texts = tuple(line.removeprefix(b"comment ").decode(errors="replace").strip() for line in lines)
     others = [
         e
         for e in data.elements
@@ -72,7 +73,8 @@ def read(path: Path) -> Splats:
     return replace(
         splats,
         antialiased=splats.antialiased or bool(_ANTIALIASED.search(header)),
-        comments=tuple(line.removeprefix(b"comment ").decode(errors="replace").strip() for line in lines),
+        up=comments.declared_up(texts),
+        comments=texts,
         elements={element.name: found for element in others if (found := _scalar_properties(element))},
     )
 
@@ -173,9 +175,8 @@ def write(splats: Splats, path: Path) -> None:
     vertex = _element("vertex", dict(zip(names, columns, strict=True)) | positions | splats.extras)
     others = [_element(name, properties) for name, properties in splats.elements.items()]
     # A PLY header must be ASCII, with each comment on one line.
-    comments = [
-        " ".join(text.encode("ascii", "backslashreplace").decode().splitlines()) for text in splats.comments
+    lines = [
+        " ".join(text.encode("ascii", "backslashreplace").decode().splitlines())
+        for text in comments.agreeing_with(splats.up, splats.comments)
     ]
-    PlyData([vertex, *others], byte_order="<", comments=comments + [_MIP] * splats.antialiased).write(
-        str(path)
-    )
+    PlyData([vertex, *others], byte_order="<", comments=lines + [_MIP] * splats.antialiased).write(str(path))

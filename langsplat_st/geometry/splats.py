@@ -33,7 +33,8 @@ class Splats:
             be rendered in that mode too.
         offset: Add this to `means` to get the file's own coordinates. It is zero unless those are too large for
             float32, as survey coordinates are. A scene's cameras are relative to it too.
-        up: The up direction, if it is known. glTF output is rotated to stand upright.
+        up: The up direction, if the file declares it or a scene has found it. glTF output is rotated to stand
+            upright.
         comments: The comment lines of a PLY's header.
         elements: A PLY's elements other than its Gaussians, such as a camera: an array by element and property.
     """
@@ -122,5 +123,14 @@ def concatenated(parts: Sequence[Splats]) -> Splats:
     }
     antialiased = all(part.antialiased for part in parts)
     return Splats(
-        means, quats, scales, opacities, sh, extras, antialiased, parts[0].offset, comments=parts[0].comments
+        means,
+        quats,
+        scales,
+        opacities,
+        sh,
+        extras,
+        antialiased,
+        parts[0].offset,
+        parts[0].up,
+        parts[0].comments,
     )

@@ -13,6 +13,7 @@ from langsplat_st.fields import TreeField
 from langsplat_st.fields.base import Match
 from langsplat_st.fields.queries import FOUND, Queries, QueryEncoder, ScoringSettings, cleaned
 from langsplat_st.fields.text_model import TextModel
+from langsplat_st.formats import comments
 from langsplat_st.geometry import Camera, Splats, boxes
 from langsplat_st.models.masks import LEVELS
 from langsplat_st.models.outliner import Sam2Outliner
@@ -362,10 +363,11 @@ class Scene:
             instances: Instances that were found in this scene.
 
         Returns:
-            The Gaussians of the instances, and all the other Gaussians. Both keep the scene's order.
+            The Gaussians of the instances, and all the other Gaussians. Both keep the scene's order. Of the source
+            file's comments, they keep only those that say how to draw or place them.
         """
-        chosen = self.members(instances)
-        return self.splats.picked(chosen), self.splats.picked(~chosen)
+        chosen, splats = self.members(instances), comments.for_others(self.splats)
+        return splats.picked(chosen), splats.picked(~chosen)
 
     def members(self, instances: Iterable[Instance]) -> Tensor:
         """A mask [N] bool of the Gaussians that belong to any of the instances."""

@@ -88,13 +88,15 @@ def test_a_camera_in_the_file_is_the_first_view_and_is_kept(command, fake_models
         "image_size": np.uint32([128, 96]),
     }
     elements = {name: {name: array.ravel()} for name, array in values.items()}
-    ls.save_splats(replace(toy.splats(), elements=elements, comments=("by SHARP",)), tmp_path / "one.ply")
+    ls.save_splats(
+        replace(toy.splats(), elements=elements, comments=("by SHARP", "epsg 4978")), tmp_path / "one.ply"
+    )
     assert command("build", tmp_path / "one.ply", "-o", tmp_path / "scene").status == 0
     scene = ls.Scene.open(tmp_path / "scene")
     assert (255 * scene.color(scene.cameras[scene.first_view]) - toy.photo_of(camera)).abs().max() < 1
     command("extract", tmp_path / "scene", "red", "-o", tmp_path / "red.ply")
     cut = PlyData.read(tmp_path / "red.ply")
-    assert [element.name for element in cut.elements] == ["vertex", *values] and cut.comments == ["by SHARP"]
+    assert [element.name for element in cut.elements] == ["vertex", *values] and cut.comments == ["epsg 4978"]
 
 
 def test_logarithms_in_a_gltf_are_read_as_such_with_a_warning(tmp_path, caplog):

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from langsplat_st.formats import frames, limits
+from langsplat_st.formats import comments, frames, limits
 from langsplat_st.formats.gltf.document import EXTENSION, Document, Node, Primitive, harmonic_names
 from langsplat_st.geometry.rotations import rotations
 from langsplat_st.geometry.splats import SH_DC, Splats, concatenated, sh_from_rgb
@@ -123,7 +123,10 @@ def _splats(document: Document, primitive: Primitive) -> Splats:
         sh=sh,
         extras={name[1:]: column(name, 1)[:, 0].numpy() for name in scalars if re.fullmatch("_[!-~]+", name)},
         antialiased=notes.get("antialiased") is True,
-        comments=tuple(map(str, notes["comments"])) if isinstance(notes.get("comments"), list) else (),
+        # A comment on the vertical axis dates from before the splats were stood upright.
+        comments=comments.without_up(map(str, notes["comments"]))
+        if isinstance(notes.get("comments"), list)
+        else (),
     )
 
 

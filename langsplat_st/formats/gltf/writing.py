@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from langsplat_st.formats import frames
+from langsplat_st.formats import comments, frames
 from langsplat_st.formats.gltf.document import (
     BINARY_CHUNK,
     EXTENSION,
@@ -38,8 +38,11 @@ _LARGEST_GLB = 2**32 - 2**20
 def write(splats: Splats, path: Path) -> None:
     if splats.elements:
         log.warning("glTF cannot hold the PLY elements %s, so they are left out.", ", ".join(splats.elements))
-    splats = frames.transformed(splats, frames.FROM_GLTF @ frames.standing(splats.up or (0, -1, 0)))
-    notes = {"antialiased": splats.antialiased, "comments": splats.comments}
+    standing = frames.standing(splats.up or (0, -1, 0))
+    is_turned = not torch.equal(standing, torch.eye(4, dtype=standing.dtype))
+    kept = (comments.without_place if is_turned else comments.without_up)(splats.comments)
+    splats = frames.transformed(splats, frames.FROM_GLTF @ standing)
+    notes = {"antialiased": splats.antialiased, "comments": kept}
     arrays = {name: np.ascontiguousarray(values, "<f4") for name, values in _attributes(splats).items()}
     ends = np.cumsum([0, *(array.nbytes for array in arrays.values())]).tolist()
     if ends[-1] > _LARGEST_GLB:
