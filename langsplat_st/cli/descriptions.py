@@ -12,6 +12,7 @@ from langsplat_st.capture.opening import CAPTURE_SUFFIXES, opened_capture
 from langsplat_st.formats.splat_files import is_splat_file, load_splats
 from langsplat_st.geometry import Camera, Splats
 from langsplat_st.scene import storage
+from langsplat_st.support.lengths import length_text
 from langsplat_st.views import up
 from langsplat_st.views.outline import Outline
 
@@ -46,9 +47,14 @@ def as_text(facts: Facts) -> str:
         if isinstance(value, bool):
             return "yes" if value else "no"
         if isinstance(value, float):
-            return f"{value:.4g}" if abs(value) < 100 else f"{value:.2f}"
+            return f"{value:.4g}"
         return f"{value:,}" if isinstance(value, int) else str(value)
 
+    if bounds := facts.get("bounds"):
+        extent = max(high - low for low, high in zip(*bounds, strict=True))
+        facts = facts | {
+            "bounds": [[length_text(value, extent, digits=5) for value in corner] for corner in bounds]
+        }
     return "\n".join(f"{name:14}{worded(value)}" for name, value in facts.items() if value is not None)
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from langsplat_st.geometry import Camera
 from langsplat_st.scene.finding import Finding
 from langsplat_st.scene.instances import Instance
+from langsplat_st.support.lengths import length_text
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,9 +80,8 @@ class Answer:
             return " ".join(["Not found.", *([f"The best guess is {where}"] if self.score else []), *notes])
         lines = [" ".join([f"Found. The best match is {where}", *notes])]
         for rank, instance in enumerate(self.instances, 1):
-            centre = ", ".join(
-                f"{value:.3g}" if abs(value) < 100 else f"{value:.2f}" for value in instance.center.tolist()
-            )
+            extent = float((instance.box[1] - instance.box[0]).max())
+            centre = ", ".join(length_text(value, extent, digits=3) for value in instance.center.tolist())
             lines.append(
                 f"{rank:2}. score {instance.score:.2f}, at ({centre}), {len(instance.gaussians):,} Gaussians"
             )
