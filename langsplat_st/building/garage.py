@@ -37,15 +37,21 @@ def default_folder() -> Path:
 def ensure_built(folder: Path, device: torch.device, progress: Progress = silent) -> None:
     """Builds the demo, unless the folder already has it."""
     settings = load_settings(changes=[f"segmenter.points={_POINTS}"])
-    if storage.is_scene(folder):
-        origin = storage.read_header(folder).origin
-        if origin.source != NAME:
-            raise InputError(f"{folder}: this folder holds another scene, made from {origin.source}.")
-        if origin.settings == settings.model_dump(mode="json"):
-            return
+    _require_no_other_scene(folder)
+    if storage.is_scene(folder) and storage.read_header(folder).origin.settings == settings.model_dump(
+        mode="json"
+    ):
+        return
     storage.check_writable(folder)
     features = ModelFeatures(folder, settings, SerialRunner(device))
-    build_scene(garage, folder, settings, features, device, progress)
+    build_scene(
+        garage, folder, settings, features, device, progress, partial(_require_no_other_scene, folder)
+    )
+
+
+def _require_no_other_scene(folder: Path) -> None:
+    if storage.is_scene(folder) and (source := storage.read_header(folder).origin.source) != NAME:
+        raise InputError(f"{folder}: this folder holds another scene, made from {source}.")
 
 
 def garage() -> Source:

@@ -50,6 +50,7 @@ def from_langsplat(folder: Path, autoencoder: Path | None, model: str | None, se
         views=[name for name in loaded.cameras if name not in loaded.held_out],
         held_out=loaded.held_out,
         near_plane=model_folder.NEAR_PLANE,
+        is_trained=False,
     )
     return Contents(loaded.splats, loaded.cameras, field, origin)
 

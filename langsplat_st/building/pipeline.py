@@ -34,10 +34,15 @@ class Source:
     pictures: Mapping[str, Callable[[int], Picture]]
     held_out: Collection[str] = ()
     plan: ViewPlan | None = None  # set if the views were planned for a splat file with no photos
+    is_trained: bool = False  # whether this build trained the splats
 
     def record(self) -> dict[str, Any]:
         """The fields of `storage.Origin` that describe this source."""
-        known: dict[str, Any] = {"source": self.name, "near_plane": near_plane_for(self.splats.means)}
+        known: dict[str, Any] = {
+            "source": self.name,
+            "near_plane": near_plane_for(self.splats.means),
+            "is_trained": self.is_trained,
+        }
         return known | (
             {
                 "up": self.plan.up.direction.tolist(),
@@ -56,12 +61,15 @@ def build_scene(
     features: FeatureSource,
     device: torch.device,
     progress: Progress,
+    guard: Callable[[], None],
 ) -> storage.Contents:
     """Writes the scene to `folder`, reusing whatever an earlier build left there.
 
-    `prepare` may be slow, and may write in the folder, so it runs only once the folder is locked.
+    `prepare` may be slow, and may write in the folder, so it runs only once the folder is locked. `guard` raises an
+    error if the folder has a scene that may not be replaced. One may have appeared since the caller last checked.
     """
     with storage.locked(folder):
+        guard()
         source = prepare()
         renderer = Renderer(source.splats, device)
         usable = {name: source.cameras[name] for name in source.pictures if name not in source.held_out}
@@ -88,6 +96,7 @@ def build_scene(
             **source.record(),
         )
         contents = storage.Contents(source.splats, source.cameras, field, origin)
+        guard()
         storage.write(folder, contents)
     return contents
 

@@ -1,7 +1,7 @@
 """Checks a build request, and dispatches it by the kind of source: splats, a capture, or an imported field."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import torch
 
 from langsplat_st.building import bare, imports, sources
 from langsplat_st.building.features import ModelFeatures
-from langsplat_st.building.identity import require_same_source
+from langsplat_st.building.identity import Views, require_same_source
 from langsplat_st.building.langsplat.file_features import FileFeatures
 from langsplat_st.building.langsplat.language_features import LanguageFeatures
 from langsplat_st.building.langsplat.model_folder import looks_like_a_model
@@ -90,7 +90,7 @@ def _from_splat_file(
     _refuse(request, "a splat file", "hold_out", "steps", "autoencoder")
     settings, up = _settings(request), None if request.up is None else parse_up(request.up)
     splats = load_splats(request.source, spz_frame=request.spz_frame, lod=request.lod)
-    _require_same_source(request, splats)
+    guard = _guard(request, None, splats)
     given = (
         read_cameras(request.cameras, splats.offset) if isinstance(request.cameras, Path) else request.cameras
     )
@@ -103,10 +103,12 @@ def _from_splat_file(
     if request.features:
         plan = planner(Renderer(splats, device))
         source = Source(request.source.stem, splats, plan.cameras, {}, plan=plan)
-        return _stored(request, imports.from_features(source, request.features, request.model, settings))
+        return _stored(
+            request, imports.from_features(source, request.features, request.model, settings), guard
+        )
     prepare = bare.from_splats(request.source, splats, planner, request.output, device)
     models = ModelFeatures(request.output, settings, runner)
-    return build_scene(prepare, request.output, settings, models, device, progress)
+    return build_scene(prepare, request.output, settings, models, device, progress, guard)
 
 
 def _from_langsplat(request: BuildRequest) -> storage.Contents:
@@ -117,19 +119,25 @@ def _from_langsplat(request: BuildRequest) -> storage.Contents:
     _refuse(request, "a LangSplat model", "hold_out", "steps")
     scoring = _settings(request, "langsplat")
     contents = imports.from_langsplat(request.source, request.autoencoder, request.model, scoring)
-    _require_same_source(request, contents.cameras)
-    return _stored(request, contents)
+    return _stored(request, contents, _guard(request, contents.cameras, contents.splats))
 
 
-def _stored(request: BuildRequest, contents: storage.Contents) -> storage.Contents:
+def _stored(request: BuildRequest, contents: storage.Contents, guard: Callable[[], None]) -> storage.Contents:
     with storage.locked(request.output):
+        guard()
         storage.write(request.output, contents)
     return contents
 
 
-def _require_same_source(request: BuildRequest, source: Splats | Mapping[str, Camera] | Footage) -> None:
-    if not request.overwrite:
-        require_same_source(request.output, source, (request.training_folder or request.output) / "poses")
+def _guard(request: BuildRequest, views: Views, splats: Splats | None) -> Callable[[], None]:
+    """Checks that the output may be replaced. Returns the check, for the build to repeat once it has the lock."""
+
+    def guard() -> None:
+        if not request.overwrite:
+            require_same_source(request.output, views, splats, request.training_folder or request.output)
+
+    guard()
+    return guard
 
 
 def _refuse(request: BuildRequest, case: str, *options: str) -> None:
@@ -155,10 +163,10 @@ def _from_capture(
         _refuse(request, "`splats`", "steps")
         splats = load_splats(request.splats, spz_frame=request.spz_frame, lod=request.lod)
         capture, may_turn = capture_of(request.splats, found), request.spz_frame is None
-        _require_same_source(request, capture.cameras)
         prepare = sources.with_splats(capture, request.splats, splats, request.hold_out, device, may_turn)
+        guard = _guard(request, capture.cameras, prepare().splats)
     else:
-        _require_same_source(request, found if isinstance(found, Footage) else found.cameras)
+        guard = _guard(request, found if isinstance(found, Footage) else found.cameras, None)
         schedule, folder = (
             default_schedule(device, steps=request.steps),
             request.training_folder or request.output,
@@ -166,14 +174,16 @@ def _from_capture(
         prepare = sources.from_photos(found, request.hold_out, folder, schedule, device, progress)
     if request.features:
         _refuse(request, "`features`", "hold_out")
-        return _stored(request, imports.from_features(prepare(), request.features, request.model, settings))
+        return _stored(
+            request, imports.from_features(prepare(), request.features, request.model, settings), guard
+        )
 
     changed = {change.partition("=")[0].strip() for change in request.changes}
     reuse = request.reuse_features and "segmenter.model" not in changed
     ready = LanguageFeatures(found) if isinstance(found, Capture) and reuse else None
     if ready is None or not ready.views:
         models = ModelFeatures(request.output, settings, runner)
-        return build_scene(prepare, request.output, settings, models, device, progress)
+        return build_scene(prepare, request.output, settings, models, device, progress, guard)
     # Attribute the feature files to the configured model only if the user chose it. The default preset's model says
     # nothing about what made them.
     chosen = (
@@ -200,4 +210,4 @@ def _from_capture(
             raise InputError(f"{ready.folder}: every view that has features is held out.")
         return replace(source, pictures={view: source.pictures[view] for view in ready.views})
 
-    return build_scene(with_features_only, request.output, settings, features, device, progress)
+    return build_scene(with_features_only, request.output, settings, features, device, progress, guard)

@@ -5,6 +5,7 @@ Each function checks its inputs at once, and returns a function with the slow wo
 
 import logging
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -54,7 +55,8 @@ def from_photos(
         if not _is_readable(trained):
             score = run.train(trained, device).quality
             log.info("Trained %s: PSNR %.1f dB on its own photos.", trained, score.psnr)
-        return _source(capture, load_splats(trained).with_offset(capture.offset), held_out)
+        splats = load_splats(trained).with_offset(capture.offset)
+        return replace(_source(capture, splats, held_out), is_trained=True)
 
     return prepare
 

@@ -18,6 +18,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from langsplat_st.fields import KINDS, LanguageField
+from langsplat_st.formats import comments
 from langsplat_st.geometry import Camera, Lens, Splats
 from langsplat_st.geometry.offsets import NO_OFFSET
 from langsplat_st.models.model_files import ModelId
@@ -51,6 +52,7 @@ class Origin(BaseModel):
     up: tuple[float, float, float] | None = None  # set for planned views; otherwise derived from the cameras
     coverage: float | None = None  # the share of the scene's detail that planned views see
     is_partial: bool = False  # whether the views were planned for a region only
+    is_trained: bool | None = None  # whether the build trained the splats; None if the scene does not say
 
 
 @dataclass(frozen=True)
@@ -165,10 +167,23 @@ def _contents(folder: Path, manifest: _Manifest) -> Contents:
     return Contents(splats, _cameras(manifest), field, manifest.origin)
 
 
-def has_geometry_of(folder: Path, splats: Splats) -> bool:
-    """Whether the scene's Gaussians have exactly these positions, shapes and opacities."""
-    return _read_manifest(folder).geometry_sha256 == digest(
-        {name: getattr(splats, name).numpy() for name in _GEOMETRY}
+def has_splats(folder: Path, splats: Splats) -> bool:
+    """Whether the scene has exactly these Gaussians: their shapes, colours, properties and place."""
+    manifest = _read_manifest(folder)
+    if manifest.version == 1:  # which kept no other elements
+        splats = replace(splats, elements={})
+    return (
+        (manifest.offset, manifest.antialiased) == (splats.offset, splats.antialiased)
+        and set(comments.understood(manifest.comments)) <= set(splats.comments)
+        and manifest.splats_sha256 == digest(_splat_arrays(splats))
+    )
+
+
+def _splat_arrays(splats: Splats) -> dict[str, np.ndarray]:
+    return (
+        {name: getattr(splats, name).numpy() for name in (*_GEOMETRY, "sh")}
+        | {_EXTRA + name: values for name, values in splats.extras.items()}
+        | {f"{e} {name}": values for e, found in splats.elements.items() for name, values in found.items()}
     )
 
 
@@ -284,10 +299,9 @@ def write(folder: Path, contents: Contents) -> None:
     splats, field = contents.splats, contents.field
     geometry = {name: getattr(splats, name).numpy() for name in _GEOMETRY}
     parts = {
-        "splats": geometry | {"sh": splats.sh.numpy()} | {_EXTRA + k: v for k, v in splats.extras.items()},
+        "splats": _splat_arrays(splats),
         "field": {name: tensor.numpy() for name, tensor in field.tensors().items()},
     }
-    parts["splats"] |= {f"{e} {name}": v for e, found in splats.elements.items() for name, v in found.items()}
     hashes = {kind: digest(arrays) for kind, arrays in parts.items()}
     paths = {kind: _part_path(folder, kind, hashes[kind]) for kind in parts}
     for kind, arrays in parts.items():
