@@ -14,21 +14,23 @@ from langsplat_st.bench import tables
 from langsplat_st.bench.frames import STAGES
 from langsplat_st.bench.sweeps import Row
 from langsplat_st.support import hardware
-from langsplat_st.support.safe_writes import write_file
+from langsplat_st.support.run_folders import run_files
 
 
 def write(rows: Sequence[Row], source: str, device: torch.device, folder: Path) -> dict[str, Any]:
     """Writes results.json, table.md and a plot for each sweep. Returns the contents of results.json."""
     log = {"source": source, "hardware": hardware.describe(device), "results": [asdict(row) for row in rows]}
-    write_file(folder / "results.json", json.dumps(log, indent=1))
-    write_file(folder / "table.md", tables.markdown(rows) + "\n")
-    for sweep in dict.fromkeys(row.sweep for row in rows):
-        figure = Figure(figsize=(12, 4.5), layout="constrained")
-        times, stages = figure.subplots(1, 2)
-        _plot_times(times, [row for row in rows if row.sweep == sweep])
-        _plot_stages(stages, [row for row in rows if row.sweep == sweep])
-        figure.suptitle(tables.TITLES[sweep])
-        figure.savefig(folder / f"{sweep}.png", dpi=120)
+    with run_files() as batch:
+        batch.write(folder / "results.json", json.dumps(log, indent=1))
+        batch.write(folder / "table.md", tables.markdown(rows) + "\n")
+        for sweep in dict.fromkeys(row.sweep for row in rows):
+            figure = Figure(figsize=(12, 4.5), layout="constrained")
+            times, stages = figure.subplots(1, 2)
+            _plot_times(times, [row for row in rows if row.sweep == sweep])
+            _plot_stages(stages, [row for row in rows if row.sweep == sweep])
+            figure.suptitle(tables.TITLES[sweep])
+            with batch.file(folder / f"{sweep}.png") as partial:
+                figure.savefig(partial, dpi=120)
     return log
 
 

@@ -36,7 +36,7 @@ def query(
 ) -> None:
     """Find an object in a scene from a text description."""
     from langsplat_st.scene import Scene
-    from langsplat_st.support.safe_writes import replacing, require_writable
+    from langsplat_st.support.safe_writes import require_writable, writing
 
     samples = parse_spp(spp)
     if output:
@@ -48,7 +48,7 @@ def query(
     if output:
         from langsplat_st.render import pictures
 
-        with replacing(output) as partial:
+        with writing(output, overwrite) as partial:
             color = scene.color(where.camera, samples, seed)
             heat = scene.field.contrast(where.heatmap)
             pictures.answer_over(color, heat, where.heatmap_peak, answer.found).save(partial)

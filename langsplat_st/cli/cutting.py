@@ -116,7 +116,7 @@ def extract(
     if upright:
         box = UprightBox.around(thing.means, scene.up)
         thing = stood_at_origin(thing, box.axes, box.centre - box.axes[2] * box.size[2] / 2)
-    save_together({output: thing} | ({rest: others} if rest else {}))
+    save_together({output: thing} | ({rest: others} if rest else {}), overwrite)
     sentence = f"Wrote {len(thing):,} Gaussians to {output}"
     if rest:
         sentence += f", and the other {len(others):,} to {rest}"

@@ -53,7 +53,7 @@ def convert(
     else:
         splats = load_splats(source, spz_frame=spz_frame, lod=lod)
     splats = replace(splats, up=direction or splats.up)
-    save_splats(splats, output)
+    save_splats(splats, output, overwrite=overwrite)
     console.show(
         {"file": str(output), "gaussians": len(splats)},
         f"Wrote {len(splats):,} Gaussians to {output}.",

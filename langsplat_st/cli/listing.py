@@ -34,7 +34,7 @@ def inventory(
     scene = Scene.open(folder, device, embedder)
     things = scene.inventory(None if classes is None else filter(str.strip, classes.split(",")))
     with progress_bars(True) as progress:
-        inventory_files.write_inventory(scene, things, output, progress)
+        inventory_files.write_inventory(scene, things, output, progress, overwrite)
     kinds = ", ".join(f"{name} ({count})" for name, count in Counter(t.name for t in things).most_common(10))
     console.show(
         {"folder": str(output), "things": [thing.as_json() for thing in things]},

@@ -91,7 +91,7 @@ def render(
     from langsplat_st.render import pictures, videos
     from langsplat_st.support import devices
     from langsplat_st.support.npy import write_npy
-    from langsplat_st.support.safe_writes import replacing, require_writable
+    from langsplat_st.support.safe_writes import require_writable, writing
 
     samples = parse_spp(spp or (_VOLUME_SPP if depth is options.DepthMode.volume else "sorted"))
     options.require_suffix(output, ".png", ".npy", *videos.SUFFIXES)
@@ -126,16 +126,16 @@ def render(
     start = time.perf_counter()
     if suffix in videos.SUFFIXES:
         videos.write_video(
-            (picture(values(c)) for c in _along(drawable, cameras, degrees, frames)), output, rate=30
+            (picture(values(c)) for c in _along(drawable, cameras, degrees, frames)), output, 30, overwrite
         )
         shape, seconds = [frames, cameras[0].height, cameras[0].width, 3], time.perf_counter() - start
     else:
         drawn = values(cameras[0])
         shape, seconds = list(drawn.shape), time.perf_counter() - start
         if suffix == ".npy":
-            write_npy(output, drawn.numpy())
+            write_npy(output, drawn.numpy(), overwrite)
         else:
-            with replacing(output) as partial:
+            with writing(output, overwrite) as partial:
                 picture(drawn).save(partial, "PNG")
     method = drawable.renderer.describe(samples)
     console.show(

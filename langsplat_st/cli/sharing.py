@@ -39,7 +39,7 @@ def share(
     scene = Scene.open(folder, device, embedder)
     findings = {text: scene.find(text) for text in texts}
     with progress_bars(True) as progress:
-        things = write_page(scene, findings, output, title or scene.name, progress)
+        things = write_page(scene, findings, output, title or scene.name, progress, overwrite)
     size, found = output.stat().st_size, {text: finding.found for text, finding in findings.items()}
     notes = "".join(f" Not found: {text!r}." for text in texts if not found[text])
     console.show(

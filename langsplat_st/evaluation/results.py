@@ -12,7 +12,7 @@ from langsplat_st.evaluation import figures, protocol, tables
 from langsplat_st.evaluation.run import EvaluationSettings, Record
 from langsplat_st.evaluation.summary import Overall, Row
 from langsplat_st.support.markdown import literal, markdown_table
-from langsplat_st.support.safe_writes import write_file
+from langsplat_st.support.run_folders import run_files
 
 _PACKAGES = (
     "langsplat-st",
@@ -93,7 +93,10 @@ class Results:
 
 
 def write_log(folder: Path, results: Results, records: Mapping[str, Record]) -> None:
-    write_file(folder / "results.json", json.dumps(results.as_json(), indent=1))
-    write_file(folder / "table.md", results.table)
-    tables.write_csv(folder / "queries.csv", records)
-    figures.plot_accuracy_against_time(results.overall, folder / "accuracy_against_time.png")
+    with run_files() as batch:
+        batch.write(folder / "results.json", json.dumps(results.as_json(), indent=1))
+        batch.write(folder / "table.md", results.table)
+        with batch.file(folder / "queries.csv") as partial:
+            tables.write_csv(partial, records)
+        with batch.file(folder / "accuracy_against_time.png") as partial:
+            figures.plot_accuracy_against_time(results.overall, partial)

@@ -96,7 +96,7 @@ def load_splats(path: str | PathLike[str], *, spz_frame: str | None = None, lod:
     return splats
 
 
-def save_splats(splats: Splats, path: str | PathLike[str]) -> None:
+def save_splats(splats: Splats, path: str | PathLike[str], *, overwrite: bool = True) -> None:
     """Writes splats to a file, in the format given by its extension.
 
     An existing file is replaced only once the write has succeeded, and missing folders are created. A Gaussian that has
@@ -107,20 +107,21 @@ def save_splats(splats: Splats, path: str | PathLike[str]) -> None:
         path: A .ply for a standard 3DGS PLY, or a .glb or .gltf for glTF with KHR_gaussian_splatting. A .spz is
             a tenth of the size, but rounds every value and keeps no `extras`. In glTF,
             splats that know their `up`, as those of a scene do, are rotated to stand upright.
+        overwrite: Whether to replace a file that is already there.
 
     Raises:
-        InputError: The extension is unsupported, the file cannot be written, or the format cannot hold these
-            splats. glTF needs at least one Gaussian, and holds at most 4 GB and harmonics up to degree 3.
-            SPZ too holds up to degree 3, and cannot hold survey coordinates.
+        InputError: The extension is unsupported, the file cannot be written or may not be replaced, or the format
+            cannot hold these splats. glTF needs at least one Gaussian, and holds at most 4 GB and harmonics
+            up to degree 3. SPZ too holds up to degree 3, and cannot hold survey coordinates.
     """
-    save_together({Path(path): splats})
+    save_together({Path(path): splats}, overwrite)
 
 
-def save_together(files: Mapping[Path, Splats]) -> None:
-    """Writes several files. If any of them fails, none is replaced."""
-    with WriteBatch() as batch:
+def save_together(files: Mapping[Path, Splats], overwrite: bool) -> None:
+    """Writes several files. If any of them fails, none is written."""
+    with WriteBatch(overwrite) as batch:
         for path, splats in files.items():
-            require_savable(path)
+            require_savable(path, overwrite)
             means, quats, scales, opacities, sh = (
                 t.detach().cpu().float() for t in (*splats.geometry, splats.sh)
             )

@@ -7,7 +7,7 @@ import av
 import numpy as np
 from PIL import Image
 
-from langsplat_st.support.safe_writes import replacing
+from langsplat_st.support.safe_writes import writing
 
 _CODECS = {
     ".mp4": ("libx264", {"crf": "18"}),
@@ -18,13 +18,16 @@ SUFFIXES = tuple(_CODECS)
 _BT709, _LIMITED_RANGE = 1, 1  # code points that a video is tagged with
 
 
-def write_video(frames: Iterable[Image.Image], path: Path, rate: int) -> None:
+def write_video(frames: Iterable[Image.Image], path: Path, rate: int, overwrite: bool = False) -> None:
     suffix = path.suffix.lower()
     codec, options = _CODECS[suffix]
     index_first = (
         {"movflags": "+faststart"} if suffix == ".mp4" else {}
     )  # so that a browser can play it as it loads
-    with replacing(path) as partial, av.open(f"file:{partial}", "w", options=index_first) as container:
+    with (
+        writing(path, overwrite) as partial,
+        av.open(f"file:{partial}", "w", options=index_first) as container,
+    ):
         stream = container.add_stream(codec, rate, options)
         assert isinstance(stream, av.VideoStream)
         context = stream.codec_context

@@ -33,7 +33,14 @@ def static(name: str) -> str:
     return (resources.files("langsplat_st.sharing") / "static" / name).read_text(encoding="utf-8")
 
 
-def write_page(scene: Scene, findings: dict[str, Finding], path: Path, title: str, progress: Progress) -> int:
+def write_page(
+    scene: Scene,
+    findings: dict[str, Finding],
+    path: Path,
+    title: str,
+    progress: Progress,
+    overwrite: bool = False,
+) -> int:
     """`findings` are the answers to offer beside the inventory, by their text. Returns the number of things."""
     if len(scene.splats) > MAX_GAUSSIANS:
         raise InputError(
@@ -64,7 +71,7 @@ def write_page(scene: Scene, findings: dict[str, Finding], path: Path, title: st
             if (room := room - len(picture) - len(',"thumbnail":""')) > 0:
                 entry["thumbnail"] = picture
         progress("Drawing thumbnails", done / len(things), "")
-    write_file(path, _filled(data, title))
+    write_file(path, _filled(data, title), overwrite)
     return len(things)
 
 

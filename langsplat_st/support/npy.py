@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from langsplat_st.support.errors import InputError
-from langsplat_st.support.safe_writes import replacing
+from langsplat_st.support.safe_writes import writing
 
 
 def read_npy(path: Path, shape: tuple[int | str, ...]) -> np.ndarray:
@@ -27,9 +27,9 @@ def read_npy(path: Path, shape: tuple[int | str, ...]) -> np.ndarray:
     return array
 
 
-def write_npy(path: Path, array: np.ndarray) -> None:
+def write_npy(path: Path, array: np.ndarray, overwrite: bool) -> None:
     """Writes an array atomically. Avoids np.save, whose error message does not say when the disk is full."""
     array = np.ascontiguousarray(array)
-    with replacing(path) as partial, partial.open("wb") as file:
+    with writing(path, overwrite) as partial, partial.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
         file.write(array.data)

@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 
-from langsplat_st.support.safe_writes import require_writable
+from langsplat_st.support.safe_writes import WriteBatch, require_writable
 
 _CLAIM = ".running"
 
@@ -46,6 +46,13 @@ def run_folder(output: Path) -> Iterator[Path]:
         if is_new:
             with suppress(OSError):
                 output.rmdir()
+
+
+def run_files() -> WriteBatch:
+    """A batch for a run's results. Its folder began empty, so a file that is in the way is someone else's."""
+    return WriteBatch(
+        overwrite=False, advice="It appeared during the run, and was left as it is. Run it again."
+    )
 
 
 def _claim(folder: Path) -> bool:

@@ -113,11 +113,11 @@ class TrainingRun:
                 inputs[f"valid {i}"] = np.packbits(valid.numpy())
         self.fingerprint = digest(inputs | {repr(schedule): np.zeros(1)})
 
-    def train(self, output: Path, device: torch.device) -> TrainingResult:
+    def train(self, output: Path, device: torch.device, overwrite: bool = True) -> TrainingResult:
         """Fits, or resumes fitting, and writes `output`."""
         with Checkpoint(output, self.fingerprint) as checkpoint:
             splats = fit(self._start, self._training, self._schedule, device, checkpoint, self._progress)
-        save_splats(splats, output)
+        save_splats(splats, output, overwrite=overwrite)
         checkpoint.path.unlink(missing_ok=True)
         scored = self._test or self._training[:: -(-len(self._training) // _SCORED_TRAINING_VIEWS)]
         score = quality(Renderer(splats, device, depth=self._schedule.depth), scored, self._schedule.spp)
