@@ -81,8 +81,13 @@ class Embedder:
 
     @torch.no_grad()
     def embed_texts(self, texts: Sequence[str], exact: bool = True) -> Tensor:
-        """Unit vectors [T,D], on the CPU. Without `exact`, they are computed in 16 bits if that is faster."""
+        """Unit vectors [T,D], on the CPU. Without `exact`, they are computed in 16 bits if that is faster.
+
+        Raises InputError for a text that is longer than the model reads.
+        """
         with self._lock, nullcontext() if exact else half_precision(self._device):
+            for text in texts:
+                self._require_read_whole(text)
             return normalize(self._model.texts(texts).float()).cpu()
 
     @torch.no_grad()
@@ -128,6 +133,14 @@ class Embedder:
             for each, (down, across, chosen) in zip(tokens, batch, strict=True):
                 rows.append(normalize(self._model.pooled(each, masks[chosen, down, across])).cpu())
         return torch.cat(rows)
+
+    def _require_read_whole(self, text: str) -> None:
+        count, most = self._model.token_count(text), self._model.context_length
+        if count > most:
+            raise InputError(
+                f"The text that ends in {text[-40:]!r} is too long: it makes {count} tokens, and {self.id.name} "
+                f"reads only {most}. Say it in fewer words."
+            )
 
     @property
     def _batch(self) -> int:

@@ -31,9 +31,13 @@ class OpenClipModel:
             config["std"],
         )
         self.logit_scale = float(model.logit_scale.exp())
+        self.context_length: int = self._tokenizer.context_length
         # English models have CLIP's own tokenizer, or one with no token for Chinese characters.
         unknown = getattr(getattr(self._tokenizer, "tokenizer", None), "unk_token_id", None)
         self.is_multilingual = unknown is not None and not (self._tokenizer(["\u732b"]) == unknown).any()
+
+    def token_count(self, text: str) -> int:
+        return len(self._tokenizer.encode(text, add_special_tokens=True))
 
     def texts(self, texts: Sequence[str]) -> Tensor:
         return self._model.encode_text(self._tokenizer(list(texts)).to(self._device))

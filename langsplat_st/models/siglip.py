@@ -16,7 +16,7 @@ import ftfy
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from tokenizers import Tokenizer
+from tokenizers import Encoding, Tokenizer
 from torch import Tensor
 from torch.nn import functional
 
@@ -63,6 +63,7 @@ class Siglip:
         self._image_heads = 12 if name.startswith("vit_base") else 16
         self._image_gelu = "tanh" if re.search(_WITH_TANH, name) else "none"
         self.side = self._image["image_size"]
+        self.context_length: int = self._text["context_length"]
         self.patch = self._stored[f"{_TRUNK}patch_embed.proj.weight"].shape[2]
         self.mean, self.deviation = config["preprocess_cfg"]["mean"], config["preprocess_cfg"]["std"]
         self.logit_scale = float(self._stored["logit_scale"].exp())
@@ -72,10 +73,12 @@ class Siglip:
         """English models have no token for Chinese characters."""
         return self._tokenizer.token_to_id("<unk>") not in self._tokenizer.encode("\u732b").ids
 
+    def token_count(self, text: str) -> int:
+        return sum(self._encoded(text).attention_mask)
+
     def texts(self, texts: Sequence[str]) -> Tensor:
-        """Embeddings [T,D]."""
-        plain = (html.unescape(html.unescape(ftfy.fix_text(text))).translate(_PUNCTUATION) for text in texts)
-        tokens = torch.tensor([self._tokenizer.encode(" ".join(text.lower().split())).ids for text in plain])
+        """Embeddings [T,D] of texts that have at most `context_length` tokens."""
+        tokens = torch.tensor([self._encoded(text).ids for text in texts])
         x = self._stored["text.token_embedding.weight"][tokens].to(self._device)
         x = x + self._weight("text.positional_embedding")
         gelu = (self._text.get("act_kwargs") or {}).get("approximate", "none")
@@ -112,6 +115,10 @@ class Siglip:
         hidden = self._fast(f"{_POOL}mlp.fc1.", self._normed(f"{_POOL}norm.", x))
         return x + self._fast(f"{_POOL}mlp.fc2.", functional.gelu(hidden, approximate=self._image_gelu))
 
+    def _encoded(self, text: str) -> Encoding:
+        plain = html.unescape(html.unescape(ftfy.fix_text(text))).translate(_PUNCTUATION)
+        return self._tokenizer.encode(" ".join(plain.lower().split()))
+
     def _layers(
         self, x: Tensor, stack: str, names: Sequence[str], heads: int, gelu: str, linear: _Linear
     ) -> Tensor:
@@ -146,6 +153,6 @@ class Siglip:
     def _tokenizer(self) -> Tokenizer:
         tokenizer = Tokenizer.from_file(str(self._path.with_name("tokenizer.json")))
         padding = read_json(self._path.with_name("tokenizer_config.json"))["pad_token"]
-        tokenizer.enable_truncation(self._text["context_length"])
-        tokenizer.enable_padding(length=self._text["context_length"], pad_id=tokenizer.token_to_id(padding))
+        tokenizer.no_truncation()
+        tokenizer.enable_padding(length=self.context_length, pad_id=tokenizer.token_to_id(padding))
         return tokenizer

@@ -89,3 +89,6 @@ def test_a_clip_like_langsplats_loads_from_a_folder_with_its_own_preprocessing(t
         embedder.embed_texts(["a mug"]), model.encode_text(open_clip.tokenize("a mug"), normalize=True)
     )
     assert embedder.width == 16
+    assert not torch.equal(*embedder.embed_texts(["a " * 74 + "mug", "a " * 74 + "cat"]))
+    with pytest.raises(ls.InputError, match=r"a mug' is too long: it makes 78 tokens, .* reads only 77"):
+        embedder.embed_texts(["a mug", "a " * 75 + "mug"])

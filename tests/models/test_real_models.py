@@ -160,11 +160,13 @@ def test_pooling_a_whole_tile_is_the_models_own_embedding_and_a_region_is_its_ow
         "A Red mug!",
         "it\u2019s a caf\u00e9's T-shirt &amp; tea_pot",
         "\uff4d\uff55\uff47 3.5",
-        "word " * 99,
+        "word " * 63,
         "?",
     ]
     stock = model.encode_text(open_clip.get_tokenizer(source)(texts), normalize=True)
     torch.testing.assert_close(embedder.embed_texts(texts), stock, rtol=0, atol=1e-5)
+    with pytest.raises(ls.InputError, match="makes 65 tokens"):
+        embedder.embed_texts(["word " * 64])
     cosines = rows[1:] @ embedder.embed_texts(["a headlight", "a wheel"]).T
     assert cosines.argmax(1).tolist() == [0, 1]
     assert embedder.unreadable_words("café кружка 3 杯子") == ["кружка", "杯子"]
