@@ -110,9 +110,10 @@ def _in_pixels(click: Click, scene: Scene) -> tuple[Camera, float, float]:
 
 def _decoded(url: str) -> Image.Image:
     try:
-        image = Image.open(BytesIO(base64.b64decode(url.partition(",")[2])), formats=["JPEG"])
+        image = Image.open(BytesIO(base64.b64decode(url.partition(",")[2])), formats=["JPEG", "PNG"])
         if max(image.size) > MAX_SIDE:
             raise InputError(f"The picture may have {MAX_SIDE} pixels a side.")
-        return image.convert("RGB")
-    except (binascii.Error, OSError, Image.DecompressionBombError) as error:
+        image.load()
+        return image
+    except (binascii.Error, OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError("The picture cannot be read.") from error

@@ -37,7 +37,7 @@ class Question(Checked):
     scene: str = Field(max_length=300)
     text: str = ""
     seen_from: Pose | None = None  # where the text's "left" and "right" are meant
-    picture: str | None = Field(None, max_length=600_000)  # a JPEG, as a data URL
+    picture: str | None = Field(None, max_length=600_000)  # a JPEG or a PNG, as a data URL
     click: Click | None = None
     thing: int | None = None
 

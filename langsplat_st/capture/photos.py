@@ -60,11 +60,31 @@ def read_rgba(path: Path, width: int, height: int, orientation: Orientation) -> 
     size = orientation.size(width, height)
     with opened_image(path) as image:
         image.draft(None, size)  # JPEG can skip most of the work of a large reduction
-        image, profile = as_stored(image), image.info.get("icc_profile")
-        if image.mode.startswith("I"):  # Pillow would clip 16-bit grey, not scale it
-            image, profile = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8)), None
-        pixels = np.array(_in_srgb(image.convert("RGBA").resize(size, Image.Resampling.LANCZOS), profile))
-    return orientation.shown(torch.from_numpy(pixels)).contiguous()
+        pixels = rgba_of(as_stored(image), size)
+    return orientation.shown(pixels).contiguous()
+
+
+def rgba_of(image: Image.Image, size: tuple[int, int]) -> Tensor:
+    """An image of any mode as uint8 sRGB with alpha [H,W,4], resized to `size`, which is (W, H)."""
+    profile = image.info.get("icc_profile")
+    if image.mode.startswith(("I", "F")):
+        image, profile = _grey_in_bytes(image), None
+    elif image.mode == "La":  # which Pillow converts to nothing else
+        image = image.convert("LA")
+    return torch.from_numpy(
+        np.array(_in_srgb(image.convert("RGBA").resize(size, Image.Resampling.LANCZOS), profile))
+    )
+
+
+def _grey_in_bytes(image: Image.Image) -> Image.Image:
+    """Pillow would clip deep grey, not scale it. Its modes I and F have no set white, so the values decide."""
+    values = np.nan_to_num(np.asarray(image), posinf=0)
+    whites = {"F": (1, 255, 65535), "I": (255, 65535)}.get(image.mode, (65535,))
+    white = next((level for level in whites if values.max() <= 1.5 * level), values.max())
+    grey = Image.fromarray((values * np.float32(255 / white)).round().clip(0, 255).astype(np.uint8))
+    if "transparency" in image.info:
+        grey.putalpha(Image.fromarray(values != image.info["transparency"]))
+    return grey
 
 
 @dataclass(frozen=True)

@@ -151,13 +151,14 @@ class Scene:
         """Finds a text, or the thing in an example picture, in the scene in 3D, and locates it in one view.
 
         Args:
-            text: What to look for, in up to 500 characters.
+            text: What to look for, in no more words than the text model reads: about 50.
             view: The name of the view. By default, the view that shows the best match.
             spp: Samples per pixel, or None for sorted blending.
             seed: The seed of the samples, or None for new ones.
             size: A limit on the heatmap's longer side, in pixels. By default it has the view's size.
             image: In place of a text: a picture of the thing, closely cropped. It may be a file, a PIL image, or an
-                array [H,W,3] of bytes or of floats from 0 to 1.
+                array [H,W] or [H,W,C] of uint8, uint16, or floats from 0 to 1. Transparent pixels count as black, or as
+                white around a dark thing.
 
         Returns:
             The answer. If nothing matches, its `found` is False and it holds the best guess.

@@ -25,7 +25,7 @@ from tests.app.steps import (
 from tests.browser import until
 
 
-def test_explore(tab):
+def test_explore(tab, monkeypatch):
     canvas, verdict = tab.locator(".vp canvas"), tab.locator(".vp-verdict")
     ask(tab, "<b>blue</b>", "Found “<b>blue</b>”")
     expect(tab.locator(".vp-legend")).to_be_visible()
@@ -57,7 +57,13 @@ def test_explore(tab):
     tab.keyboard.press("w")
     assert pose(tab)["eye"][2] > home["eye"][2] + 0.1
 
-    Image.new("RGB", (900, 700), "lime").save(picture := BytesIO(), "PNG")
+    example, seen = Image.new("RGBA", (900, 700), "lime"), []
+    example.paste((255, 0, 0, 0), (0, 0, 200, 200))
+    example.save(picture := BytesIO(), "PNG")
+    embed = toy.FakeEmbedder.embed_picture
+    monkeypatch.setattr(
+        toy.FakeEmbedder, "embed_picture", lambda self, pixels: seen.append(pixels) or embed(self, pixels)
+    )
     for contents, words in (
         (b"text", "a.png is not a picture"),
         (picture.getvalue(), "Found the picture's thing"),
@@ -66,6 +72,7 @@ def test_explore(tab):
             press(tab, "By picture")
         chooser.value.set_files({"name": "a.png", "mimeType": "image/png", "buffer": contents})
         expect(tab.get_by_text(words)).to_be_visible()
+    assert seen[0][0, 0].tolist() == [0, 0, 0]  # as in the library, a transparent corner is black
     assert cut_out(tab, "selection.ply") == {"green": 144}
     expect(verdict).to_contain_text("Found")
 

@@ -1,6 +1,6 @@
 // The query, the scene and the view, which apply to every tab.
 
-const EXAMPLE_SIDE = 448, RELIST_MS = 5000;
+const EXAMPLE_SIDE = 448, LONGEST_EXAMPLE = 600_000, RELIST_MS = 5000;
 const text = part("input"), scenes = part("#bar-scene"), views = part("#bar-view");
 const list = (select, options) => select.replaceChildren(...options.map(([words, value]) => new Option(words, value)));
 let described = null;
@@ -16,12 +16,18 @@ async function askPicture(file) {
   if (asked !== app.state.asked) return;
   app.set({ problems: { ...app.state.problems, picture: image ? "" : `${file.name} is not a picture that this browser can read.` } });
   if (!image) return;
-  const scale = Math.min(1, EXAMPLE_SIDE / Math.max(image.width, image.height));
+  app.ask({ picture: reduced(image, EXAMPLE_SIDE) });
+}
+
+// A data URL that the server accepts. Transparency is kept, for the server decides what lies behind it.
+function reduced(image, side) {
+  const scale = Math.min(1, side / Math.max(image.width, image.height));
   const canvas = made("canvas", { width: Math.ceil(scale * image.width), height: Math.ceil(scale * image.height) });
-  const context = Object.assign(canvas.getContext("2d"), { fillStyle: "#fff", imageSmoothingQuality: "high" });
-  context.fillRect(0, 0, canvas.width, canvas.height);
+  const context = Object.assign(canvas.getContext("2d"), { imageSmoothingQuality: "high" });
   context.drawImage(image, 0, 0, canvas.width, canvas.height);
-  app.ask({ picture: canvas.toDataURL("image/jpeg", 0.9) });
+  const isOpaque = context.getImageData(0, 0, canvas.width, canvas.height).data.every((value, at) => at % 4 < 3 || value === 255);
+  const url = isOpaque ? canvas.toDataURL("image/jpeg", 0.9) : canvas.toDataURL("image/png");
+  return url.length <= LONGEST_EXAMPLE ? url : reduced(image, 0.75 * side);
 }
 
 function showView() {
