@@ -6,6 +6,7 @@ from langsplat_st.app.server import Address, launch_options
 from langsplat_st.building import garage
 from langsplat_st.support import devices
 from langsplat_st.support.progress_bars import progress_bars
+from langsplat_st.support.proxies import without_proxies
 
 device = devices.resolve("auto")
 with progress_bars() as progress:
@@ -13,4 +14,6 @@ with progress_bars() as progress:
 demo = create_page(Library([garage.default_folder()], device))
 
 if __name__ == "__main__":
-    demo.launch(**launch_options(Address()))
+    with without_proxies():
+        demo.launch(prevent_thread_lock=True, **launch_options(Address()))
+    demo.block_thread()

@@ -2,7 +2,6 @@
 
 import hmac
 import ipaddress
-import os
 import socket
 import threading
 import webbrowser
@@ -18,6 +17,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from langsplat_st.app.hang_ups import HangUps
 from langsplat_st.app.uploads import MAX_BYTES
 from langsplat_st.support.errors import InputError, SetupError
+from langsplat_st.support.proxies import without_proxies
+from langsplat_st.support.texts import readable, require_utf8
 
 _LARGEST_REQUEST = 2**20  # bytes, uploads aside
 # The theme's own colours for these are too faint to read.
@@ -38,6 +39,9 @@ class Address:
     password: str | None = None
 
     def __post_init__(self) -> None:
+        require_utf8(self.host, "`host`")
+        if self.password and self.password != readable(self.password):
+            raise InputError("The password has bytes that are not UTF-8, so no browser could send it.")
         if not (_is_loopback(self.host) or self.password):
             raise InputError(
                 f"Listening on {self.host} needs a password: set LANGSPLAT_ST_PASSWORD, or give `password`."
@@ -73,9 +77,7 @@ class _Gate:
 
 
 def launch_options(address: Address) -> dict[str, Any]:
-    """The arguments of Gradio's `launch`. That calls its own server, so this exempts the server from any proxy."""
-    exempt = [os.environ.get("no_proxy", os.environ.get("NO_PROXY")), "localhost", "127.0.0.1", address.host]
-    os.environ["no_proxy"] = ",".join(filter(None, exempt))
+    """The arguments of Gradio's `launch`. That calls its own server, so run it in `without_proxies`."""
 
     def admits(name: str, password: str) -> bool:
         return hmac.compare_digest(password.encode(), str(address.password).encode())
@@ -112,7 +114,8 @@ def start(page: gr.Blocks, address: Address, browser: bool) -> str:
         # Test the port first, because Gradio logs its own errors and waits for seconds when a port is taken.
         family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
         socket.create_server((address.host, address.port or 0), family=family).close()
-        _, url, _ = page.launch(prevent_thread_lock=True, quiet=True, **launch_options(address))
+        with without_proxies():
+            _, url, _ = page.launch(prevent_thread_lock=True, quiet=True, **launch_options(address))
     except OSError as error:
         where = f"{address.host}, {f'port {address.port}' if address.port else 'any port'}"
         raise SetupError(

@@ -6,11 +6,13 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from langsplat_st.support.texts import readable
+
 _ARGUMENT = re.compile(r'`(\w+)(?:="?([^`"]*)"?)?`')
 
 
 def show(result: dict[str, Any], sentence: str, as_json: bool) -> None:
-    print(json.dumps(result, allow_nan=False) if as_json else sentence, flush=True)
+    print(json.dumps(result, allow_nan=False) if as_json else readable(sentence), flush=True)
 
 
 def with_flags(message: str, flags: Mapping[str, str]) -> str:

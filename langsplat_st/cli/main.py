@@ -24,6 +24,7 @@ from langsplat_st.cli import (
     training,
 )
 from langsplat_st.support.errors import LangSplatError
+from langsplat_st.support.texts import readable
 
 app = typer.Typer(
     name="langsplat-st",
@@ -67,6 +68,13 @@ def main() -> None:
         app(prog_name="langsplat-st")
     except LangSplatError as error:
         sys.exit(f"Error: {console.with_flags(str(error), flags)}")
+    except UnicodeEncodeError as error:  # from a library that takes no file name or argument but one in UTF-8
+        if error.object == readable(error.object):
+            raise
+        line = next(line for line in error.object.splitlines() if line != readable(line))
+        sys.exit(
+            f"Error: {readable(line.strip())[-300:]}: this has bytes that are not UTF-8. Rename or retype it."
+        )
     except (MemoryError, RuntimeError) as error:
         # torch reports a failed allocation as a RuntimeError.
         if not isinstance(error, MemoryError) and not re.search("allocate memory|out of memory", str(error)):

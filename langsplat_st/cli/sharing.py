@@ -7,6 +7,7 @@ import typer
 
 from langsplat_st.cli import console, options
 from langsplat_st.support.errors import InputError
+from langsplat_st.support.texts import require_utf8
 
 
 def share(
@@ -31,6 +32,7 @@ def share(
     from langsplat_st.support.progress_bars import progress_bars
     from langsplat_st.support.safe_writes import require_writable
 
+    require_utf8(title or "", "--title")
     options.require_suffix(output, ".html")
     require_writable(output, overwrite)
     texts = list(dict.fromkeys(map(cleaned, texts or ())))

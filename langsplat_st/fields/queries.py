@@ -15,9 +15,10 @@ from langsplat_st.fields.text_model import TextModel
 from langsplat_st.support.arrays import read_arrays, write_arrays
 from langsplat_st.support.caches import RecentValues
 from langsplat_st.support.errors import InputError
+from langsplat_st.support.texts import require_utf8
 from langsplat_st.support.user_folders import cache_folder
 
-MAX_QUERY_LENGTH = 500  # characters; text models read only about the first 60 words
+MAX_QUERY_LENGTH = 500  # characters; a text model has a limit of its own, in tokens
 MULTILINGUAL_MODEL = "timm/ViT-B-16-SigLIP2"
 FOUND = 0.5  # a query with at least this score counts as found
 _LERF_TEMPERATURE = 10.0
@@ -63,6 +64,7 @@ def cleaned(text: str) -> str:
     """The query with its white space normalised. Raises `InputError` if it is too long or has no words."""
     if len(text) > MAX_QUERY_LENGTH:
         raise InputError(f"The query has {len(text)} characters, and the limit is {MAX_QUERY_LENGTH}.")
+    require_utf8(text, "The query")
     if not any(character.isalnum() for character in text):
         problem = "has no words" if text.strip() else "is empty"
         raise InputError(f'The query {problem}. Say what to look for, such as "red mug".')

@@ -6,6 +6,7 @@ from itertools import chain, count
 
 from langsplat_st.capture.photo_folders import view_name
 from langsplat_st.support.errors import InputError
+from langsplat_st.support.texts import readable
 
 
 def find_view(views: Collection[str], name: str) -> str:
@@ -20,7 +21,7 @@ def find_view(views: Collection[str], name: str) -> str:
 def distinct_names(names: Iterable[str]) -> list[str]:
     """The same names, with a number after any that has already occurred."""
     distinct: list[str] = []
-    for name in names:
+    for name in map(readable, names):
         numbered = (f"{name} ({number})" for number in count(len(distinct) + 1))
         distinct.append(next(n for n in chain([name], numbered) if n not in distinct))
     return distinct

@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from filelock import FileLock, Timeout
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from langsplat_st.fields import KINDS, LanguageField
 from langsplat_st.formats import comments
@@ -26,6 +26,7 @@ from langsplat_st.support.arrays import digest, read_arrays, write_arrays
 from langsplat_st.support.errors import InputError
 from langsplat_st.support.json_files import read_json, validated
 from langsplat_st.support.safe_writes import remove_abandoned, replacing
+from langsplat_st.support.texts import readable
 from langsplat_st.views.up import up_of_cameras
 
 FORMAT, VERSION = "langsplat-st scene", 2
@@ -42,7 +43,7 @@ _Four = tuple[float, float, float, float]
 class Origin(BaseModel):
     """How a field was made."""
 
-    source: str  # the name of the capture
+    source: Annotated[str, AfterValidator(readable)]  # the name of the capture
     segmenter: ModelId | None = None
     embedder: ModelId
     settings: dict[str, Any]
@@ -199,7 +200,7 @@ def _remove_next_previews(folder: Path) -> None:
 
 def read_header(folder: Path) -> Header:
     manifest = _read_manifest(folder)
-    return Header(folder.resolve().name, manifest.origin, _cameras(manifest))
+    return Header(readable(folder.resolve().name), manifest.origin, _cameras(manifest))
 
 
 def _cameras(manifest: _Manifest) -> dict[str, Camera]:

@@ -21,6 +21,7 @@ from langsplat_st.sharing.packing import packed
 from langsplat_st.support.errors import InputError
 from langsplat_st.support.progress import Progress
 from langsplat_st.support.safe_writes import write_file
+from langsplat_st.support.texts import readable
 from langsplat_st.views.paths import distance_to_subject
 from langsplat_st.views.poses import Pose
 
@@ -98,7 +99,7 @@ def _entry(scene: Scene, group: Sequence[Instance], labels: Tensor) -> dict[str,
 
 def _filled(data: dict[str, Any], title: str) -> str:
     return Template(static("viewer.html")).substitute(
-        title=html.escape(title),
+        title=html.escape(readable(title)),
         style=static("viewer.css"),
         data=json.dumps(data, separators=(",", ":")).replace(
             "<", "\\u003c"

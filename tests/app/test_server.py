@@ -1,6 +1,7 @@
 """The app's API and its guards."""
 
 import base64
+import os
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -156,15 +157,17 @@ def test_a_request_is_dropped_once_its_visitor_has_gone(served, held):
     assert noticed.wait(20)
 
 
-def test_it_starts_behind_a_proxy(served, monkeypatch):
+@pytest.mark.parametrize("scheme", ["http", "socks"])
+def test_it_starts_behind_a_proxy(scheme, served, monkeypatch):
     served.page.close()
     for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.delenv(name, raising=False)
     with socket.socket() as proxy:  # it refuses every connection
         proxy.bind(("127.0.0.1", 0))
-        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.getsockname()[1]}")
+        monkeypatch.setenv("http_proxy", f"{scheme}://127.0.0.1:{proxy.getsockname()[1]}")
         url = start(page := create_page(served.library), Address(), browser=False)
-        assert httpx.get(url).status_code == 200
+        assert httpx.get(url, trust_env=False).status_code == 200
+    assert "no_proxy" not in os.environ  # so downloads still go through the proxy
     page.close()
 
 
