@@ -1,4 +1,4 @@
-"""The "smallest three" quaternion packing, which several formats use."""
+"""Ways to pack a quaternion into three numbers, which several formats use."""
 
 import math
 
@@ -17,6 +17,12 @@ def packed_smallest_three(quats: Tensor) -> Tensor:
     others = units.gather(1, places) * units.gather(1, largest_at).sign()
     fields = (others.abs() * (511 / math.sqrt(0.5))).round().clamp(max=511).int() | (others < 0).int() << 9
     return largest_at[:, 0].int() << 30 | fields[:, 0] << 20 | fields[:, 1] << 10 | fields[:, 2]
+
+
+def from_exponential_map(points: Tensor) -> Tensor:
+    """Unit wxyz quaternions [N,4] from points [N,3] on the rotations' axes. A length of 1 is a half turn."""
+    lengths = points.norm(dim=1, keepdim=True)
+    return torch.cat([(math.pi / 2 * lengths).cos(), points * math.pi / 2 * (lengths / 2).sinc()], dim=1)
 
 
 def from_smallest_three(others: Tensor, largest_at: Tensor) -> Tensor:

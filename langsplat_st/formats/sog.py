@@ -1,4 +1,4 @@
-"""PlayCanvas's SOG, version 2: a meta.json and lossless WebP images, in a zip or in a folder."""
+"""PlayCanvas's SOG, versions 2 and 3: a meta.json and lossless WebP images, in a zip or in a folder."""
 
 import math
 import zipfile
@@ -15,9 +15,10 @@ from PIL import Image, WebPImagePlugin
 from pydantic import BaseModel, Field, FiniteFloat
 from torch import Tensor
 
-from langsplat_st.formats import limits
+from langsplat_st.formats import comments, limits
 from langsplat_st.formats.neighbours import beside
-from langsplat_st.formats.quaternions import from_smallest_three
+from langsplat_st.formats.quaternions import from_exponential_map, from_smallest_three
+from langsplat_st.formats.sog_extras import ExtraImage
 from langsplat_st.geometry import Splats
 from langsplat_st.support.errors import InputError
 from langsplat_st.support.json_files import parsed, shaped
@@ -25,7 +26,9 @@ from langsplat_st.support.json_files import parsed, shaped
 MANIFEST = "meta.json"
 _LARGEST_MANIFEST = 2**24
 _PALETTE_ROW = 64  # entries in a row of the image of centroids
-_PALETTE_WIDTHS = (192, 512, 960)  # at degrees 1 to 3
+_PALETTE_WIDTHS = (192, 512, 960, 1536)  # at degrees 1 to 4
+_LARGEST_PALETTE = 2**23  # pixels
+_OPAQUE = 204  # in version 3, whose byte is the opacity's square root, and goes past 1
 
 # Writers leave an unused entry as null.
 _Codebook = Annotated[list[float | None], Field(min_length=1, max_length=256)]
@@ -60,6 +63,8 @@ class _Manifest(BaseModel):
     scales: _Coded
     sh0: _Coded
     shN: _Palette | None = None
+    blind: list[ExtraImage] = []
+    comments: tuple[str, ...] = ()
 
 
 def read(path: Path) -> Splats:
@@ -89,9 +94,9 @@ def _member(bundle: zipfile.ZipFile, name: str) -> bytes:
 
 def _unpacked(load: Callable[[str], bytes]) -> Splats:
     data = parsed(load(MANIFEST))
-    if (version := data.get("version", 1) if isinstance(data, dict) else None) != 2:
+    if (version := data.get("version", 1) if isinstance(data, dict) else None) not in (2, 3):
         raise InputError(
-            f"it is SOG version {version}, and version 2 is supported. splat-transform converts others"
+            f"it is SOG version {version}, and versions 2 and 3 are supported. splat-transform converts others"
         )
     meta = shaped(_Manifest, data)
     limits.require_count(meta.count)
@@ -110,22 +115,31 @@ def _unpacked(load: Callable[[str], bytes]) -> Splats:
     sh = [_decoded(colors[:, None, :3], meta.sh0.codebook)]
     if meta.shN:
         name = meta.shN.files[0]
-        centroids, labels = (
-            _texels(load(name), name, most=2**21),
-            rows(meta.shN.files[1])[:, :2].long() @ torch.tensor([1, 256]),
-        )
+        centroids = _texels(load(name), name, most=_LARGEST_PALETTE)
+        places = torch.tensor([1, 2**8, 2**16 if version == 3 else 0])  # a label has two bytes, or three
+        labels = rows(meta.shN.files[1])[:, :3].long() @ places
         # The manifest's `bands` is not used, because some writers omit it or set it to zero.
         each = centroids.shape[1] // _PALETTE_ROW
         if centroids.shape[1] not in _PALETTE_WIDTHS or (labels >= _PALETTE_ROW * len(centroids)).any():
             raise InputError(f"{name} is not a palette of harmonics that has all its labels")
         sh.append(_decoded(centroids[..., :3], meta.shN.codebook).view(-1, each, 3)[labels])
+    if version == 3:
+        quats = from_exponential_map((quats[:, :3].float() - 128) / 127)
+        opacities = (colors[:, 3] / _OPAQUE).square().clamp(max=1)
+    else:
+        quats = from_smallest_three((quats[:, :3] / 255 - 0.5) * math.sqrt(2), quats[:, 3] & 3)
+        opacities = colors[:, 3] / 255
+    extras = [image.properties(rows(*image.files).numpy()) for image in meta.blind]
     return Splats(
         means=logs.sign() * logs.abs().expm1(),
-        quats=from_smallest_three((quats[:, :3] / 255 - 0.5) * math.sqrt(2), quats[:, 3] & 3),
+        quats=quats,
         scales=_decoded(rows(*meta.scales.files)[:, :3], meta.scales.codebook).exp(),
-        opacities=colors[:, 3] / 255,
+        opacities=opacities,
         sh=torch.cat(sh, dim=1),
         antialiased=meta.antialias or meta.model == "antialiased",
+        extras={name: values for found in extras for name, values in found.items()},
+        up=comments.declared_up(meta.comments),
+        comments=meta.comments,
     )
 
 

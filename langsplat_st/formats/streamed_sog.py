@@ -2,11 +2,12 @@
 
 import logging
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import BaseModel, NonNegativeInt
 
-from langsplat_st.formats import limits, sog
+from langsplat_st.formats import comments, limits, sog
 from langsplat_st.formats.neighbours import beside
 from langsplat_st.geometry.splats import Splats, concatenated
 from langsplat_st.support.errors import InputError
@@ -31,6 +32,8 @@ class _Manifest(BaseModel):
     filenames: list[str]
     tree: _Node
     environment: str | None = None  # a far background, which all levels share
+    model: str = ""
+    comments: tuple[str, ...] = ()
 
 
 def read(path: Path, lod: int | None = None) -> Splats:
@@ -69,4 +72,9 @@ def read(path: Path, lod: int | None = None) -> Splats:
     limits.require_count(sum(part.count for part in levels[chosen]))
     has_background = meta.environment and (manifest.parent / meta.environment).is_file()
     names = [*files[chosen], *([str(meta.environment)] if has_background else [])]
-    return concatenated([sog.read(beside(manifest, name)) for name in names])
+    splats = concatenated([sog.read(beside(manifest, name)) for name in names])
+    texts, is_antialiased = (
+        meta.comments or splats.comments,
+        splats.antialiased or meta.model == "antialiased",
+    )
+    return replace(splats, antialiased=is_antialiased, up=comments.declared_up(texts), comments=texts)
