@@ -33,12 +33,18 @@ def convert(
         ),
     ] = None,
     overwrite: options.Overwrite = False,
-    spz_frame: options.SpzFrame = None,
+    spz_frame: Annotated[
+        str | None,
+        typer.Option(
+            metavar="AXES",
+            help="Where the axes point in an SPZ that is read or written. By default RUB; splat-transform uses RDF.",
+        ),
+    ] = None,
     lod: options.Lod = None,
     as_json: options.Json = False,
 ) -> None:
     """Write splats in another format."""
-    from langsplat_st.formats.splat_files import load_splats, require_savable, save_splats
+    from langsplat_st.formats.splat_files import is_spz, load_splats, require_savable, save_splats
     from langsplat_st.scene import storage
     from langsplat_st.views.up import parse_up
 
@@ -47,13 +53,15 @@ def convert(
         raise InputError(
             "--up is for glTF, which stands things upright. Other formats keep their coordinates."
         )
+    if spz_frame is not None and not (is_spz(source) or is_spz(output)):
+        raise InputError("--spz-frame is only for an SPZ file.")
     direction = tuple(parse_up(up).direction.tolist()) if up else None
     if storage.is_scene(source):
         splats = storage.read(source).splats_with_up
     else:
-        splats = load_splats(source, spz_frame=spz_frame, lod=lod)
+        splats = load_splats(source, spz_frame=spz_frame if is_spz(source) else None, lod=lod)
     splats = replace(splats, up=direction or splats.up)
-    save_splats(splats, output, overwrite=overwrite)
+    save_splats(splats, output, spz_frame=spz_frame if is_spz(output) else None, overwrite=overwrite)
     console.show(
         {"file": str(output), "gaussians": len(splats)},
         f"Wrote {len(splats):,} Gaussians to {output}.",

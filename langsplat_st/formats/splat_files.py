@@ -24,7 +24,12 @@ _READERS: dict[str, Callable[[Path], Splats]] = {
     ".glb": reading.read,
     ".gltf": reading.read,
 }
-_WRITERS = {".ply": ply.write, ".spz": spz.write, ".glb": writing.write, ".gltf": writing.write}
+_WRITERS: dict[str, Callable[[Splats, Path], None]] = {
+    ".ply": ply.write,
+    ".spz": spz.write,
+    ".glb": writing.write,
+    ".gltf": writing.write,
+}
 SUFFIXES = tuple(_READERS)
 _LFS_POINTER = b"version https://git-lfs"
 
@@ -77,8 +82,7 @@ def load_splats(path: str | PathLike[str], *, spz_frame: str | None = None, lod:
             _require_contents(path)
         if lod is not None and not _is_streamed(path):
             raise InputError("`lod` is only for a streamed SOG")
-        if spz_frame is not None and path.suffix.lower() != ".spz":
-            raise InputError("`spz_frame` is only for an SPZ file")
+        _require_spz(path, spz_frame)
         if _is_streamed(path):
             splats = streamed_sog.read(path, lod)
         elif spz_frame is not None:
@@ -96,7 +100,9 @@ def load_splats(path: str | PathLike[str], *, spz_frame: str | None = None, lod:
     return splats
 
 
-def save_splats(splats: Splats, path: str | PathLike[str], *, overwrite: bool = True) -> None:
+def save_splats(
+    splats: Splats, path: str | PathLike[str], *, spz_frame: str | None = None, overwrite: bool = True
+) -> None:
     """Writes splats to a file, in the format given by its extension.
 
     An existing file is replaced only once the write has succeeded, and missing folders are created. A Gaussian that has
@@ -107,6 +113,8 @@ def save_splats(splats: Splats, path: str | PathLike[str], *, overwrite: bool = 
         path: A .ply for a standard 3DGS PLY, or a .glb or .gltf for glTF with KHR_gaussian_splatting. A .spz is
             a tenth of the size, but rounds every value and keeps no `extras`. In glTF,
             splats that know their `up`, as those of a scene do, are rotated to stand upright.
+        spz_frame: Where an SPZ file's axes are to point. By default "RUB", as its specification says. "RDF" keeps
+            PLY's coordinates, which splat-transform expects.
         overwrite: Whether to replace a file that is already there.
 
     Raises:
@@ -114,10 +122,10 @@ def save_splats(splats: Splats, path: str | PathLike[str], *, overwrite: bool = 
             cannot hold these splats. glTF needs at least one Gaussian, and holds at most 4 GB and harmonics
             up to degree 3. SPZ too holds up to degree 3, and cannot hold survey coordinates.
     """
-    save_together({Path(path): splats}, overwrite)
+    save_together({Path(path): splats}, overwrite, spz_frame)
 
 
-def save_together(files: Mapping[Path, Splats], overwrite: bool) -> None:
+def save_together(files: Mapping[Path, Splats], overwrite: bool, spz_frame: str | None = None) -> None:
     """Writes several files. If any of them fails, none is written."""
     with WriteBatch(overwrite) as batch:
         for path, splats in files.items():
@@ -129,13 +137,26 @@ def save_together(files: Mapping[Path, Splats], overwrite: bool) -> None:
                 replace(splats, means=means, quats=quats, scales=scales, opacities=opacities, sh=sh)
             )
             with batch.file(path) as partial, about(path):
-                _WRITERS[path.suffix.lower()](plain, partial)
+                _require_spz(path, spz_frame)
+                if spz_frame is None:
+                    _WRITERS[path.suffix.lower()](plain, partial)
+                else:
+                    spz.write(plain, partial, spz_frame)
 
 
 def require_savable(path: Path, overwrite: bool = True) -> None:
     if path.suffix.lower() not in _WRITERS:
         raise InputError(f"{path}: splats are written as {', '.join(_WRITERS)}.")
     require_writable(path, overwrite)
+
+
+def is_spz(path: Path) -> bool:
+    return path.suffix.lower() == ".spz"
+
+
+def _require_spz(path: Path, spz_frame: str | None) -> None:
+    if spz_frame is not None and not is_spz(path):
+        raise InputError("`spz_frame` is only for an SPZ file")
 
 
 def _require_contents(path: Path) -> None:

@@ -21,6 +21,7 @@ from langsplat_st.support.errors import InputError
 
 _MAGIC, _GZIP = b"NGSP", b"\x1f\x8b"
 _HEADER = struct.Struct("<4sIIBBBB")
+_EXTENSION = struct.Struct("<III")  # its type, its length and its first value
 _ANTIALIASED, _HAS_EXTENSIONS = 1, 2  # bits of the header's flags
 _FRAME_EXTENSION = 0xADBE0003  # its value is an index into _FRAMES, from 1
 _FRAMES = [
@@ -98,14 +99,18 @@ def read(path: Path, frame: str | None = None) -> Splats:
     return frames.transformed(splats, frames.from_frame(frame or declared or USUAL_FRAME), in_place=True)
 
 
-def write(splats: Splats, path: Path) -> None:
-    """Writes version 3, which more viewers read than version 4."""
+def write(splats: Splats, path: Path, frame: str = USUAL_FRAME) -> None:
+    """Writes version 3, which more viewers read than version 4. Any frame but the usual one is declared in the file."""
     if splats.sh_degree > 3:
         raise InputError("SPZ holds harmonics up to degree 3. Write a .ply")
-    turned = frames.transformed(replace(splats, offset=NO_OFFSET), frames.from_frame(USUAL_FRAME))
-    means = turned.means.double() + torch.tensor(splats.offset, dtype=torch.float64) * torch.tensor(
-        [1, -1, -1]
+    matrix, frame = frames.from_frame(frame).T, frame.strip().upper()
+    if frame not in _FRAMES:
+        raise InputError(f"SPZ can declare only the frames {', '.join(_FRAMES)}; not {frame}")
+    extensions = (
+        b"" if frame == USUAL_FRAME else _EXTENSION.pack(_FRAME_EXTENSION, 4, _FRAMES.index(frame) + 1)
     )
+    turned = frames.transformed(replace(splats, offset=NO_OFFSET), matrix)
+    means = turned.means.double() + matrix[:3, :3] @ matrix.new_tensor(splats.offset)
     # A position is a 24-bit integer, times a power of two that the whole file shares.
     reach = float(means.abs().max()) if len(means) else 0.0
     bits = min(23, math.floor(math.log2((2**23 - 1) / max(reach, 1e-9))))
@@ -127,11 +132,11 @@ def write(splats: Splats, path: Path) -> None:
         _bytes(128 * turned.sh[:, 1:] + 128),
     )
     with path.open("wb") as file, gzip.GzipFile("", "wb", 6, file, mtime=0) as stream:
-        stream.write(
-            _HEADER.pack(_MAGIC, 3, len(splats), splats.sh_degree, bits, _ANTIALIASED * splats.antialiased, 0)
-        )
+        flags = _ANTIALIASED * splats.antialiased | _HAS_EXTENSIONS * bool(extensions)
+        stream.write(_HEADER.pack(_MAGIC, 3, len(splats), splats.sh_degree, bits, flags, 0))
         for part in parts:
             stream.write(part.tobytes())
+        stream.write(extensions)
 
 
 def _bytes(values: Tensor) -> np.ndarray:
@@ -141,8 +146,8 @@ def _bytes(values: Tensor) -> np.ndarray:
 def _declared_frame(extensions: bytes) -> str | None:
     """Each extension is its type, its length and its contents."""
     at = 0
-    while at + 12 <= len(extensions):
-        kind, length, value = struct.unpack_from("<III", extensions, at)
+    while at + _EXTENSION.size <= len(extensions):
+        kind, length, value = _EXTENSION.unpack_from(extensions, at)
         if kind == _FRAME_EXTENSION and 1 <= value <= len(_FRAMES):
             return _FRAMES[value - 1]
         at += 8 + length

@@ -53,3 +53,16 @@ def test_what_the_format_would_ruin_is_refused(tmp_path):
             ls.save_splats(ruined, tmp_path / "a.spz")
     ls.save_splats(plain.picked(torch.arange(0)), tmp_path / "a.spz")
     assert len(ls.load_splats(tmp_path / "a.spz")) == 0
+
+
+@pytest.mark.parametrize(("frame", "stored"), [("RUB", [1, -2, -3]), ("rdf", [1, 2, 3]), ("RFU", [1, 3, -2])])
+def test_it_is_written_in_the_frame_that_is_asked_for_and_says_which(frame, stored, command, tmp_path):
+    source, output = tmp_path / "a.ply", tmp_path / "a.spz"
+    ls.save_splats(before := replace(splats(1), means=torch.tensor([1.0, 2, 3]).repeat(150, 1)), source)
+    assert command("convert", source, output, "--spz-frame", frame).status == 0
+    assert ls.load_splats(output, spz_frame="RDF").means[0].tolist() == stored
+    after = ls.load_splats(output)
+    torch.testing.assert_close(
+        [after.means, after.sh[:, 1:]], [before.means, before.sh[:, 1:]], rtol=0, atol=0.01
+    )
+    assert "only for an SPZ" in command("convert", source, tmp_path / "b.ply", "--spz-frame", frame).status
