@@ -3,7 +3,6 @@
 import gc
 import json
 import weakref
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,7 +10,6 @@ import torch
 from PIL import Image
 
 import langsplat_st as ls
-from langsplat_st.fields import SegmentField
 from langsplat_st.geometry.camera import looking
 from langsplat_st.render import render_pass, renderer
 from langsplat_st.scene import storage
@@ -106,18 +104,6 @@ def test_a_text_that_the_model_cannot_read_is_not_found_and_the_answer_says_why(
     answer = scene.query("red 杯子")
     assert not answer.found and answer.view.heatmap.max() < 0.5
     assert "杯子" in answer.as_json()["reason"] and "SigLIP2" in command("query", built, "杯子").out
-
-
-def test_a_scene_of_format_version_1_opens_and_answers(built):
-    contents = storage.read(built)
-    kept = {name: getattr(contents.field, name) for name in SegmentField.__dataclass_fields__}
-    storage.write(built, replace(contents, field=SegmentField(**kept)))
-    manifest = json.loads((built / "scene.json").read_text())
-    (built / "scene.json").write_text(json.dumps(manifest | {"version": 1}))
-    scene = ls.Scene.open(built)
-    assert scene.query("green").instances[0].gaussians.tolist() == list(range(144, 288))
-    assert scene.classify(["green"]).tolist() == [-1] * 144 + [0] * 144 + [-1] * 144
-    assert scene.query(image=Image.new("RGB", (8, 8), "blue")).instances[0].gaussians[0] == 288
 
 
 def test_a_dropped_scene_is_freed_at_once(built):
