@@ -14,7 +14,7 @@ from langsplat_st.geometry import Camera, Splats
 from langsplat_st.scene import storage
 from langsplat_st.support.lengths import length_text
 from langsplat_st.views import up
-from langsplat_st.views.outline import Outline
+from langsplat_st.views.layout import up_of_splats
 
 Facts = dict[str, Any]
 
@@ -25,7 +25,7 @@ def describe(path: Path, spz_frame: str | None = None, lod: int | None = None) -
     if is_splat_file(path) or not (path.is_dir() or path.suffix.lower() in CAPTURE_SUFFIXES):
         splats = load_splats(path, spz_frame=spz_frame, lod=lod)
         visible = (splats.opacities > 1 / 255).any()
-        found = up.find_up(Outline.of(splats, str(path))) if visible else None
+        found = up_of_splats(splats, str(path)) if visible else None
         return {
             "kind": "splats",
             **_splats(splats),

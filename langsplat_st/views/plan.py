@@ -1,28 +1,34 @@
 """Views for splats that came with no cameras."""
 
+import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from langsplat_st.formats.ply_camera import stored_camera
-from langsplat_st.geometry import Camera
+from langsplat_st.geometry import Camera, Splats
 from langsplat_st.geometry.boxes import within
 from langsplat_st.render.renderer import Renderer
 from langsplat_st.support.errors import InputError
 from langsplat_st.support.progress import Progress, silent
 from langsplat_st.views import viewpoints
 from langsplat_st.views.coverage import Coverage
+from langsplat_st.views.layout import Layout, declared_up
+from langsplat_st.views.misfits import why_misfit
 from langsplat_st.views.outline import Outline
 from langsplat_st.views.paths import distance_to_subject, orbit
-from langsplat_st.views.up import Up, find_up, up_of_cameras
-from langsplat_st.views.walk import Walk, find_walk
+from langsplat_st.views.up import Up, up_of_cameras
+from langsplat_st.views.walk import Walk
+
+log = logging.getLogger(__name__)
 
 _NEAR_DEGREES = 12  # between the outermost views of splats that were made from one photo
 _REGION_REACH = 1.5  # in eye heights: how far outside a region a camera may stand
-_MOST_PROBED = (
-    1_000_000  # larger scenes are thinned to this many Gaussians, to try thousands of cameras quickly
+_OTHER_FRAME = (
+    "The cameras may be in another coordinate frame than the splats, as they are if a trainer or an editor turned, "
+    "centred or scaled one of the two."
 )
 
 
@@ -49,29 +55,29 @@ def plan_views(
 
     `region` [2,3] is a box, outside which nothing needs to be seen. `given` cameras take the place of the candidates.
     """
+    up = up or declared_up(renderer.splats)
     if not given and (photographed := stored_camera(renderer.splats)):
-        return _near(photographed, renderer, count, up)
-    whole = Outline.of(renderer.splats, name)
-    up = up or (Up(up_of_cameras(given.values()), "that of the cameras") if given else find_up(whole))
-    walk, probe = find_walk(whole, up.direction), _thinned(renderer)
+        return _near(photographed, renderer, name, count, up, region)
+    layout = own_layout = Layout.of(renderer, name, up)
+    if given and not up:
+        layout = Layout.of(renderer, name, Up(up_of_cameras(given.values()), "that of the cameras"))
+    whole, up, walk, probe = layout.outline, layout.up, layout.walk, layout.probe
     is_wanted = (
         torch.ones(len(whole.means), dtype=torch.bool) if region is None else within(whole.means, region)
     )
-    if not is_wanted.any():
-        raise InputError(
-            f"{name}: `region` holds none of its Gaussians. `langsplat-st info` gives their bounds."
-        )
-    outline = (
-        whole if region is None else Outline.of(probe.splats.picked(within(probe.splats.means, region)), name)
-    )
-    is_lone = not (given or walk or whole.has_background)
+    _require_some(is_wanted, name)
+    outline = whole if region is None else _outline_of_region(probe.splats, region, name)
+    is_lone = not given and layout.is_lone
     cameras = (
         list(given.values()) if given else _candidates(probe, outline, up, walk, region, is_lone, progress)
     )
 
     coverage = Coverage(probe, cameras, whole, is_wanted, walk, progress)
     if not coverage.sees_something.any():
-        raise InputError(f"{name}: none of its Gaussians can be seen{' from `cameras`' if given else ''}.")
+        cause = f" from `cameras`. {_OTHER_FRAME}" if given else "."
+        raise InputError(f"{name}: none of its Gaussians can be seen{cause}")
+    if given and (misfit := why_misfit(cameras, own_layout, coverage.of(range(len(cameras)))[0])):
+        log.warning("%s: `cameras` do not seem to fit: %s. %s", name, misfit, _OTHER_FRAME)
     chosen = coverage.choose(count, 1 if given else enough)
     # The first view is the scene's default picture, so take it from the near-horizontal ring of cameras.
     if is_lone:
@@ -107,24 +113,38 @@ def _candidates(
     return viewpoints.around(outline, up.direction) + detail + cameras
 
 
-def _thinned(renderer: Renderer) -> Renderer:
-    """Every few Gaussians of a large scene, enlarged so that surfaces stay opaque."""
-    step = -(-len(renderer.splats) // _MOST_PROBED)
-    if step == 1:
-        return renderer
-    some = renderer.splats.picked(torch.arange(0, len(renderer.splats), step))
-    return renderer.with_splats(replace(some, scales=some.scales * step**0.5))
+def _near(
+    camera: Camera, renderer: Renderer, name: str, count: int, up: Up | None, region: Tensor | None
+) -> ViewPlan:
+    """Splats that were made from one photo look right only from near its camera, so the views stay close to that.
 
-
-def _near(camera: Camera, renderer: Renderer, count: int, up: Up | None) -> ViewPlan:
-    """Splats that were made from one photo look right only from near its camera, so the views stay close to that."""
+    For a region, that camera is turned to it and zoomed in.
+    """
     up = up or Up(-camera.viewmat[1, :3], "that of the file's own camera")
-    first, left, _, right = orbit(
-        camera, distance_to_subject(renderer, camera), up.direction, _NEAR_DEGREES, 4
+    if region is None:
+        distance = distance_to_subject(renderer, camera)
+    else:
+        outline = _outline_of_region(renderer.splats, region, name)
+        camera, distance = viewpoints.aimed(camera, outline, up.direction)
+    first, left, _, right = orbit(camera, distance, up.direction, _NEAR_DEGREES, 4)
+    views = [first, left, right][:count]
+    cameras = {f"view_{n:02}": view for n, view in enumerate(views, 1)}
+    if region is None:
+        return ViewPlan(cameras, up, 1.0, torch.zeros(0, 3))
+    coverage = Coverage(
+        renderer, views, outline, torch.ones(len(outline.means), dtype=torch.bool), None, silent
     )
-    return ViewPlan(
-        {f"view_{n:02}": view for n, view in enumerate([first, left, right][:count], 1)},
-        up,
-        1.0,
-        torch.zeros(0, 3),
-    )
+    return ViewPlan(cameras, up, *coverage.of(range(len(views))), is_partial=True)
+
+
+def _outline_of_region(splats: Splats, region: Tensor, name: str) -> Outline:
+    is_inside = within(splats.means, region)
+    _require_some(is_inside, name)
+    return Outline.of(splats.picked(is_inside), name)
+
+
+def _require_some(is_in_region: Tensor, name: str) -> None:
+    if not is_in_region.any():
+        raise InputError(
+            f"{name}: `region` holds none of its Gaussians. `langsplat-st info` gives their bounds."
+        )

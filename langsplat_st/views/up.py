@@ -1,6 +1,6 @@
 """Estimates a scene's up direction.
 
-Splat files do not record it, and the vision models recognise objects best when they are upright.
+Few splat files record it, and the vision models recognise objects best when they are upright.
 
 Floors, tables and ceilings make sharp peaks in a histogram of point heights, so the vertical axis is the direction
 whose histogram is most peaked. Up is the side of those surfaces that has more Gaussians, because far more objects stand
@@ -24,6 +24,7 @@ from langsplat_st.support.errors import InputError
 from langsplat_st.views.outline import Outline
 
 CONVENTION = (0.0, -1.0, 0.0)  # COLMAP's up direction, which most splat files inherit
+FROM_SURFACES = "found from its level surfaces"
 _DIRECTIONS, _POINTS = 2000, 6000
 _COLUMN_CELLS = 3
 _BINS = 60  # histogram bins over the scene's height
@@ -44,6 +45,10 @@ _LEAST_APART, _MOST_APART = 0.005, 0.3  # the fractions of a panel's Gaussians t
 class Up(NamedTuple):
     direction: Tensor  # [3], of unit length
     reason: str
+
+    @property
+    def is_assumed(self) -> bool:
+        return self.reason.startswith("assumed")
 
 
 def parse_up(text: str) -> Up:
@@ -83,7 +88,10 @@ def up_of_cameras(cameras: Iterable[Camera]) -> Tensor:
 
 
 def find_up(outline: Outline) -> Up:
-    """Estimates the up direction from the scene's horizontal surfaces, or falls back to CONVENTION."""
+    """Estimates the up direction from the scene's horizontal surfaces, or falls back to CONVENTION.
+
+    The flat face of a lone object passes for such a surface. `Layout` checks for that.
+    """
     points, weights = (outline.points - outline.centre) / outline.cell, outline.counts.sqrt()
     some = slice(None, None, len(points) // _POINTS + 1)
     directions = spread_over_sphere(2 * _DIRECTIONS)[:_DIRECTIONS]
@@ -105,16 +113,17 @@ def find_up(outline: Outline) -> Up:
         return upright
     # The prior is +z if the axis is z, as in files that a tool has levelled. Otherwise it is the sign nearer to -y.
     prior = float(axis[2] if axis[2].abs() > 0.999 else -axis[1].sign())
-    return Up(axis * math.copysign(1, asymmetry + _PRIOR_WEIGHT * prior), "found from its level surfaces")
+    return Up(axis * math.copysign(1, asymmetry + _PRIOR_WEIGHT * prior), FROM_SURFACES)
 
 
 def _up_of_a_panel(points: Tensor, counts: Tensor, normal: Tensor, has_background: bool) -> Up | None:
     """If the main surface is the face of a flat thing, such as a sign or a television, and not ground: that thing's up.
 
-    Ground has things on it. A panel has at most a foot, which sticks out beyond its edge.
+    Ground has things on it. A panel has at most a foot, which is at its edge and sticks out in front and behind.
     """
     places = points @ level_frame(normal).T
-    offsets = (places[:, 2] - places[:, 2].median()).abs()
+    depths = places[:, 2] - places[:, 2].median()
+    offsets = depths.abs()
     on_face, apart = offsets < 1, offsets > _PANEL_THICKNESS
     if has_background or counts[apart].sum() > _MOST_APART * counts.sum() or not on_face.any():
         return None
@@ -123,6 +132,9 @@ def _up_of_a_panel(points: Tensor, counts: Tensor, normal: Tensor, has_backgroun
     inward = places[on_face, :2].mean(0) - places[apart, :2].mean(0)
     along = places[:, :2] @ normalize(inward, dim=0)
     if not apart.any() or along[apart].quantile(0.75) > along[on_face].quantile(0.1):
+        return None
+    at_edge = depths[along <= along[on_face].quantile(0.1)]
+    if min(at_edge.max(), -at_edge.min()) < _PANEL_THICKNESS:
         return None
     up = normalize(inward, dim=0) @ level_frame(normal)[:2]
     nearest = up.sign() * (up.abs() == up.abs().max())

@@ -36,6 +36,7 @@ _LEAST_WALLS = (
 _LEAST_AREA = (
     4.0  # in square eye heights: less walkable ground than this belongs to an object, and not to a place
 )
+_LEAST_AREA_OF_A_ROOM = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,45 +45,62 @@ class Walk:
     stands: Tensor  # [P,3]: eye positions, in the frame of the splats
     heights: Tensor  # of each of the outline's `means` over the ground of its storey, in eye heights
     is_wall: Tensor  # for each of those: whether its column is filled from the ground to above the eye
-    is_whole_place: bool  # whether it is roofed or large, so that views from outside it would be of no use
+    is_roofed: bool
+    is_large: bool
+
+    @property
+    def storey_height(self) -> float:
+        """The height of the lowest ceiling, or outdoors of where one would be."""
+        return self.eye_height / _EYE_IN_ROOM
+
+    @property
+    def is_whole_place(self) -> bool:
+        """Whether views from outside it would be of no use."""
+        return self.is_roofed or self.is_large
 
 
-def find_walk(outline: Outline, up: Tensor) -> Walk | None:
-    """None unless the scene is a place with ground to walk on, as opposed to an object or a table top."""
+def find_walk(outline: Outline, up: Tensor, room_height: float = 0.0) -> Walk | None:
+    """None unless the scene has the shape of a place with ground to walk on. A hollow object may have it too.
+
+    Give `room_height` if the scene is known to be a room. It may then be small, and its ceiling uneven.
+    """
     frame = level_frame(up)
     places = ((outline.means - outline.centre) @ frame.T).numpy()
     is_fine = (outline.widths <= outline.widths.median()).numpy()
     spread = np.median(np.linalg.norm(places[is_fine] - np.median(places[is_fine], axis=0), axis=1))
-    if spread < _LEAST_SPREAD * outline.radius:
+    if spread < _LEAST_SPREAD * outline.radius and not room_height:
         return None
     heights, is_wall = np.zeros(len(places), np.float32), np.zeros(len(places), bool)
     remaining, stands, eye, is_roofed = np.arange(len(places)), [], 0.0, False
+    least_area = _LEAST_AREA_OF_A_ROOM if room_height else _LEAST_AREA
     while len(remaining) > 10 * _GROUND_POINTS:
-        ground = _Ground(places[remaining], outline.radius / _GROUND_CELLS)
+        ground = Ground(places[remaining], outline.radius)
         over = places[remaining, 2] - ground.under(places[remaining])
-        ceiling = _ceiling(places[remaining], over, ground.cell)
+        ceiling = _ceiling(places[remaining], over, ground.cell) or room_height
         fine = over[is_fine[remaining]] if is_fine[remaining].any() else over
         eye = eye or (_EYE_IN_ROOM * ceiling if ceiling else float(np.quantile(fine, _EYE_QUANTILE)))
         if not eye > max(outline.radius / 200, _LEAST_EYE * float(outline.widths.median())):
             return None
         heights[remaining], is_roofed = over / eye, is_roofed or ceiling > 0
-        found, is_wall[remaining] = _stands(places[remaining, :2] / eye, over / eye, is_fine[remaining])
+        found, is_wall[remaining] = _stands(
+            places[remaining, :2] / eye, over / eye, is_fine[remaining], least_area
+        )
         stands.append(np.column_stack([found * eye, ground.under(found * eye) + eye]))
         has_another = ceiling and (over > 1.2 * ceiling).sum() > _LEAST_STOREY * len(places)
         remaining = remaining[over > 0.95 * ceiling] if has_another else remaining[:0]
-    is_whole_place = is_roofed or outline.radius > _LARGE * eye
-    if not sum(map(len, stands)) or not (is_whole_place or is_wall.mean() > _LEAST_WALLS):
+    is_large = outline.radius > _LARGE * eye
+    if not sum(map(len, stands)) or not (is_roofed or is_large or is_wall.mean() > _LEAST_WALLS):
         return None
     eyes = torch.from_numpy(np.concatenate(stands)).float() @ frame + outline.centre
-    return Walk(eye, eyes, torch.from_numpy(heights), torch.from_numpy(is_wall), bool(is_whole_place))
+    return Walk(eye, eyes, torch.from_numpy(heights), torch.from_numpy(is_wall), is_roofed, is_large)
 
 
-class _Ground:
+class Ground:
     """A coarse map of the ground's height, which may slope."""
 
-    def __init__(self, places: np.ndarray, cell: float) -> None:
-        self.cell, self._corner = cell, places[:, :2].min(0)
-        cells = ((places[:, :2] - self._corner) / cell).astype(int)
+    def __init__(self, places: np.ndarray, radius: float) -> None:
+        self.cell, self._corner = radius / _GROUND_CELLS, places[:, :2].min(0)
+        cells = ((places[:, :2] - self._corner) / self.cell).astype(int)
         shape = tuple(cells.max(0) + 1)
         keys = np.ravel_multi_index(tuple(cells.T), shape)
         order, counts = np.lexsort((places[:, 2], keys)), np.bincount(keys, minlength=np.prod(shape))
@@ -121,7 +139,9 @@ def _ceiling(places: np.ndarray, over: np.ndarray, cell: float) -> float:
     return 0.0
 
 
-def _stands(places: np.ndarray, heights: np.ndarray, is_fine: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _stands(
+    places: np.ndarray, heights: np.ndarray, is_fine: np.ndarray, least_area: float
+) -> tuple[np.ndarray, np.ndarray]:
     """Spaced points [P,2] on walkable ground, and which of the `places` [N,2] are in walls. Lengths are eye heights."""
     corner = places.min(0)
     cell = max(1 / _CELLS_PER_EYE, float(np.ptp(places, axis=0).max()) / _MOST_CELLS)
@@ -143,7 +163,7 @@ def _stands(places: np.ndarray, heights: np.ndarray, is_fine: np.ndarray) -> tup
     )
     is_wall = is_blocked[tuple(cells.T)] & (density(np.abs(heights - 1.5) < 0.1, 0.08) > 0.1)[tuple(cells.T)]
     area = is_walkable.sum() * cell**2
-    if area < _LEAST_AREA:
+    if area < least_area:
         return np.empty((0, 2)), is_wall
 
     # The points that are farthest from any obstacle come first, so that even a small room gets one in its middle.

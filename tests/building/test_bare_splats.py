@@ -18,14 +18,7 @@ from langsplat_st.views.plan import plan_views
 from langsplat_st.views.up import find_up, parse_up, up_of_cameras
 from tests import toy
 from tests.data import real
-
-
-def box(low, high, step=0.1):
-    low, high = torch.tensor(low), torch.tensor(high)
-    points = torch.cartesian_prod(
-        *(torch.arange(a, b + step / 2, step) for a, b in zip(low, high, strict=True))
-    )
-    return points[((points - low < step / 2) | (high - points < step / 2)).any(1)]
+from tests.views.shapes import box, made_of, planned
 
 
 def room():
@@ -57,17 +50,6 @@ def test_a_room_is_seen_from_inside_and_upright():
     assert ((eyes > 0) & (eyes < torch.tensor([6, 5, 2.6]))).all()
     assert up_of_cameras(plan.cameras.values())[2] > 0.999
     assert plan.coverage > 0.6
-
-
-def made_of(means, scales):
-    count = len(means)
-    quats, scales = torch.tensor([1.0, 0, 0, 0]).repeat(count, 1), torch.as_tensor(scales).reshape(-1, 1)
-    return ls.Splats(means, quats, scales.expand(count, 3), torch.full((count,), 0.9), sh_from_rgb(means % 1))
-
-
-def planned(splats, count, **options):
-    plan = plan_views(Renderer(splats, torch.device("cpu")), "made", count, 1, **options)
-    return plan, torch.stack([camera.position for camera in plan.cameras.values()])
 
 
 def two_rooms():
