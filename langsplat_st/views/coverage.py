@@ -56,6 +56,7 @@ class Coverage:
             seen.append(ids)
             progress("Planning views", (i + 1) / len(cameras), "")
         self.gaussians_seen = np.array([len(ids.unique()) for ids in seen])
+        self.pixels_filled = np.array([len(ids) for ids in seen])
         self.sees_something = self.gaussians_seen > 0
 
         place = walk if walk and walk.is_whole_place else None

@@ -86,7 +86,7 @@ class Floor:
         vertical = torch.tensor([[0.0, 0, 1], [0, 0, -1]])
         (cut,) = pictures.take(vertical[:1], _CUT * height)
         is_shown = cut >= 0
-        thickness = max(min(0.1 * height, 2 * outline.cell), 2 * float(outline.widths.median()))
+        thickness = max(min(0.1 * height, 2 * outline.cell), float(outline.widths.median()))
         is_bare, is_thing = _ground_and_things(is_shown, over[cut] < thickness)
         if not is_bare.any():
             return cls(height)

@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 _NEAR_DEGREES = 12  # between the outermost views of splats that were made from one photo
 _REGION_REACH = 1.5  # in eye heights: how far outside a region a camera may stand
+_FULLER = 1.5  # a scene is flat if it fills this many times as much of a picture from higher up
 _OTHER_FRAME = (
     "The cameras may be in another coordinate frame than the splats, as they are if a trainer or an editor turned, "
     "centred or scaled one of the two."
@@ -79,10 +80,9 @@ def plan_views(
     if given and (misfit := why_misfit(cameras, own_layout, coverage.of(range(len(cameras)))[0])):
         log.warning("%s: `cameras` do not seem to fit: %s. %s", name, misfit, _OTHER_FRAME)
     chosen = coverage.choose(count, 1 if given else enough)
-    # The first view is the scene's default picture, so take it from the near-horizontal ring of cameras.
     if is_lone:
-        level = int(coverage.gaussians_seen[: viewpoints.RING].argmax())
-        chosen = [level, *(i for i in chosen if i != level)][: len(chosen)]
+        first = _first_view(coverage)
+        chosen = [first, *(i for i in chosen if i != first)][: len(chosen)]
     chosen = [i for i in chosen if coverage.sees_something[i]]
     names = [list(given)[i] if given else f"view_{n:02}" for n, i in enumerate(chosen, 1)]
     return ViewPlan(
@@ -91,6 +91,15 @@ def plan_views(
         *coverage.of(chosen),
         region is not None,
     )
+
+
+def _first_view(coverage: Coverage) -> int:
+    """The scene's default picture: from the nearly level ring of cameras, or for a flat scene from the next one up."""
+    level, higher = (
+        start + int(coverage.gaussians_seen[start : start + viewpoints.RING].argmax())
+        for start in (0, viewpoints.RING)
+    )
+    return higher if coverage.pixels_filled[higher] > _FULLER * coverage.pixels_filled[level] else level
 
 
 def _candidates(

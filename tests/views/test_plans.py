@@ -76,7 +76,7 @@ def test_reflections_under_a_floor_do_not_turn_it_over():
     )
     scene = shapes.balls_on_a_floor()
     floor = made_of(box([-2.0, -2, 0], [2.0, 2, 0], 0.05), 0.04)
-    splats = concatenated([scene, floor, made_of(blur - 0.06 * Z, 0.12)])
+    splats = concatenated([scene, floor, made_of(blur - 0.05 * Z, 0.12)])
     assert find_up(Outline.of(splats, "")).direction.tolist() == [0, 0, -1]
     assert planned(splats, 1)[0].up.direction.tolist() == [0, 0, 1]
 
@@ -106,6 +106,8 @@ def test_half_a_sky_with_more_gaussians_than_the_scene(count, radius, width, deg
     plan, eyes = planned(turned(concatenated([scene, sky]), degrees), 4)
     assert_frames(plan, turned(scene, degrees).means, shapes.rotation(*degrees) @ Z)
     assert eyes.norm(dim=1).max() < radius
+    alone = ls.Renderer(turned(scene, degrees), "cpu").ids(plan.cameras["view_01"].reduced(64), spp=1)
+    assert (alone >= 0).float().mean() > 0.15
 
 
 def test_a_region_is_framed_from_the_files_own_camera():
