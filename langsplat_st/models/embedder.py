@@ -85,10 +85,13 @@ class Embedder:
 
         Raises InputError for a text that is longer than the model reads.
         """
-        with self._lock, nullcontext() if exact else half_precision(self._device):
+        with self._lock:
             for text in texts:
                 self._require_read_whole(text)
-            return normalize(self._model.texts(texts).float()).cpu()
+            if isinstance(self._model, Siglip):
+                return normalize(self._model.texts(texts, exact)).cpu()
+            with nullcontext() if exact else half_precision(self._device):
+                return normalize(self._model.texts(texts).float()).cpu()
 
     @torch.no_grad()
     def embed_picture(self, pixels: Tensor) -> Tensor:

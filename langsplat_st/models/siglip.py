@@ -76,13 +76,14 @@ class Siglip:
     def token_count(self, text: str) -> int:
         return sum(self._encoded(text).attention_mask)
 
-    def texts(self, texts: Sequence[str]) -> Tensor:
-        """Embeddings [T,D] of texts that have at most `context_length` tokens."""
+    def texts(self, texts: Sequence[str], exact: bool = True) -> Tensor:
+        """Embeddings [T,D] of texts that have at most `context_length` tokens. Without `exact`, in 16 bits."""
         tokens = torch.tensor([self._encoded(text).ids for text in texts])
         x = self._stored["text.token_embedding.weight"][tokens].to(self._device)
         x = x + self._weight("text.positional_embedding")
         gelu = (self._text.get("act_kwargs") or {}).get("approximate", "none")
-        x = self._layers(x, "text.transformer.resblocks", _TEXT_LAYER, self._text["heads"], gelu, self._exact)
+        linear = self._exact if exact else self._fast
+        x = self._layers(x, "text.transformer.resblocks", _TEXT_LAYER, self._text["heads"], gelu, linear)
         return self._exact("text.text_projection.", self._normed("text.ln_final.", x[:, -1]))
 
     def images(self, images: Tensor) -> Tensor:
