@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import torch
 from scipy import ndimage
@@ -21,8 +22,9 @@ _BOXES = ((0.002, 0.0), (0.002, 0.1), (0.04, 0.0))
 
 class Sam2Outliner:
     def __init__(self, preferred: str | None, device: torch.device) -> None:
-        """Uses the `preferred` model if it is a SAM 2, and otherwise the default one."""
-        name = preferred if preferred and "sam2" in preferred.lower() else DEFAULT_MODEL
+        """Uses the `preferred` model if it is a SAM 2 that is still there, and otherwise the default one."""
+        has_moved = preferred and Path(preferred).is_absolute() and not Path(preferred).exists()
+        name = preferred if preferred and "sam2" in preferred.lower() and not has_moved else DEFAULT_MODEL
         weights = locate(name, ("model.safetensors",))[0]
         self._model = load_sam2(
             weights if is_sam2(weights) else locate(DEFAULT_MODEL, ("model.safetensors",))[0], device
