@@ -33,12 +33,17 @@ def main() -> None:
         return ls.save_splats(split(ls.load_splats(options.source), options.times), options.output)
     scene = storage.read(options.source)
     assert isinstance(scene.field, SegmentField)
-    segments, shares = (
-        rows.repeat_interleave(options.times, 0) for rows in (scene.field.segments, scene.field.shares)
+    assert scene.tree and scene.field.pixels is not None
+    segments, shares, pixels = (
+        rows.repeat_interleave(options.times, 0)
+        for rows in (scene.field.segments, scene.field.shares, scene.field.pixels)
     )
-    field = replace(scene.field, segments=segments, shares=shares)
+    field = replace(scene.field, segments=segments, shares=shares, pixels=pixels / options.times)
+    tree = replace(scene.tree, owners=scene.tree.owners.repeat(options.times))
     with storage.locked(options.output):
-        storage.write(options.output, replace(scene, splats=split(scene.splats, options.times), field=field))
+        storage.write(
+            options.output, replace(scene, splats=split(scene.splats, options.times), field=field, tree=tree)
+        )
 
 
 if __name__ == "__main__":

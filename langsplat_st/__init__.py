@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from langsplat_st.asking.answers import Answer
     from langsplat_st.building.api import build
     from langsplat_st.evaluation.api import evaluate
     from langsplat_st.evaluation.results import Results
@@ -12,10 +13,8 @@ if TYPE_CHECKING:
     from langsplat_st.raster import Accumulator, gather, rasterization, visibility
     from langsplat_st.render.renderer import Renderer
     from langsplat_st.scene import Scene
-    from langsplat_st.scene.answers import Answer
-    from langsplat_st.scene.instances import Instance
-    from langsplat_st.scene.inventory import Thing
     from langsplat_st.support.errors import InputError, LangSplatError, SetupError
+    from langsplat_st.things.thing import Instance, Thing
     from langsplat_st.training.api import TrainedSplats, train
 
 __all__ = [
@@ -44,6 +43,7 @@ __all__ = [
 
 # Names load on first use, so that the rasterizer needs nothing but torch and numpy.
 _NAMES_BY_MODULE = {
+    "asking.answers": ("Answer",),
     "building.api": ("build",),
     "evaluation.api": ("evaluate",),
     "evaluation.results": ("Results",),
@@ -52,9 +52,7 @@ _NAMES_BY_MODULE = {
     "raster": ("Accumulator", "gather", "rasterization", "visibility"),
     "render.renderer": ("Renderer",),
     "scene": ("Scene",),
-    "scene.answers": ("Answer",),
-    "scene.instances": ("Instance",),
-    "scene.inventory": ("Thing",),
+    "things.thing": ("Instance", "Thing"),
     "support.errors": ("InputError", "LangSplatError", "SetupError"),
     "training.api": ("TrainedSplats", "train"),
 }

@@ -223,9 +223,9 @@ class FakeEmbedder:
 
     def embed_texts(self, texts, exact=True):
         rows = torch.zeros(len(texts), self.width)
-        for row, text in zip(rows, texts, strict=True):
+        for row, text in zip(rows, map(str.lower, texts), strict=True):
             row[next((i for i, name in enumerate(SQUARES) if name in text), 3)] = 1
-            row[4:6] = torch.tensor([0.5 * (part in text) for part in self.PARTS])
+            row[4:6] = torch.tensor([1.0 * (part in text) for part in self.PARTS])
         return torch.nn.functional.normalize(rows)
 
     def embed_masks(self, pixels, masks, settings):

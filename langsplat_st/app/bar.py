@@ -6,7 +6,7 @@ from pydantic import Field
 
 from langsplat_st.app.common import Reply, part, served
 from langsplat_st.app.library import Library
-from langsplat_st.app.view_requests import Checked, SceneRequest
+from langsplat_st.app.view_requests import MAX_SIDE, Checked, SceneRequest
 from langsplat_st.evaluation import asked
 from langsplat_st.fields.queries import MAX_QUERY_LENGTH
 from langsplat_st.render.pictures import data_url
@@ -30,12 +30,13 @@ def create(library: Library) -> None:
 
     def score(request: _Typed) -> Reply:
         entry = library[request.scene]
-        label = entry.labels.get(request.view or entry.scene.first_view)
-        scored = asked.score_if_labelled(
-            entry.scene, request.scene, label, request.text, None, library.places.runs
-        )
-        if scored is None:
+        view = request.view or entry.scene.first_view
+        if not (label := entry.labels.get(view)) or not (query := asked.labelled_query(label, request.text)):
             return {}
+        answer = entry.scene.query(request.text, view, size=MAX_SIDE)
+        scored = asked.score_answer(
+            entry.scene, request.scene, label, query, answer, None, library.places.runs
+        )
         words = f"This query has a label in this view: a {'hit' if scored.trial.found.hit else 'miss'}."
         if scored.why_unlogged:
             return {"error": f"{words} {scored.why_unlogged}", "picture": data_url(scored.picture, 90)}

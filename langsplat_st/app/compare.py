@@ -31,14 +31,13 @@ def create(library: Library, selections: Selections) -> None:
             request.pose.camera(scene.up, request.width, request.height),
             not finding or finding.found,
         )
-        asked = (selection.text, finding) if finding else None
         result = compare(
-            scene, camera, request.show, request.spp, asked, selection.level or None, selection.depth
+            scene, camera, request.show, request.spp, finding, selection.level or None, selection.depth
         )
         under = scene.color(camera).cpu() if request.show == "relevancy" else None
 
         def picture(side: Side) -> Image.Image:
-            if under is None or side.heat is None or side.peak is None:
+            if under is None or side.heat is None:
                 return pictures.ringed(pictures.as_image(side.values), side.peak if found else None)
             return pictures.answer_over(under, side.heat, side.peak, found)
 
@@ -63,7 +62,9 @@ def create(library: Library, selections: Selections) -> None:
 
 
 def _figures(result: Comparison, found: bool) -> list[str]:
-    peaks = "Type a query to compare them"
+    peaks = "Type a query to compare them" if result.exact.heat is None else "Nothing that matches is in view"
+    if (result.exact.peak is None) != (result.sampled.peak is None):
+        peaks = "Differ: only one of them shows a match"
     if result.peaks_apart is not None:
         peaks = f"{'Agree: on one thing' if result.peaks_agree else 'Differ'}, {result.peaks_apart:.0f} pixels apart"
         peaks += "" if found else " (not found, so both are guesses)"

@@ -45,14 +45,17 @@ def create(library: Library) -> None:
             where, result = answer.view, answer.as_json()
             took = f"Answered in {1000 * (time.perf_counter() - start):.0f} ms ({chosen.renderer.describe(samples)})."
             label = entry.labels.get(where.name) if view else None
-            if scored := asked.score_if_labelled(chosen, scene, label, text, samples, library.places.runs):
+            if label and (labelled := asked.labelled_query(label, text)):
+                scored = asked.score_answer(
+                    chosen, scene, label, labelled, answer, samples, library.places.runs
+                )
                 result["hit"], took = (
                     scored.trial.found.hit,
                     " ".join(filter(None, [took, scored.why_unlogged])),
                 )
-        color, heat = chosen.color(where.camera, samples).cpu(), chosen.field.contrast(where.heatmap).cpu()
+        color, heat = chosen.color(where.camera, samples).cpu(), answer.finding.contrast(where.heatmap).cpu()
         return (
-            pictures.answer_over(color, heat, where.heatmap_peak, answer.found),
+            pictures.answer_over(color, heat, where.ring, answer.found),
             f"{answer.summary()}\n{took}",
             result,
         )

@@ -7,7 +7,7 @@ from langsplat_st.app.common import bind
 from langsplat_st.app.library import Library
 from langsplat_st.app.selections import Selections
 from langsplat_st.app.viewport import Viewport
-from langsplat_st.scene.finding import THRESHOLD
+from langsplat_st.asking.finding import THRESHOLD
 
 
 def create(library: Library, selections: Selections) -> None:

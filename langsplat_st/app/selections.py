@@ -8,20 +8,19 @@ from typing import NamedTuple
 import torch
 from PIL import Image
 
-from langsplat_st.app.hang_ups import require_listener
 from langsplat_st.app.library import Library
 from langsplat_st.app.view_requests import MAX_SIDE, Click, Question, Selection
+from langsplat_st.asking.examples import example_pixels
+from langsplat_st.asking.finding import Finding
 from langsplat_st.geometry import Camera
 from langsplat_st.scene import Scene
-from langsplat_st.scene.finding import Finding
-from langsplat_st.scene.instances import Instance, with_gaussians
-from langsplat_st.scene.inventory import Thing
 from langsplat_st.support.caches import RecentValues
 from langsplat_st.support.errors import InputError
+from langsplat_st.things.thing import Thing
 
 
 class Mended(NamedTuple):
-    instance: Instance
+    instance: Thing
     note: str = ""  # why the last click changed nothing
 
 
@@ -36,29 +35,26 @@ class Selections:
         return self._findings.get(selection.question, self._found)
 
     def thing(self, scene: str, number: int) -> Thing:
-        things = self._library[scene].scene.inventory()
-        if not 1 <= number <= len(things):
-            raise InputError(f"This scene has no thing #{number}.")
-        return things[number - 1]
+        return self._library[scene].scene.thing(number)
 
-    def instances(self, selection: Selection) -> list[Instance]:
+    def instances(self, selection: Selection) -> list[Thing]:
         if selection.thing is not None:
             return [self.thing(selection.scene, selection.thing)]
         finding = self.finding(selection)
         return finding.instances(selection.level or None, selection.threshold) if finding else []
 
-    def chosen(self, selection: Selection) -> list[Instance]:
+    def chosen(self, selection: Selection) -> list[Thing]:
         """The instances that are boxed, isolated or hidden."""
         return self._picked(selection) if selection.edits is None else [self.mended(selection).instance]
 
     def mended(self, selection: Selection) -> Mended:
-        """What a cut-out holds: the chosen instances as one, after a second look and the visitor's edits."""
+        """What a cut-out holds: the chosen instances as one, after the visitor's edits."""
         plain = selection.model_copy(
             update={"mode": "highlight", "depth": "center", "edits": selection.edits or ()}
         )
         return self._mended.get(plain, self._mend)
 
-    def _picked(self, selection: Selection) -> list[Instance]:
+    def _picked(self, selection: Selection) -> list[Thing]:
         finding, instances, rank = self.finding(selection), self.instances(selection), selection.instance
         if finding and not (finding.found or selection.guess):
             return []
@@ -67,14 +63,9 @@ class Selections:
     def _mend(self, selection: Selection) -> Mended:
         scene, edits = self._library[selection.scene].scene, selection.edits
         if not edits:
-            checked = []
-            for instance in self._picked(selection):
-                require_listener()
-                checked.append(scene.second_look(instance))
-            if not checked:
+            if not (picked := self._picked(selection)):
                 raise InputError("Find or click something first.")
-            rows = scene.members(checked).nonzero()[:, 0]
-            return Mended(with_gaussians(checked[0], rows, scene.visibility, scene.up))
+            return Mended(picked[0].with_gaussians(scene.members(picked).nonzero()[:, 0]))
         before = self.mended(selection.model_copy(update={"edits": edits[:-1]})).instance
         camera, x, y = point = _in_pixels(edits[-1].click, scene)
         if scene.gaussian_at(camera, x, y) is None:
@@ -97,7 +88,7 @@ class Selections:
             gaussian = scene.gaussian_at(*_in_pixels(question.click, scene))
             return None if gaussian is None else scene.select(gaussian)
         if question.picture:
-            return scene.query(image=_decoded(question.picture), spp=1, size=16).finding
+            return scene.searcher.by_picture(example_pixels(_decoded(question.picture)))
         if question.thing is not None or not question.text.strip():
             return None
         return scene.find(question.text, question.seen_from.camera(scene.up) if question.seen_from else None)

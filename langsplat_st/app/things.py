@@ -6,8 +6,8 @@ from langsplat_st.app.common import Reply, part, served
 from langsplat_st.app.library import Library
 from langsplat_st.app.selections import Selections
 from langsplat_st.app.view_requests import SceneRequest
+from langsplat_st.exporting import inventory as inventory_files
 from langsplat_st.render.pictures import data_url
-from langsplat_st.scene import inventory_files
 from langsplat_st.views.floor_plan import FloorPlan
 from langsplat_st.views.poses import Pose
 
@@ -26,7 +26,13 @@ def create(library: Library, selections: Selections) -> None:
             means = scene.splats.means[thing.gaussians]
             pose = Pose.facing(thing.camera, means).model_dump()
             things.append(
-                {"id": thing.id, "name": thing.name, "pose": pose, "place": plan.place_of(means.mean(0))}
+                {
+                    "id": thing.id,
+                    "name": thing.name,
+                    "doubtful": thing.doubtful,
+                    "pose": pose,
+                    "place": plan.place_of(means.mean(0)),
+                }
             )
         return {"things": things, "plan": data_url(plan.image, 80)}
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from langsplat_st.scene.finding import THRESHOLD
+from langsplat_st.asking.finding import THRESHOLD
 from langsplat_st.views.poses import Pose
 
 MAX_SIDE, MAX_SPP, MAX_EDITS = 1280, 256, 200
@@ -64,6 +64,7 @@ class SelectionRequest(Checked):
 
 class ViewRequest(SelectionRequest):
     pose: Pose
+    view: str = Field("", max_length=1000)  # the one that is chosen in the bar; empty for the scene's first
     visitor: str = Field("", max_length=64)
     width: int = Field(640, ge=16, le=MAX_SIDE)
     height: int = Field(480, ge=16, le=MAX_SIDE)

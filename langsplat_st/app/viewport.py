@@ -9,17 +9,17 @@ from langsplat_st.app.common import Reply, part, served
 from langsplat_st.app.hang_ups import require_listener
 from langsplat_st.app.library import Library
 from langsplat_st.app.selections import Selections
-from langsplat_st.app.view_requests import SceneRequest, Selection, ViewRequest
+from langsplat_st.app.view_requests import MAX_SIDE, SceneRequest, Selection, ViewRequest
+from langsplat_st.asking.finding import THRESHOLD
+from langsplat_st.editing.close_ups import from_all_sides
+from langsplat_st.evaluation.asked import labelled_query
 from langsplat_st.geometry import Camera
 from langsplat_st.render import pictures
 from langsplat_st.render.live import LiveView
 from langsplat_st.scene import Scene
-from langsplat_st.scene.close_ups import from_all_sides
-from langsplat_st.scene.finding import THRESHOLD
-from langsplat_st.scene.instances import Instance, upright_corners
-from langsplat_st.scene.inventory import Thing
 from langsplat_st.sharing.page import static
 from langsplat_st.support.caches import RecentValues
+from langsplat_st.things.thing import Thing
 from langsplat_st.views.paths import distance_to_subject
 from langsplat_st.views.poses import Pose
 
@@ -93,15 +93,30 @@ class Viewport:
             "pose": request.pose.model_dump(),
             "notes": list(filter(None, [finding.understood, finding.reason])) if finding else [],
         }
+        if finding and selection.edits is None and (ring := self._scored_peak(selection, request.view)):
+            reply |= {"ring": ring, "in_view": True}
         if finding:
             reply |= {"score": finding.score, "level": selection.level or finding.level}
-        elif instances and isinstance(instances[0], Thing):
+        elif instances:
             reply["name"] = instances[0].name
         if selection.edits is not None:
             instance, note = self._selections.mended(selection)
             sides = from_all_sides(scene.renderer, instance.gaussians, scene.up, _SIDE_PIXELS)
             reply |= {"notes": [note], "sides": pictures.data_url(pictures.as_image(sides), 88)}
         return reply
+
+    def _scored_peak(self, selection: Selection, view: str) -> list[float] | None:
+        """If the view has a label for the text: the point in the scene that its hit or miss is scored on."""
+        entry = self._library[selection.scene]
+        scene, view = entry.scene, view or entry.scene.first_view
+        if selection.level or not labelled_query(entry.labels.get(view), selection.text):
+            return None
+        where = scene.query(selection.text, view, size=MAX_SIDE).view
+        pixel = torch.tensor([*where.heatmap_peak, 0.5]) + 0.5
+        gaussian = scene.gaussian_at(where.camera, *pixel[:2].tolist())
+        reach = 1.0 if gaussian is None else (scene.splats.means[gaussian] - where.camera.position).norm()
+        ray = where.camera.viewmat[:3, :3].T @ torch.linalg.solve(where.camera.K, pixel)
+        return (where.camera.position + reach * ray / ray.norm()).tolist()
 
     def _live_view(self, scene: Scene, selection: Selection, is_marked: bool) -> LiveView:
         renderer, finding = scene.renderer.with_depth(selection.depth), self._selections.finding(selection)
@@ -117,22 +132,22 @@ class Viewport:
         return LiveView(renderer, shown=members if selection.mode == "isolate" else ~members)
 
 
-def _listed(scene: Scene, instance: Instance) -> Reply:
+def _listed(scene: Scene, instance: Thing) -> Reply:
     pose = Pose.facing(instance.camera, scene.splats.means[instance.gaussians])
     return {"score": instance.score, "gaussians": len(instance.gaussians), "pose": pose.model_dump()}
 
 
-def _boxed(scene: Scene, instance: Instance, heat: torch.Tensor | None) -> Reply:
+def _boxed(scene: Scene, instance: Thing, heat: torch.Tensor | None) -> Reply:
     """`peak` is the Gaussian nearest to the centroid of the hottest tenth, or of those that are as hot."""
     ids = instance.gaussians
     own = torch.ones(len(ids)) if heat is None else heat[ids]
     hottest = scene.splats.means[ids[own >= own.topk(len(ids) // 10 + 1).values[-1]]]
     return {
-        "corners": upright_corners(scene.splats, ids, scene.up).tolist(),
+        "corners": instance.upright.corners.tolist(),
         "peak": hottest[(hottest - hottest.mean(0)).norm(dim=1).argmin()].tolist(),
     }
 
 
-def _is_in_view(scene: Scene, instance: Instance, camera: Camera) -> bool:
+def _is_in_view(scene: Scene, instance: Thing, camera: Camera) -> bool:
     framed = camera.locate(scene.splats.means[instance.gaussians])[1].float().mean()
     return bool(framed > 0.8 and torch.isin(scene.renderer.ids(camera).cpu(), instance.gaussians).sum() > 8)

@@ -23,7 +23,6 @@ from langsplat_st.support.jobs import JobRunner
 from langsplat_st.support.progress import Progress, Tally
 
 _CACHE_VERSION = 4  # raise it when the same picture, model and settings would give other masks or embeddings
-_TEXTS_PER_JOB = 64
 _MASKS_PER_JOB = 16  # or tiles: a few seconds on two cores; a cancelled build stops after the current job
 
 Views = Mapping[str, Callable[[], Picture]]
@@ -122,13 +121,6 @@ class ModelFeatures:
             model_jobs.embed_tiles,
             jobs(),
             Tally(progress, "Pooling", sum(map(len, tiles)), "tiles"),
-        )
-
-    def words(self, texts: Sequence[str], progress: Progress) -> Tensor:
-        """The embeddings [T,D] of some texts."""
-        jobs = (("\n".join(some), len(some), (some,)) for some in _batches(texts, _TEXTS_PER_JOB))
-        return self._rows(
-            "words", model_jobs.embed_texts, jobs, Tally(progress, "Embedding words", len(texts), "words")
         )
 
     def _rows(

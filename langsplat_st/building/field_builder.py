@@ -1,6 +1,6 @@
 """Makes a field from the views' masks and embeddings: a segment field by lifting, or a latent field by training."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,6 @@ from langsplat_st.building.lifting import shares
 from langsplat_st.building.lifting.counts import MaskCounts
 from langsplat_st.building.lifting.joining import join
 from langsplat_st.building.lifting.tiles import plan_tiles
-from langsplat_st.building.lifting.tree import as_tree, reference_texts
 from langsplat_st.building.settings import Settings
 from langsplat_st.fields import LanguageField, LatentField
 from langsplat_st.render.renderer import Renderer
@@ -52,15 +51,13 @@ class FieldBuilder:
         places, views = mask_counts.place[clearest], mask_counts.view[clearest]
         wanted = [torch.from_numpy(places[views == view]) for view in range(len(self.views))]
         crops = self.features.embeddings(self.views, wanted, self.progress)
-        if not isinstance(self.features, ModelFeatures):  # a tree needs the models themselves
+        if not isinstance(self.features, ModelFeatures):  # pooling needs the model itself
             return shares.lift(self.renderer.splats, mask_counts, segments, crops, settings)
         plan = plan_tiles(
             mask_counts, segments, None if self.features.can_pool else self.settings.embedder.context
         )
         table = plan.table(self.features.pooled(self.views, plan.tiles, self.progress))
-        texts = self.features.words(reference_texts(self.settings.scoring), self.progress)
-        field = shares.lift(self.renderer.splats, mask_counts, segments, table, settings)
-        return as_tree(field, crops, texts, mask_counts.in_views.sum(axis=0))
+        return replace(shares.lift(self.renderer.splats, mask_counts, segments, table, settings), crops=crops)
 
     def _latent(self) -> LanguageField:
         painted, cameras, counts = [], [], []

@@ -38,9 +38,8 @@ def ensure_built(folder: Path, device: torch.device, progress: Progress = silent
     """Builds the demo, unless the folder already has it."""
     settings = load_settings(changes=[f"segmenter.points={_POINTS}"])
     _require_no_other_scene(folder)
-    if storage.is_scene(folder) and storage.read_header(folder).origin.settings == settings.model_dump(
-        mode="json"
-    ):
+    built = storage.read(folder) if storage.is_scene(folder) else None
+    if built and built.tree and built.origin.settings == settings.model_dump(mode="json"):
         return
     storage.check_writable(folder)
     features = ModelFeatures(folder, settings, SerialRunner(device))

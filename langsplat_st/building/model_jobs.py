@@ -49,10 +49,6 @@ def embed_tiles(
     return _embedder(worker, model).embed_tiles(pixels, unpacked(masks, pixels.shape[1]), tiles)
 
 
-def embed_texts(worker: Worker, model: ModelId, texts: Sequence[str]) -> Tensor:
-    return _embedder(worker, model).embed_texts(texts, exact=False)
-
-
 def _embedder(worker: Worker, model: ModelId) -> Embedder:
     return _checked(worker.model(Embedder, model.name, worker.device), model)
 

@@ -1,22 +1,28 @@
 """Builds a scene's language field from its splats and its photos."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from langsplat_st.building.features import FeatureSource
+from langsplat_st.building.features import FeatureSource, ModelFeatures
 from langsplat_st.building.field_builder import FieldBuilder
 from langsplat_st.building.settings import Settings
 from langsplat_st.capture.photos import Picture
+from langsplat_st.fields import SegmentField
+from langsplat_st.fields.queries import QueryEncoder
+from langsplat_st.fields.text_model import TextModel
 from langsplat_st.geometry import Camera, Splats
 from langsplat_st.render.renderer import Renderer, near_plane_for
 from langsplat_st.scene import storage
+from langsplat_st.scene.trees import candidates_of
 from langsplat_st.support.errors import InputError
 from langsplat_st.support.progress import Progress
+from langsplat_st.things.choosing import choose_tree
+from langsplat_st.things.scorers import FITTED
 from langsplat_st.views.choice import choose_views
 from langsplat_st.views.plan import ViewPlan
 
@@ -96,6 +102,14 @@ def build_scene(
             **source.record(),
         )
         contents = storage.Contents(source.splats, source.cameras, field, origin)
+        if isinstance(features, ModelFeatures) and isinstance(field, SegmentField):
+            encoder = QueryEncoder(
+                settings.scoring, TextModel(features.embedder, field.width, device, None), device
+            )
+            words = encoder.words(progress)
+            progress("Choosing things", 0, "")
+            contents = replace(contents, tree=choose_tree(candidates_of(contents, renderer, words), FITTED))
+            progress("Choosing things", 1, "")
         guard()
         storage.write(folder, contents)
     return contents

@@ -50,6 +50,6 @@ def query(
 
         with writing(output, overwrite) as partial:
             color = scene.color(where.camera, samples, seed)
-            heat = scene.field.contrast(where.heatmap)
-            pictures.answer_over(color, heat, where.heatmap_peak, answer.found).save(partial)
+            heat = answer.finding.contrast(where.heatmap)
+            pictures.answer_over(color, heat, where.ring, answer.found).save(partial)
     console.show(answer.as_json(), answer.summary(), as_json)

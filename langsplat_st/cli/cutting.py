@@ -1,16 +1,12 @@
 """The `extract` command."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from langsplat_st.cli import console, options
 from langsplat_st.support.errors import InputError
-
-if TYPE_CHECKING:
-    from langsplat_st.scene import Scene
-    from langsplat_st.scene.instances import Instance
 
 
 def extract(
@@ -31,8 +27,8 @@ def extract(
         bool, typer.Option("--upright", help="Write the object standing on the origin, with -y up.")
     ] = False,
     second_look: Annotated[
-        bool, typer.Option(help="Check the object from several sides first, which takes some seconds.")
-    ] = True,
+        bool, typer.Option(help="Correct the object from several sides first, which takes some seconds.")
+    ] = False,
     view: Annotated[
         str | None, typer.Option(metavar="NAME", help='The view in which "left" and "right" are meant.')
     ] = None,
@@ -86,7 +82,7 @@ def extract(
     result: dict[str, object] = {"file": None, "rest": None, "gaussians": 0}
     notes: list[str] = []
     if text is None:
-        chosen = _listed(scene, sorted(set(map(int, numbers))))
+        chosen = [scene.thing(number) for number in sorted(set(map(int, numbers)))]
         result = {"found": True, "score": chosen[0].score} | result
     else:
         finding = scene.find(text, view)
@@ -106,12 +102,13 @@ def extract(
                 notes.append(f"That is answer {instance} of {len(chosen)}; --instance all takes every one.")
             chosen = [chosen[int(instance) - 1]]
 
-    if second_look:
-        chosen = list(map(scene.second_look, chosen))
-    if second_look and text is not None:
+    result["ids"] = [each.id for each in chosen if each.id]
+    if text is not None:
         result["confirmed"] = all(scene.confirms(each, text) for each in chosen)
         if not result["confirmed"]:
-            notes.append("From close up it looks more like something else, so check it.")
+            notes.append("That is not a sure match, so check it.")
+    if second_look:
+        chosen = list(map(scene.second_look, chosen))
     thing, others = scene.split(chosen)
     if upright:
         box = UprightBox.around(thing.means, scene.up)
@@ -122,10 +119,3 @@ def extract(
         sentence += f", and the other {len(others):,} to {rest}"
     result |= {"file": str(output), "rest": rest and str(rest), "gaussians": len(thing)}
     console.show(result, " ".join([f"{sentence}.", *notes]), as_json)
-
-
-def _listed(scene: "Scene", ids: list[int]) -> "list[Instance]":
-    things = {thing.id: thing for thing in scene.inventory()}
-    if unknown := [number for number in ids if number not in things]:
-        raise InputError(f"--id {unknown[0]}: this scene's inventory has the ids from 1 to {len(things)}.")
-    return [things[number] for number in ids]

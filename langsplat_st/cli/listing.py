@@ -19,7 +19,7 @@ def inventory(
     ],
     classes: Annotated[
         str | None,
-        typer.Option(metavar="A,B,C", help="List only these kinds of thing, by these names."),
+        typer.Option(metavar="A,B,C", help="Search for these kinds of thing, and list only them."),
     ] = None,
     embedder: options.TextModel = None,
     overwrite: options.Overwrite = False,
@@ -27,7 +27,8 @@ def inventory(
     as_json: options.Json = False,
 ) -> None:
     """List every thing in a scene once, with its name, place and size."""
-    from langsplat_st.scene import Scene, inventory_files
+    from langsplat_st.exporting import inventory as inventory_files
+    from langsplat_st.scene import Scene
     from langsplat_st.support.progress_bars import progress_bars
 
     inventory_files.require_free(output, overwrite)
@@ -36,8 +37,11 @@ def inventory(
     with progress_bars(True) as progress:
         inventory_files.write_inventory(scene, things, output, progress, overwrite)
     kinds = ", ".join(f"{name} ({count})" for name, count in Counter(t.name for t in things).most_common(10))
+    doubts = sum(thing.doubtful for thing in things)
     console.show(
         {"folder": str(output), "things": [thing.as_json() for thing in things]},
-        f"Listed {len(things)} things in {output}." + (f" The commonest: {kinds}." if things else ""),
+        f"Listed {len(things)} things in {output}."
+        + (f" The commonest: {kinds}." if things else "")
+        + (f" Marked as doubtful, at the end: {doubts}." if doubts else ""),
         as_json,
     )

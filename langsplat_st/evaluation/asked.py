@@ -2,17 +2,19 @@
 
 import csv
 import threading
-from dataclasses import replace
 from datetime import datetime
 from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from PIL import Image
+from torch.nn.functional import interpolate
 
+from langsplat_st.asking.answers import Answer
 from langsplat_st.capture.labels import Label
-from langsplat_st.evaluation import figures, tables
-from langsplat_st.evaluation.run import EvaluationSettings, Trial, run_protocol
+from langsplat_st.evaluation import figures, protocol, tables
+from langsplat_st.evaluation.run import Trial
 from langsplat_st.scene import Scene
 
 LOG = "asked.csv"
@@ -25,25 +27,29 @@ class Scored(NamedTuple):
     why_unlogged: str | None  # a sentence, if the log could not be written
 
 
-def score_if_labelled(
-    scene: Scene, name: str, label: Label | None, text: str, spp: int | None, folder: Path
-) -> Scored | None:
-    """Scores a query against a view's label, and appends it to the log in `folder`.
+def labelled_query(label: Label | None, text: str) -> str | None:
+    """The label's own spelling of a text, if it has it. Case and spacing are ignored."""
+    queries = label.queries if label else ()
+    return next((query for query in queries if query.casefold().split() == text.casefold().split()), None)
 
-    Returns None if the label does not have this text. Case and spacing are ignored.
-    """
-    same = [
-        query
-        for query in (label.queries if label else ())
-        if query.casefold().split() == text.casefold().split()
-    ]
-    if label is None or not same:
-        return None
-    pictures = figures.QueryPictures(scene, 1)
-    only = replace(label, queries={same[0]: label.queries[same[0]]})
-    (trial,) = run_protocol(
-        scene, [only], EvaluationSettings((spp,), 1), pictures.add, lambda done: None
-    ).trials
+
+def score_answer(
+    scene: Scene, name: str, label: Label, query: str, answer: Answer, spp: int | None, folder: Path
+) -> Scored:
+    """Scores the very peak that the user is shown against the label of its view, and appends that to the log."""
+    where, truth, pictures = answer.view, label.queries[query], figures.QueryPictures(scene, 1)
+    original, camera = scene.cameras[where.name], scene.cameras[where.name].resized(label.width, label.height)
+    x, y = (
+        int((where.peak[0] + 0.5) * label.width / original.width),
+        int((where.peak[1] + 0.5) * label.height / original.height),
+    )
+    spike = np.zeros((1, label.height, label.width), np.float32)
+    spike[0, y, x] = 1
+    trial = Trial(
+        where.name, query, spp, 0, protocol.localise(spike, truth.boxes)._replace(level=where.level), None
+    )
+    heat = interpolate(where.heatmap.cpu()[None, None], (label.height, label.width), mode="bilinear")[0]
+    pictures.add(trial, camera, truth, camera.as_photographed(heat)[0])
     picture, now = Image.open(BytesIO(*pictures.files.values())), datetime.now().astimezone()
     try:
         folder.mkdir(parents=True, exist_ok=True)

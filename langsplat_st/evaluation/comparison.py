@@ -8,12 +8,12 @@ from typing import Literal
 from scipy import ndimage
 from torch import Tensor
 
+from langsplat_st.asking.finding import THRESHOLD, Finding
+from langsplat_st.asking.peaks import best_level
 from langsplat_st.geometry import Camera
 from langsplat_st.render.render_pass import RenderPass
 from langsplat_st.render.renderer import Renderer
 from langsplat_st.scene import Scene
-from langsplat_st.scene.finding import THRESHOLD, Finding
-from langsplat_st.scene.peaks import best_level, peak_of
 
 Show = Literal["color", "features", "relevancy"]
 _SAME_PEAK = 0.03  # peaks within this fraction of the longer side agree; it is the size of LERF's window
@@ -24,7 +24,7 @@ class Side:
     values: Tensor  # [H,W,3], or [H,W,1] of relevancy
     milliseconds: float
     heat: Tensor | None = None  # [H,W], with its contrast stretched for display; None without a query
-    peak: tuple[int, int] | None = None
+    peak: tuple[int, int] | None = None  # None also if the view shows none of the instances
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,21 +66,24 @@ def compare(
     camera: Camera,
     show: Show,
     spp: int,
-    asked: tuple[str, Finding] | None,
+    asked: Finding | None,
     level: int | None = None,
     depth: str = "center",
 ) -> Comparison:
     """Renders a view sorted and at `spp`, timing one frame of each with no cached samples.
 
-    Relevancy needs `asked`: a text and its finding. Volume depth cannot be sorted, and is compared with plane depth.
+    Relevancy needs `asked`. Volume depth cannot be sorted, and is compared with plane depth.
     """
 
     def renderer(samples: int | None) -> Renderer:
         return scene.renderer.with_depth("plane" if depth == "volume" and samples is None else depth)
 
+    def render(samples: int | None, camera: Camera) -> RenderPass:
+        return RenderPass(renderer(samples), camera, samples, 0, keep=False)
+
     def maps(samples: int | None, camera: Camera) -> Tensor:
         assert asked is not None
-        return scene.maps_of(*asked, RenderPass(renderer(samples), camera, samples, 0, keep=False)).cpu()
+        return scene.searcher.maps([asked], render(samples, camera))[0].cpu()
 
     def drawn(samples: int | None, camera: Camera) -> Tensor:
         if show == "relevancy":
@@ -88,7 +91,7 @@ def compare(
         if show == "color":
             return renderer(samples).color(camera, samples).cpu()
         colors = scene.palette.colors(level or 2)
-        return RenderPass(renderer(samples), camera, samples, 0, keep=False).blend(colors).cpu()
+        return render(samples, camera).blend(colors).cpu()
 
     def side(samples: int | None) -> Side:
         drawn(samples, camera.reduced(8))  # so that the time includes no compiling or loading
@@ -98,12 +101,9 @@ def compare(
         if asked is None:
             return Side(values, milliseconds)
         levels = values if show == "relevancy" else maps(samples, camera)
-        heat = levels[(level or asked[1].match.level or best_level(levels)) - 1]
-        return Side(
-            heat[..., None] if show == "relevancy" else values,
-            milliseconds,
-            scene.field.contrast(heat),
-            peak_of(heat),
-        )
+        heat = levels[(level or (asked.level if asked.is_relative else best_level(levels))) - 1]
+        peak, in_view = asked.peak(heat, render(samples, camera), level)
+        shown = heat[..., None] if show == "relevancy" else values
+        return Side(shown, milliseconds, asked.contrast(heat), peak if in_view else None)
 
     return Comparison(side(None), side(spp))

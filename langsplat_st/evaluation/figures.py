@@ -37,7 +37,8 @@ class QueryPictures:
         if self._color is None or self._color[0] != trial.view:
             planes = self._scene.color(camera).cpu().permute(2, 0, 1)
             self._color = trial.view, camera.as_photographed(planes).permute(1, 2, 0)
-        panel = pictures.heat_over(self._color[1], self._scene.field.contrast(heat), trial.found.peak)
+        contrast = self._scene.find(trial.query, camera).contrast
+        panel = pictures.heat_over(self._color[1], contrast(heat), trial.found.peak)
         for x0, y0, x1, y1 in truth.boxes:
             corners = [(x0, y0), (x1, y0), (x1, y1), (x0, y1), (x0, y0)]
             ImageDraw.Draw(panel).line(corners, fill="lime", width=max(1, camera.width // _PANEL_SIDE))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import torch
@@ -65,11 +66,14 @@ def run_protocol(
     report: Callable[[float], None],
 ) -> Record:
     record = Record()
-    relevancy = scene.field.blended_relevancy if settings.blend_first else scene.field.relevancy
     for i, label in enumerate(labels):
         view = label.view_among(scene.cameras)
         camera = scene.cameras[view].resized(label.width, label.height)
-        queries = scene.encoder.encode(list(label.queries))
+        relevancy = (
+            partial(scene.field.blended_relevancy, scene.encoder.encode(list(label.queries)))
+            if settings.blend_first
+            else partial(scene.searcher.maps, [scene.find(text, camera) for text in label.queries])
+        )
         masks = {
             text: protocol.filled(truth.polygons, label.width, label.height)
             for text, truth in label.queries.items()
@@ -78,13 +82,13 @@ def run_protocol(
         record.coverage[view] = _coverage(scene, camera)
         record.selections += [selection_iou(scene, text, camera, mask) for text, mask in masks.items()]
         for spp in settings.spps if i == 0 else ():  # warm up, so that timings exclude compiling and loading
-            relevancy(queries, RenderPass(scene.renderer, camera.reduced(32), spp, 0, keep=False))
+            relevancy(RenderPass(scene.renderer, camera.reduced(32), spp, 0, keep=False))
 
         for j, (spp, seed) in enumerate(settings.passes):
             report((i + j / len(settings.passes)) / len(labels))
             with timing.recording(scene.renderer.device) as seconds:
                 with timing.stage("decoding"):
-                    maps = relevancy(queries, RenderPass(scene.renderer, camera, spp, seed, keep=False)).cpu()
+                    maps = relevancy(RenderPass(scene.renderer, camera, spp, seed, keep=False)).cpu()
                 with timing.stage("scoring"):
                     photographed = camera.as_photographed(maps.nan_to_num()).contiguous()
                     trials = [

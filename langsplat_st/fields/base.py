@@ -7,7 +7,7 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import ClassVar, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -21,27 +21,12 @@ from langsplat_st.views.visibility import SceneVisibility
 log = logging.getLogger(__name__)
 
 
-class Region(NamedTuple):
-    """One thing or part that a query picked, in a field that knows where things begin and end."""
-
-    margin: float
-    membership: Callable[[Tensor | None], Tensor]  # in [0, 1], for the Gaussians with these ids, or for all
-    view: int  # the index of the build view that shows it best
-    look: Tensor  # [D], unit length: how its embedding differs from the scene's average
-    deficit: float  # by how much some everyday word fits it better than the query, or 0
-
-
 class Match(NamedTuple):
     """How well a text matches a field, over the whole scene."""
 
     margin: float  # at the best match: by how much its cosine similarity exceeds that of a non-match
     # Computes [N,3] in [0, 1]: how well each Gaussian matches at each level, relative to the best match.
     heat: Callable[[], Tensor]
-    view: int | None = None  # the index of the build view that shows the best match, if known
-    # The rest is given only by a field that has regions.
-    level: int | None = None  # of the best match
-    regions: Callable[[int], list[Region]] | None = None  # for a level, best first; no two overlap much
-    margins: Callable[[], Tensor] | None = None  # [N]: each Gaussian's own
 
 
 def relative_heat(margins: Tensor) -> Tensor:
@@ -68,8 +53,10 @@ class LanguageField(ABC):
     any device.
     """
 
-    kind: ClassVar[str]
-    is_relative: ClassVar[bool] = False  # whether its maps give 1 to the best match, however poor that is
+    @property
+    @abstractmethod
+    def kind(self) -> str:
+        """Its key in `KINDS`."""
 
     @classmethod
     def from_tensors(cls, tensors: dict[str, Tensor]) -> Self:
@@ -126,35 +113,9 @@ class LanguageField(ABC):
             image[..., channels] = part
         return image
 
-    def relevancy(self, queries: Queries, render: RenderPass) -> Tensor:
-        """Relevancy maps [Q,3,H,W] in [0, 1]. A subclass may override this with a method that suits it better."""
-        return self.blended_relevancy(queries, render)
-
     def blended_relevancy(self, queries: Queries, render: RenderPass) -> Tensor:
         """Relevancy maps [Q,3,H,W]: features are rendered and then each pixel is scored, as in LERF and LangSplat."""
         return torch.stack([self._blended_level(level, queries, render) for level in LEVELS], dim=1)
-
-    @abstractmethod
-    def match(self, queries: Queries, visibility: SceneVisibility) -> Match:
-        """Matches the first text of `queries` against the whole scene.
-
-        A field that can only score rendered pixels renders the views of `visibility`.
-        """
-
-    @abstractmethod
-    def similarity(self, gaussian: int, level: int) -> Tensor:
-        """[N] in [0, 1]: how strongly each Gaussian belongs to the same object as `gaussian`, at one level."""
-
-    def similarities(self, gaussian: int) -> Tensor:
-        """[N,3]: `similarity` at each level."""
-        return torch.stack([self.similarity(gaussian, level) for level in LEVELS], dim=1)
-
-    def contrast(self, heat: Tensor) -> Tensor:
-        """Stretches a relevancy map for display.
-
-        LERF's relevancy stays near 0.5, so the top half of the map's range is mapped to [0, 1].
-        """
-        return (2 * (heat - heat.min()) / (heat.max() - heat.min() + 1e-9) - 1).clamp(0, 1)
 
     def _rows(self, values: Tensor, ids: Tensor | None) -> Tensor:
         """The rows `ids` of `values`, or all rows if `ids` is None."""
@@ -175,6 +136,21 @@ class LanguageField(ABC):
         shape = (render.camera.height, render.camera.width, self.width)
         checks.fits_in_memory(shape, render.device)
         return memory.empty(shape, render.device)
+
+
+class ScoredField(LanguageField):
+    """A field with no segments, and so with no things. It scores each Gaussian or pixel by itself."""
+
+    @abstractmethod
+    def match(self, queries: Queries, visibility: SceneVisibility) -> Match:
+        """Matches the first text of `queries` against the whole scene.
+
+        A field that can only score rendered pixels renders the views of `visibility`.
+        """
+
+    @abstractmethod
+    def similarity(self, gaussian: int, level: int) -> Tensor:
+        """[N] in [0, 1]: how strongly each Gaussian belongs to the same object as `gaussian`, at one level."""
 
 
 def likeness(cosines: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from langsplat_st.fields.base import LanguageField, Match, likeness, relative_heat
+from langsplat_st.fields.base import Match, ScoredField, likeness, relative_heat
 from langsplat_st.fields.queries import Queries
 from langsplat_st.models.masks import LEVELS
 from langsplat_st.render.render_pass import RenderPass
@@ -16,7 +16,7 @@ _ROWS_AT_ONCE = 8192
 
 
 @dataclass(frozen=True, eq=False)
-class DenseField(LanguageField):
+class DenseField(ScoredField):
     rows: Tensor  # [N,D], float16 or float32: unit length, or zero
 
     kind = "dense"

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, linear, normalize
 
-from langsplat_st.fields.base import LanguageField, Match, likeness, relative_heat
+from langsplat_st.fields.base import Match, ScoredField, likeness, relative_heat
 from langsplat_st.fields.queries import Queries, lerf_margin, lerf_relevancy
 from langsplat_st.models.masks import LEVELS
 from langsplat_st.render.render_pass import RenderPass
@@ -24,7 +24,7 @@ def _in_chunks(rows: Tensor) -> tuple[Tensor, ...]:
 
 
 @dataclass(frozen=True, eq=False)
-class LatentField(LanguageField):
+class LatentField(ScoredField):
     latents: Tensor  # [3,N,d]: unit length, or zero
     decoder: list[tuple[Tensor, Tensor]]  # each linear layer's weight and bias, with a ReLU between layers
 
@@ -76,7 +76,7 @@ class LatentField(LanguageField):
         for name, camera in visibility.cameras.items():
             ids = visibility.ids[name].flatten(1)
             margins = lerf_margin(
-                self.relevancy(queries, RenderPass(visibility.renderer, camera, None, None))[0].cpu()
+                self.blended_relevancy(queries, RenderPass(visibility.renderer, camera, None, None))[0].cpu()
             )
             margins = torch.where((ids >= 0).any(0).view(margins.shape[1:]), margins, -1)
             best = max(best, float(avg_pool2d(margins, 2, 1, ceil_mode=True).max()))

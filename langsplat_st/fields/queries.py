@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,17 +12,21 @@ import torch
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor
 
+from langsplat_st.fields import vocabulary
 from langsplat_st.fields.text_model import TextModel
 from langsplat_st.support.arrays import read_arrays, write_arrays
 from langsplat_st.support.caches import RecentValues
 from langsplat_st.support.errors import InputError
+from langsplat_st.support.progress import Progress, Tally, silent
 from langsplat_st.support.texts import require_utf8
 from langsplat_st.support.user_folders import cache_folder
+
+log = logging.getLogger(__name__)
 
 MAX_QUERY_LENGTH = 500  # characters; a text model has a limit of its own, in tokens
 MULTILINGUAL_MODEL = "timm/ViT-B-16-SigLIP2"
 FOUND = 0.5  # a query with at least this score counts as found
-_LERF_TEMPERATURE = 10.0
+_LERF_TEMPERATURE, _WORDS_AT_ONCE = 10.0, 16
 # Pictures are far more alike than a picture and a text. These put their similarities on the scale of a text's margins.
 _SAME_THING_COSINE, _IMAGE_SCALE = 0.645, 0.25
 
@@ -42,7 +47,6 @@ class ScoringSettings(BaseModel):
 class Queries:
     vectors: Tensor  # [Q+K,D], unit length: the texts, and then the negatives
     count: int  # Q
-    sharpness: float
     is_image: bool = False  # whether the query is an example picture. It then has no negatives.
 
     def margins(self, cosines: Tensor) -> Tensor:
@@ -74,44 +78,44 @@ def cleaned(text: str) -> str:
 class QueryEncoder:
     """Embeds query texts. The text model is loaded on first use, and recent embeddings are cached on `device`."""
 
-    def __init__(
-        self,
-        settings: ScoringSettings,
-        model: TextModel,
-        device: torch.device,
-        negatives: Tensor | None = None,
-    ) -> None:
-        """`negatives` are the embeddings of the settings' negatives, if the field has them."""
-        self._settings, self.model, self._device = settings, model, device
-        self._negatives = negatives
-        self.found_margin = settings.found_margin
+    def __init__(self, settings: ScoringSettings, model: TextModel, device: torch.device) -> None:
+        self.settings, self.model, self._device = settings, model, device
         self._lock = threading.Lock()  # so that two threads with one text embed it once
         self._vectors: RecentValues[str, Tensor] = RecentValues(256)
 
-    def encode(self, texts: Sequence[str]) -> Queries:
-        words = [*map(cleaned, texts), *(self._settings.negatives if self._negatives is None else ())]
+    def vector(self, text: str) -> Tensor:
+        """A unit vector [D]."""
         with self._lock:
-            vectors = [self._vectors.get(text, self._embed) for text in words]
-        stored = [] if self._negatives is None else [self._negatives]
-        return Queries(torch.cat(vectors + stored), len(texts), self._settings.sharpness)
+            return self._vectors.get(cleaned(text), self._embed)
 
-    def encode_words(self, words: Sequence[str]) -> Tensor:
-        """Unit vectors [W,D] for a long, fixed list. They take a while, and so are kept in the user's cache folder."""
-        phrases, embedder = list(map(self._settings.phrase, words)), self.model.embedder
+    def encode(self, texts: Sequence[str]) -> Queries:
+        return Queries(torch.stack([*map(self.vector, [*texts, *self.settings.negatives])]), len(texts))
+
+    def words(self, progress: Progress = silent) -> Tensor:
+        """Unit vectors [W,D] for the bank of words, on the CPU. They take minutes, so the user's cache keeps them."""
+        phrases, embedder = list(map(self.settings.phrase, vocabulary.WORDS)), self.model.embedder
         key = hashlib.sha256(json.dumps([embedder.id.sha256, phrases]).encode()).hexdigest()[:24]
         path = cache_folder() / f"words-{key}.safetensors"
-        with suppress(InputError):
-            return torch.from_numpy(read_arrays(path)["rows"]).to(self._device)
-        batches = [phrases[first : first + 64] for first in range(0, len(phrases), 64)]
-        rows = torch.cat([embedder.embed_texts(batch, exact=False) for batch in batches])
-        with suppress(InputError):  # the cache folder may be read-only
-            write_arrays(path, {"rows": rows.numpy()})
-        return rows.to(self._device)
+        with self._lock:
+            with suppress(InputError):
+                return torch.from_numpy(read_arrays(path)["rows"])
+            log.info(
+                "Embedding %d words with %s, once. On a CPU this takes minutes.",
+                len(phrases),
+                embedder.id.name,
+            )
+            tally, batches = Tally(progress, "Embedding words", len(phrases), "words"), []
+            for first in range(0, len(phrases), _WORDS_AT_ONCE):
+                batches.append(embedder.embed_texts(phrases[first : first + _WORDS_AT_ONCE], exact=False))
+                tally.add(len(batches[-1]))
+            with suppress(InputError):  # the cache folder may be read-only
+                write_arrays(path, {"rows": torch.cat(batches).numpy()})
+            return torch.cat(batches)
 
     def encode_image(self, pixels: Tensor) -> Queries:
         """The query for an example picture, uint8 [H,W,3]."""
         vector = self.model.embedder.embed_picture(pixels).to(self._device)
-        return Queries(vector, 1, self._settings.sharpness, is_image=True)
+        return Queries(vector, 1, is_image=True)
 
     def why_unreadable(self, text: str) -> str | None:
         """A sentence for the user, if the text model cannot read some of the text's words."""
@@ -124,10 +128,9 @@ class QueryEncoder:
 
     def score(self, margin: float) -> float:
         """Converts a margin to a score in [0, 1], by a sigmoid at the model's logit scale. `found_margin` gives 0.5."""
-        return float(self.scores(torch.tensor(margin)))
-
-    def scores(self, margins: Tensor) -> Tensor:
-        return (self.model.embedder.logit_scale * (margins - self._settings.found_margin)).sigmoid()
+        return float(
+            torch.tensor(self.model.embedder.logit_scale * (margin - self.settings.found_margin)).sigmoid()
+        )
 
     def _embed(self, text: str) -> Tensor:
-        return self.model.embedder.embed_texts([self._settings.phrase(text)]).to(self._device)
+        return self.model.embedder.embed_texts([self.settings.phrase(text)])[0].to(self._device)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from langsplat_st.geometry.directions import level_frame
+from langsplat_st.geometry.splats import Splats
 from langsplat_st.support.errors import InputError
 
 _TRIED_TURNS, _SAMPLES = 30, 1000
@@ -45,6 +46,15 @@ class UprightBox(NamedTuple):
         return (((points - self.centre) @ self.axes.T).abs() <= self.size / 2 + margin).all(-1)
 
     @property
+    def corners(self) -> Tensor:
+        """[8,3]."""
+        return self.centre + torch.cartesian_prod(*torch.stack([-self.size, self.size], 1) / 2) @ self.axes
+
+    @property
+    def diagonal(self) -> float:
+        return float(self.size.norm())
+
+    @property
     def bottom(self) -> float:
         return float(self.centre @ self.axes[2] - self.size[2] / 2)
 
@@ -63,6 +73,16 @@ def _heights(points: Tensor, up: Tensor) -> tuple[Tensor, Tensor]:
 def _ends(heights: Tensor) -> tuple[Tensor, Tensor]:
     beyond = round(_OUTLIERS * (heights.shape[1] - 1))
     return heights[:, beyond], heights[:, -1 - beyond]
+
+
+def trimmed_corners(splats: Splats, rows: Tensor) -> Tensor:
+    """The lowest and highest corner [2,3] of some Gaussians, less floaters, and padded by their median width."""
+    some = rows[:: len(rows) // (20 * _SAMPLES) + 1]
+    places, order = splats.means[some].T.sort(1)
+    shares = splats.opacities[some].clamp(min=1e-6)[order].cumsum(1)
+    wanted = shares[:, -1:] * torch.tensor([_OUTLIERS / 2, 1 - _OUTLIERS / 2])
+    width = splats.scales[some].median(1).values.nanmedian().nan_to_num(0, 0)
+    return places.gather(1, torch.searchsorted(shares, wanted)).T + width * torch.tensor([[-1], [1]])
 
 
 def within(points: Tensor, corners: Tensor) -> Tensor:

@@ -71,12 +71,12 @@ def ringed(image: Image.Image, peak: tuple[int, int] | None) -> Image.Image:
     return image
 
 
-def answer_over(color: Tensor, heat: Tensor, peak: tuple[int, int], found: bool) -> Image.Image:
+def answer_over(color: Tensor, heat: Tensor, peak: tuple[int, int] | None, found: bool) -> Image.Image:
     """Like `heat_over`, but if the query was not found, draws no heatmap and captions the ring as a guess."""
     image = heat_over(color, heat if found else torch.zeros_like(heat), peak)
     if not found:
         size = max(10, image.width // 32)
-        words = "Not found. The ring is only the best guess."
+        words = "Not found. The ring is only the best guess." if peak else "Not found."
         ImageDraw.Draw(image).text(
             (size // 2, size // 3), words, font_size=size, stroke_width=2, stroke_fill="black"
         )

@@ -1,17 +1,27 @@
 """A built scene, and the queries and renders that it offers."""
 
+import threading
 from collections.abc import Iterable, Sequence
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import cast
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from langsplat_st.fields import TreeField
-from langsplat_st.fields.base import Match
-from langsplat_st.fields.queries import FOUND, Queries, QueryEncoder, ScoringSettings, cleaned
+from langsplat_st.asking.answers import Answer, ViewAnswer
+from langsplat_st.asking.examples import Example, example_pixels
+from langsplat_st.asking.finding import Finding
+from langsplat_st.asking.peaks import best_level, best_map
+from langsplat_st.asking.relations import PlacedFinding
+from langsplat_st.asking.searching import Searcher
+from langsplat_st.editing.mending import clicked_piece
+from langsplat_st.editing.second_look import second_look
+from langsplat_st.fields import SegmentField
+from langsplat_st.fields.palette import Palette
+from langsplat_st.fields.queries import QueryEncoder, ScoringSettings, cleaned
 from langsplat_st.fields.text_model import TextModel
 from langsplat_st.formats import comments
 from langsplat_st.geometry import Camera, Splats, boxes
@@ -21,32 +31,21 @@ from langsplat_st.raster import checks
 from langsplat_st.render.render_pass import RenderPass
 from langsplat_st.render.renderer import Renderer
 from langsplat_st.scene import storage
-from langsplat_st.scene.answers import Answer, ViewAnswer
-from langsplat_st.scene.examples import Example, example_pixels
-from langsplat_st.scene.finding import Finding
-from langsplat_st.scene.instances import Instance, Kind, with_gaussians
-from langsplat_st.scene.inventory import Inventory, Thing
-from langsplat_st.scene.mending import clicked_piece
 from langsplat_st.scene.names import find_view
-from langsplat_st.scene.palette import Palette
-from langsplat_st.scene.peaks import best_level, best_map, peak_of
-from langsplat_st.scene.phrases import parsed
-from langsplat_st.scene.relations import PlacedFinding
-from langsplat_st.scene.searching import CONFIRMING_RIVALS, Searcher
-from langsplat_st.scene.second_look import second_look
+from langsplat_st.scene.trees import tree_of
 from langsplat_st.support import devices
-from langsplat_st.support.caches import RecentValues
 from langsplat_st.support.errors import InputError
 from langsplat_st.support.json_files import validated
+from langsplat_st.things.scorers import FITTED, Weights
+from langsplat_st.things.thing import Thing, Things
+from langsplat_st.things.tree import THING, Tree
 from langsplat_st.views.visibility import SceneVisibility
 
-_KEPT_FINDINGS = 8
 _CLICK_SAMPLES = 64
-_MOST_VIEWS, _MOST_SCORED_VIEWS = (
-    128,
-    32,
-)  # for visibility; a field with no tree may have to score each one's pixels
-_LEAST_PIXELS = 8  # for a thing to count as in view
+# The most views that visibility is measured in. A field with no segments may have to score each one's pixels.
+_MOST_VIEWS, _MOST_SCORED_VIEWS = 128, 32
+_LOW_COVERAGE = 0.8
+_CONFIRMED = 0.8  # the score from which a match counts as confirmed
 _ROWS_AT_ONCE = 65_536  # features are computed in chunks, so a GPU never holds the whole result
 
 Click = tuple[Camera | str, float, float]
@@ -57,7 +56,7 @@ class Scene:
 
     Methods that render take `spp` and `seed`. `spp=None` uses sorted alpha blending, and a number uses stochastic
     rasterization with that many samples per pixel. A fixed `seed` makes the samples repeatable, and `seed=None` draws
-    new ones at each call. Rendered tensors are on `device`.
+    new ones at each call. Rendered tensors are on `device`. A view's name will do for any `camera`.
 
     A level is 1 (subpart), 2 (part) or 3 (whole). In shapes, N is the number of Gaussians and D the feature width.
 
@@ -77,6 +76,7 @@ class Scene:
         embedder: str | None = None,
         depth: str = "center",
         name: str | None = None,
+        weights: Weights = FITTED,
     ) -> None:
         self.splats, self.cameras = contents.splats_with_up, contents.cameras
         self.origin, self.device, self.name = contents.origin, device, name or contents.origin.source
@@ -84,15 +84,11 @@ class Scene:
         self.field = contents.field.placed_for(device)
         scoring = validated(ScoringSettings, self.origin.settings.get("scoring"), storage.MANIFEST)
         text_model = TextModel(self.origin.embedder, self.field.width, device, embedder)
-        negatives = self.field.words[-len(scoring.negatives) :] if isinstance(self.field, TreeField) else None
-        self.encoder = QueryEncoder(scoring, text_model, self.field.device, negatives)
-        most_views = _MOST_VIEWS if isinstance(self.field, TreeField) else _MOST_SCORED_VIEWS
-        self.visibility = SceneVisibility(
-            self.renderer.with_depth("center"), self.cameras, self.origin.views, most_views
+        self.encoder, self.up = (
+            QueryEncoder(scoring, text_model, self.field.device),
+            torch.tensor(self.splats.up),
         )
-        self._selections: RecentValues[int, Finding] = RecentValues(_KEPT_FINDINGS)
-        self.up = torch.tensor(self.splats.up)
-        self._searcher = Searcher(self.field, self.encoder, self.visibility, self.up, self.origin)
+        self._tree, self._weights, self._lock = contents.tree, weights, threading.Lock()
 
     @classmethod
     def open(
@@ -127,7 +123,7 @@ class Scene:
     def contents(self) -> storage.Contents:
         """What the scene's folder holds, on the CPU."""
         field = self.field.placed_for(torch.device("cpu"))
-        return storage.Contents(self.splats, self.cameras, field, self.origin)
+        return storage.Contents(self.splats, self.cameras, field, self.origin, self._tree)
 
     @property
     def first_view(self) -> str:
@@ -167,27 +163,26 @@ class Scene:
             InputError: If the text has no words or is too long, or the scene has no such view.
         """
         name = None if view is None else self.find_view(view)
-        queries, finding = self._asked(text, image, name)
-        if isinstance(finding, PlacedFinding):
-            name = name or finding.view
-        if name is None and finding.match.view is None:
-            name = next((instance.view for instance in finding.instances()), self.first_view)
-        name = name or self.origin.views[finding.match.view or 0]
+        if (text is None) == (image is None):
+            raise InputError("Give either a text or `image`.")
+        finding = (
+            self.searcher.by_picture(example_pixels(image))
+            if image is not None
+            else self.find(text or "", name)
+        )
+        name = name or (finding.view if isinstance(finding, PlacedFinding) else None)
+        name = name or next((instance.view for instance in finding.instances()), self.first_view)
         original = self.cameras[name]
         camera = original.reduced(size) if size else original
         render = RenderPass(self.renderer, camera, spp, seed)
-        maps = (
-            _marked(finding, render)
-            if isinstance(finding, PlacedFinding)
-            else self.field.relevancy(queries, render)[0]
-        )
-        level = finding.match.level or best_level(maps)
-        peak = peak_of(_on_best_region(maps[level - 1], finding, render))
+        maps = self.searcher.maps([finding], render)[0]
+        level = finding.level if finding.is_relative else best_level(maps)
+        peak, in_view = finding.peak(maps[level - 1], render)
         extent = torch.tensor([original.width, original.height])
         centre = (torch.tensor(peak) + 0.5) * extent / torch.tensor([camera.width, camera.height])
         x, y = original.in_photo(centre).long().clamp(min=0).minimum(extent - 1).tolist()
-        heat = self._dimmed_if_absent(maps[level - 1].contiguous(), finding)
-        return Answer(finding, ViewAnswer(name, (x, y), level, camera, heat, peak))
+        heat = finding.dimmed(maps[level - 1].contiguous())
+        return Answer(finding, ViewAnswer(name, (x, y), level, camera, heat, peak, in_view))
 
     def query_many(
         self,
@@ -200,17 +195,17 @@ class Scene:
         """`query` for each of several texts, in order. Every text is checked before any is answered."""
         return [self.query(text, view, spp, seed, size) for text in _several("texts", texts)]
 
-    def mask(self, instances: Instance | Iterable[Instance], camera: Camera) -> Tensor:
+    def mask(self, instances: Thing | Iterable[Thing], camera: Camera | str) -> Tensor:
         """The pixels of a view in which an instance, or any of several, is what the camera sees.
 
         Returns:
             A boolean map [H,W]. It is False where something else hides the instance.
         """
-        members = self.members([instances] if isinstance(instances, Instance) else instances)
-        return RenderPass(self.renderer, camera, None, None).blend(members[:, None].float())[..., 0] > 0.5
+        members = self.members([instances] if isinstance(instances, Thing) else instances)
+        return self._render(camera, None, None).blend(members[:, None].float())[..., 0] > 0.5
 
     def classify(self, classes: Iterable[str]) -> Tensor:
-        """Gives each Gaussian the class that fits it best.
+        """Gives each Gaussian the class whose instances have it. Of several, the smallest instance counts.
 
         Args:
             classes: The names of the classes, such as `["floor", "chair"]`.
@@ -218,13 +213,9 @@ class Scene:
         Returns:
             An int64 tensor [N] on the CPU: an index into `classes`, or -1 where none of them is found.
         """
-        best, labels = torch.full((len(self.splats),), FOUND), torch.full((len(self.splats),), -1)
-        for index, finding in enumerate(map(self._searcher.matched, self._class_names(classes))):
-            if finding.match.margins:
-                scores = self.encoder.scores(finding.match.margins().cpu())
-            else:
-                scores = finding.score * finding.heat_at()
-            labels[scores > best], best = index, best.maximum(scores)
+        labels = torch.full((len(self.splats),), -1)
+        for index, thing in sorted(self._of_classes(classes)[1], key=lambda pair: -len(pair[1].gaussians)):
+            labels[thing.gaussians] = index
         return labels
 
     def find(self, text: str, view: str | Camera | None = None) -> Finding:
@@ -239,28 +230,53 @@ class Scene:
             The score, each Gaussian's heat, and the instances.
         """
         if isinstance(view, str):
-            return self._searcher.find(text, (self.find_view(view), self.cameras[self.find_view(view)]))
-        return self._searcher.find(text, None if view is None else (None, view))
+            return self.searcher.find(text, (self.find_view(view), self.cameras[self.find_view(view)]))
+        return self.searcher.find(text, None if view is None else (None, view))
 
     def inventory(self, classes: Iterable[str] | None = None) -> list[Thing]:
-        """Lists every thing in the scene once, with no query. Floors, walls and parts of things are left out.
+        """Lists every thing in the scene once, the surest first. Floors, walls and parts of things are left out.
 
         Args:
-            classes: Names to use in place of the built-in ones. Things that fit none of them are left out.
+            classes: Texts to search for instead. Whatever they find is listed, under the one that fits it best.
 
         Returns:
-            The things, by id. A thing has the same id in every call, with any `classes`, until the scene is rebuilt.
+            The things. Each has the same id in every call, with any `classes`, until the scene is rebuilt.
 
         Raises:
             InputError: If the scene's field was imported or trained, and so has no segments.
         """
-        return self._inventory.things(None if classes is None else self._class_names(classes))
+        tree = self._required_tree()
+        if classes is None:
+            return [self.searcher.things[node] for node in np.flatnonzero(tree.kinds == THING)]
+        names, found = self._of_classes(classes)
+        if not names:
+            raise InputError("`classes` is empty.")
+        return [replace(thing, name=names[index]) for index, thing in found]
 
-    def second_look(self, instance: Kind) -> Kind:
+    def thing(self, id: int | Tensor | Thing) -> Thing:
+        """The thing, surface or part that has this id.
+
+        Raises:
+            InputError: If there is none.
+        """
+        number, count = (
+            id.id if isinstance(id, Thing) else id.item() if isinstance(id, Tensor) else id,
+            len(self._required_tree()) - 1,
+        )
+        if not isinstance(number, int | np.integer) or not 1 <= number <= count:
+            raise InputError(f"This scene has no thing #{number}. Its ids run from 1 to {count}.")
+        return self.searcher.things[number]
+
+    def labels(self) -> Tensor:
+        """An int64 tensor [N] on the CPU: the id of the smallest thing or surface that has each Gaussian, or 0."""
+        tree = self._required_tree()
+        return torch.from_numpy(tree.wholes[tree.owners]).long()
+
+    def second_look(self, instance: Thing) -> Thing:
         """Checks an instance from up to seven sides, close up, and corrects which Gaussians belong to it.
 
         This removes what only lay behind it, and adds its back, legs and inside. It runs SAM 2, and takes some seconds
-        on a CPU. `extract` and the app do it for every cut-out.
+        on a CPU. The scene's own thing is not changed.
 
         Args:
             instance: An instance or a thing of this scene.
@@ -268,31 +284,26 @@ class Scene:
         Returns:
             The same, with other `gaussians` and a box to match. It is unchanged if too few sides show it clearly.
         """
-        renderer, eye = self.visibility.renderer, instance.camera.position
-        return self._with_gaussians(
-            instance, second_look(renderer, instance.gaussians, eye, self.up, self._outliner)
-        )
+        return instance.with_gaussians(second_look(instance, self._outliner))
 
-    def confirms(self, instance: Instance, text: str) -> bool:
-        """Whether an instance looks like a text from close up, too.
-
-        A wide view can mislead, because what stands around a thing colours its embedding. This draws the instance from
-        three sides, and compares the text with everyday words on those pictures alone.
+    def confirms(self, instance: Thing, text: str) -> bool:
+        """Whether an instance is a sure answer to a text: it is mostly the same as one that scores at least 0.8.
 
         Args:
             instance: An instance or a thing of this scene.
             text: What it should be.
         """
-        rivals = self._searcher.rivals(instance, parsed(cleaned(text)).thing)
-        return rivals is not None and rivals < CONFIRMING_RIVALS
+        sure = [other.gaussians for other in self.find(text).instances() if other.score >= _CONFIRMED]
+        own = instance.gaussians
+        return any(2 * np.isin(own, rows).sum() > max(len(own), len(rows)) for rows in sure)
 
     def refine(
         self,
-        thing: Kind,
+        thing: Thing,
         add: Iterable[Click] = (),
         remove: Iterable[Click] = (),
         within: Tensor | Sequence[Sequence[float]] | None = None,
-    ) -> Kind:
+    ) -> Thing:
         """Mends a selection by hand. Pieces are added first, then removed, and then the box is applied.
 
         Args:
@@ -300,7 +311,7 @@ class Scene:
             add: Points as (camera, x, y), in pixels. The piece that is seen at each one is added. A view's name will
                 do for a camera.
             remove: Points on pieces to take away.
-            within: Two opposite corners [2,3] of a box, in the coordinates of `Instance.box`. Nothing outside is kept.
+            within: Two opposite corners [2,3] of a box, in the coordinates of `Thing.box`. Nothing outside is kept.
 
         Returns:
             The same, with other `gaussians` and a box to match.
@@ -311,22 +322,23 @@ class Scene:
         members = self.members([thing])
         for clicks, adding in ((add, True), (remove, False)):
             for view, x, y in clicks:
-                camera = view if isinstance(view, Camera) else self.cameras[self.find_view(view)]
+                camera = self._camera(view)
                 in_picture = 0 <= x <= camera.width and 0 <= y <= camera.height
                 if not in_picture or (gaussian := self.gaussian_at(camera, x, y)) is None:
                     raise InputError(
                         f"The point ({x}, {y}) shows nothing, in a view of {camera.width}x{camera.height}."
                     )
-                members[clicked_piece(self.field, self.splats, members, gaussian, adding)] = adding
+                around = [piece for level in LEVELS for piece in self.select(gaussian).instances(level)]
+                members[clicked_piece(thing, members, gaussian, around, adding)] = adding
         if within is not None:
             members &= boxes.within(
                 self.splats.means, boxes.checked_corners("within", within, self.splats.offset)
             )
         if not members.any():
             raise InputError("Nothing of the thing would be left.")
-        return self._with_gaussians(thing, members.nonzero()[:, 0])
+        return thing.with_gaussians(members.nonzero()[:, 0])
 
-    def gaussian_at(self, camera: Camera, x: float, y: float) -> int | None:
+    def gaussian_at(self, camera: Camera | str, x: float, y: float) -> int | None:
         """Finds the Gaussian with the largest blending weight at a point of a picture, estimated by sampling.
 
         Args:
@@ -337,6 +349,7 @@ class Scene:
         Returns:
             The Gaussian's row in `splats`, or None if the pixel is mostly empty.
         """
+        camera = self._camera(camera)
         K = camera.K.clone()
         K[:2, 2] -= torch.tensor([x - 0.5, y - 0.5])
         # Render only this pixel. Projection Jacobians differ a little from those of the whole picture, but only for
@@ -353,11 +366,9 @@ class Scene:
         Returns:
             A finding with a score of 1 and a single instance.
         """
-        return self._selections.get(
-            checks.integer("gaussian", gaussian, 0, len(self.splats) - 1), self._around
-        )
+        return self.searcher.select(checks.integer("gaussian", gaussian, 0, len(self.splats) - 1))
 
-    def split(self, instances: Iterable[Instance]) -> tuple[Splats, Splats]:
+    def split(self, instances: Iterable[Thing]) -> tuple[Splats, Splats]:
         """Cuts instances out of the scene's splats. The scene itself is not changed.
 
         Args:
@@ -370,14 +381,16 @@ class Scene:
         chosen, splats = self.members(instances), comments.for_others(self.splats)
         return splats.picked(chosen), splats.picked(~chosen)
 
-    def members(self, instances: Iterable[Instance]) -> Tensor:
+    def members(self, instances: Iterable[Thing]) -> Tensor:
         """A mask [N] bool of the Gaussians that belong to any of the instances."""
         chosen = torch.zeros(len(self.splats), dtype=torch.bool)
         for instance in instances:
             chosen[instance.gaussians] = True
         return chosen
 
-    def relevancy(self, text: str, camera: Camera, spp: int | None = None, seed: int | None = 0) -> Tensor:
+    def relevancy(
+        self, text: str, camera: Camera | str, spp: int | None = None, seed: int | None = 0
+    ) -> Tensor:
         """Renders a text's relevancy at every level. Unlike `heatmap`, it is not dimmed if the text is not found.
 
         Args:
@@ -389,9 +402,11 @@ class Scene:
         Returns:
             Maps [3,H,W] in [0, 1], for the subpart, part and whole levels.
         """
-        return self._maps(text, camera, spp, seed).contiguous()
+        return self.searcher.maps([self.find(text, camera)], self._render(camera, spp, seed))[0].contiguous()
 
-    def heatmap(self, text: str, camera: Camera, spp: int | None = None, seed: int | None = 0) -> Tensor:
+    def heatmap(
+        self, text: str, camera: Camera | str, spp: int | None = None, seed: int | None = 0
+    ) -> Tensor:
         """Renders a text's relevancy at the level that matches best.
 
         In the default field, values are relative to the best match in the scene, and are dimmed to under 0.5 if the
@@ -406,15 +421,12 @@ class Scene:
         Returns:
             A map [H,W] in [0, 1].
         """
-        maps = self._maps(text, camera, spp, seed)
-        if not self.field.is_relative:
-            return best_map(maps)
         finding = self.find(text, camera)
-        level = finding.match.level
-        return self._dimmed_if_absent(maps[level - 1].contiguous() if level else best_map(maps), finding)
+        maps = self.searcher.maps([finding], self._render(camera, spp, seed))[0]
+        return finding.dimmed(maps[finding.level - 1].contiguous()) if finding.is_relative else best_map(maps)
 
     def features(
-        self, camera: Camera, level: int = 2, spp: int | None = None, seed: int | None = 0
+        self, camera: Camera | str, level: int = 2, spp: int | None = None, seed: int | None = 0
     ) -> Tensor:
         """Renders the language features.
 
@@ -428,7 +440,7 @@ class Scene:
             A map [H,W,D] of `gaussian_features`, blended and not normalised again. A LangSplat field instead blends its
                 latents, and decodes each pixel to a unit vector.
         """
-        return self.field.feature_map(_checked(level), RenderPass(self.renderer, camera, spp, seed))
+        return self.field.feature_map(_checked(level), self._render(camera, spp, seed))
 
     def gaussian_features(self, level: int = 2, ids: Tensor | Sequence[int] | None = None) -> Tensor:
         """Returns the language features of Gaussians.
@@ -457,7 +469,7 @@ class Scene:
         return features.view(*rows.shape, self.field.width).mul_((rows >= 0)[..., None])
 
     def feature_colors(
-        self, camera: Camera, level: int = 2, spp: int | None = None, seed: int | None = 0
+        self, camera: Camera | str, level: int = 2, spp: int | None = None, seed: int | None = 0
     ) -> Tensor:
         """Renders the language features as colours, through one PCA for the whole scene.
 
@@ -470,9 +482,9 @@ class Scene:
         Returns:
             An RGB image [H,W,3] in [0, 1]. Gaussians with no feature are black.
         """
-        return RenderPass(self.renderer, camera, spp, seed).blend(self.palette.colors(_checked(level)))
+        return self._render(camera, spp, seed).blend(self.palette.colors(_checked(level)))
 
-    def color(self, camera: Camera, spp: int | None = None, seed: int | None = 0) -> Tensor:
+    def color(self, camera: Camera | str, spp: int | None = None, seed: int | None = 0) -> Tensor:
         """Renders the scene's colours.
 
         Args:
@@ -483,9 +495,9 @@ class Scene:
         Returns:
             An RGB image [H,W,3] in [0, 1].
         """
-        return self.renderer.color(camera, spp, seed)
+        return self.renderer.color(self._camera(camera), spp, seed)
 
-    def depth(self, camera: Camera, spp: int | None = None, seed: int | None = 0) -> Tensor:
+    def depth(self, camera: Camera | str, spp: int | None = None, seed: int | None = 0) -> Tensor:
         """Renders a depth map.
 
         Args:
@@ -496,50 +508,59 @@ class Scene:
         Returns:
             A map [H,W] of the expected camera-space z at each pixel, or 0 where the pixel is empty.
         """
-        return self.renderer.depth(camera, spp, seed)
+        return self.renderer.depth(self._camera(camera), spp, seed)
 
-    def maps_of(self, text: str, finding: Finding, render: RenderPass) -> Tensor:
-        if isinstance(finding, PlacedFinding):
-            return _marked(finding, render)
-        return self.field.relevancy(self.encoder.encode([parsed(cleaned(text)).thing]), render)[0]
-
-    def _maps(self, text: str, camera: Camera, spp: int | None, seed: int | None) -> Tensor:
-        render, phrase = RenderPass(self.renderer, camera, spp, seed), parsed(cleaned(text))
-        if phrase.is_about_place:
-            return _marked(self.find(text, camera), render)
-        return self.field.relevancy(self.encoder.encode([phrase.thing]), render)[0]
-
-    def _asked(self, text: str | None, image: Example | None, view: str | None) -> tuple[Queries, Finding]:
-        if text is not None and image is None:
-            return self.encoder.encode([parsed(cleaned(text)).thing]), self.find(text, view)
-        if text is not None or image is None:
-            raise InputError("Give either a text or `image`.")
-        queries = self.encoder.encode_image(example_pixels(image))
-        return queries, Finding(
-            self.field.match(queries, self.visibility), self.encoder.score, self.visibility, self.up
-        )
-
-    def _dimmed_if_absent(self, heat: Tensor, finding: Finding) -> Tensor:
-        """Scales a relative map by the score, so that a thing which is not found stays under 0.5."""
-        return heat * finding.score if self.field.is_relative and not finding.found else heat
-
-    def _around(self, gaussian: int) -> Finding:
-        match = Match(1.0, partial(self.field.similarities, gaussian))
-        return Finding(match, float, self.visibility, self.up, gaussian)
-
-    def _class_names(self, classes: Iterable[str]) -> list[str]:
-        names = _several("classes", classes)
-        for reason in filter(None, map(self.encoder.why_unreadable, names)):
-            raise InputError(reason)
-        return names
-
-    def _with_gaussians(self, instance: Kind, gaussians: Tensor) -> Kind:
-        changed = with_gaussians(instance, gaussians, self.visibility, self.up)
-        return cast(Kind, changed.measured(self.splats, self.up)) if isinstance(changed, Thing) else changed
+    @property
+    def searcher(self) -> Searcher:
+        with self._lock:
+            return self._searcher
 
     @cached_property
-    def _inventory(self) -> Inventory:
-        return Inventory(self.field, self.encoder, self.visibility, self.up)
+    def _searcher(self) -> Searcher:
+        """It is made on first use, because a scene of an earlier format needs its text model to get a tree."""
+        renderer, origin, tree, views = self.renderer.with_depth("center"), self.origin, None, []
+        if isinstance(self.field, SegmentField):
+            tree = self._tree or tree_of(self.contents, renderer, self.encoder.words())
+            views = [origin.views[view] for view in self.field.views.cpu().tolist()]
+        visibility = SceneVisibility(
+            renderer, self.cameras, origin.views, _MOST_VIEWS if tree else _MOST_SCORED_VIEWS
+        )
+        blind_spot = (
+            "Only a region of the scene was built, so it may be elsewhere." if origin.is_partial else None
+        )
+        if not blind_spot and origin.coverage is not None and origin.coverage < _LOW_COVERAGE:
+            blind_spot = f"The build saw only {origin.coverage:.0%} of the scene, so it may be in the rest."
+        things = Things(tree, visibility, self.cameras, views)
+        return Searcher(things, self.field, self.encoder, self._weights, blind_spot)
+
+    def _required_tree(self) -> Tree:
+        if not (tree := self.searcher.things.tree):
+            raise InputError(
+                "This scene's field has no segments, so its things cannot be listed. Build it with the default preset."
+            )
+        return tree
+
+    def _of_classes(self, classes: Iterable[str]) -> tuple[list[str], list[tuple[int, Thing]]]:
+        """The classes' names, and all that they find, surest first, each with the index of its class."""
+        names, found = _several("classes", classes), list[tuple[int, Thing]]()
+        for reason in filter(None, map(self.encoder.why_unreadable, names)):
+            raise InputError(reason)
+        every = [
+            (i, t)
+            for i, finding in enumerate(map(self.find, names))
+            if finding.found
+            for t in finding.instances()
+        ]
+        for index, thing in sorted(every, key=lambda pair: -pair[1].score):
+            if not any(torch.equal(thing.gaussians, other.gaussians) for _, other in found):
+                found.append((index, thing))
+        return names, found
+
+    def _camera(self, camera: Camera | str) -> Camera:
+        return self.cameras[self.find_view(camera)] if isinstance(camera, str) else camera
+
+    def _render(self, camera: Camera | str, spp: int | None, seed: int | None) -> RenderPass:
+        return RenderPass(self.renderer, self._camera(camera), spp, seed)
 
     @cached_property
     def _outliner(self) -> Sam2Outliner:
@@ -548,25 +569,6 @@ class Scene:
     @cached_property
     def palette(self) -> Palette:
         return Palette(self.field)
-
-
-def _marked(finding: Finding, render: RenderPass) -> Tensor:
-    """Maps [3,H,W] that show the finding's own heat."""
-    return (
-        render.blend(finding.heat[:, :1].contiguous())
-        .clamp_(0, 1)
-        .permute(2, 0, 1)
-        .expand(len(LEVELS), -1, -1)
-    )
-
-
-def _on_best_region(heat: Tensor, finding: Finding, render: RenderPass) -> Tensor:
-    """A map of the best match alone if it is in view, or else `heat`. So a larger, weaker match cannot get the peak."""
-    if finding.match.regions is None:
-        return heat
-    best = finding.match.regions(finding.level)[0]
-    shares = render.blend_lazily(lambda ids: best.membership(ids)[:, None])[..., 0]
-    return shares if (shares > 0.5).sum() >= _LEAST_PIXELS else heat
 
 
 def _several(name: str, texts: Iterable[str]) -> list[str]:

@@ -27,13 +27,14 @@ from langsplat_st.support.errors import InputError
 from langsplat_st.support.json_files import read_json, validated
 from langsplat_st.support.safe_writes import remove_abandoned, replacing
 from langsplat_st.support.texts import readable
+from langsplat_st.things.tree import Tree
 from langsplat_st.views.up import up_of_cameras
 
-FORMAT, VERSION = "langsplat-st scene", 2
+FORMAT, VERSION = "langsplat-st scene", 3
 MANIFEST, CONTACT_SHEET, COVERAGE_PLAN = "scene.json", "contact_sheet.png", "coverage.png"
 _NEXT = {name: name.replace(".png", ".next.png") for name in (CONTACT_SHEET, COVERAGE_PLAN)}
 _MARKER = ".langsplat-st"  # marks a folder as a scene's, even before its first build has finished
-_ARRAY_FILE = re.compile(r"(splats|field)-[0-9a-f]{16}\.safetensors")
+_ARRAY_FILE = re.compile(r"(splats|field|things)-[0-9a-f]{16}\.safetensors")
 _GEOMETRY = ("means", "quats", "scales", "opacities")
 _EXTRA = "extra."
 _Three = tuple[float, float, float]
@@ -62,6 +63,7 @@ class Contents:
     cameras: dict[str, Camera]
     field: LanguageField
     origin: Origin
+    tree: Tree | None = None  # scenes of formats 1 and 2 have none, nor has a field that was imported
 
     @property
     def splats_with_up(self) -> Splats:
@@ -93,6 +95,7 @@ class _Manifest(BaseModel):
     geometry_sha256: str
     splats_sha256: str
     field_sha256: str
+    things_sha256: str | None = None
     field_kind: str = Field(pattern=f"^({'|'.join(KINDS)})$")
     antialiased: bool = False
     offset: _Three = NO_OFFSET
@@ -159,13 +162,16 @@ def _contents(folder: Path, manifest: _Manifest) -> Contents:
             },
         )
         field = KINDS[manifest.field_kind].from_tensors({k: torch.from_numpy(v) for k, v in arrays.items()})
+        tree = (
+            Tree.from_arrays(_read_part(folder, "things", sha)) if (sha := manifest.things_sha256) else None
+        )
     except (KeyError, TypeError) as error:
         raise InputError(
             f"{folder / MANIFEST}: it does not describe the scene's arrays ({error})."
         ) from error
     if not field.fits(len(splats), len(manifest.origin.views)):
         raise InputError(f"{folder / MANIFEST}: its field does not fit its Gaussians, or its list of views.")
-    return Contents(splats, _cameras(manifest), field, manifest.origin)
+    return Contents(splats, _cameras(manifest), field, manifest.origin, tree)
 
 
 def has_splats(folder: Path, splats: Splats) -> bool:
@@ -302,6 +308,7 @@ def write(folder: Path, contents: Contents) -> None:
     parts = {
         "splats": _splat_arrays(splats),
         "field": {name: tensor.numpy() for name, tensor in field.tensors().items()},
+        **({"things": contents.tree.arrays()} if contents.tree else {}),
     }
     hashes = {kind: digest(arrays) for kind, arrays in parts.items()}
     paths = {kind: _part_path(folder, kind, hashes[kind]) for kind in parts}
@@ -313,6 +320,7 @@ def write(folder: Path, contents: Contents) -> None:
         geometry_sha256=digest(geometry),
         splats_sha256=hashes["splats"],
         field_sha256=hashes["field"],
+        things_sha256=hashes.get("things"),
         field_kind=field.kind,
         antialiased=splats.antialiased,
         offset=splats.offset,

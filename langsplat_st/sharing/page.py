@@ -11,17 +11,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from langsplat_st.asking.finding import Finding
+from langsplat_st.exporting.inventory import thumbnail
 from langsplat_st.fields import SegmentField
 from langsplat_st.render.pictures import data_url
 from langsplat_st.scene import Scene
-from langsplat_st.scene.finding import Finding
-from langsplat_st.scene.instances import Instance
-from langsplat_st.scene.inventory_files import thumbnail
 from langsplat_st.sharing.packing import packed
 from langsplat_st.support.errors import InputError
 from langsplat_st.support.progress import Progress
 from langsplat_st.support.safe_writes import write_file
 from langsplat_st.support.texts import readable
+from langsplat_st.things.thing import Thing
 from langsplat_st.views.paths import distance_to_subject
 from langsplat_st.views.poses import Pose
 
@@ -51,7 +51,7 @@ def write_page(
     things = scene.inventory() if isinstance(scene.field, SegmentField) else []
     progress("Listing things", 1, "")
     answers = {text: finding.instances() if finding.found else [] for text, finding in findings.items()}
-    groups: list[Sequence[Instance]] = [*answers.values(), *([thing] for thing in things)]
+    groups: list[Sequence[Thing]] = [*answers.values(), *([thing] for thing in things)]
     labels = _labels(len(scene.splats), groups)
     names: list[dict[str, Any]] = [{"name": text} for text in answers]
     names += [{"name": thing.name, "id": thing.id} for thing in things]
@@ -76,7 +76,7 @@ def write_page(
     return len(things)
 
 
-def _labels(count: int, groups: Sequence[Sequence[Instance]]) -> Tensor:
+def _labels(count: int, groups: Sequence[Sequence[Thing]]) -> Tensor:
     """[N]: a number for each Gaussian, which is the same for two of them only if they are in the same groups."""
     labels, used = torch.zeros(count, dtype=torch.long), 1
     for group in filter(None, groups):
@@ -89,7 +89,7 @@ def _labels(count: int, groups: Sequence[Sequence[Instance]]) -> Tensor:
     return labels
 
 
-def _entry(scene: Scene, group: Sequence[Instance], labels: Tensor) -> dict[str, Any]:
+def _entry(scene: Scene, group: Sequence[Thing], labels: Tensor) -> dict[str, Any]:
     if not group:
         return {"count": 0, "labels": []}
     own = labels[torch.cat([instance.gaussians for instance in group])].unique()

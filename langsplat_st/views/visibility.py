@@ -37,20 +37,6 @@ class SceneVisibility:
         winners = torch.cat([ids[ids >= 0] for ids in self.ids.values()])
         return winners.bincount(minlength=len(self.renderer.splats)).int()
 
-    def seen_near(self, centre: Tensor, radius: float) -> Tensor:
-        """The ids of the Gaussians that some view sees, within a distance of a point."""
-        ids, means = self._seen
-        first, last = torch.searchsorted(means[0], centre[0] + torch.tensor([-radius, radius])).tolist()
-        x, y, z = np.square(means.numpy()[:, first:last] - centre.numpy()[:, None])
-        return torch.from_numpy(ids.numpy()[first:last][x + y + z < radius**2])
-
-    @cached_property
-    def _seen(self) -> tuple[Tensor, Tensor]:
-        """The ids [P] and the means [3,P] of the Gaussians that are seen, in order of x."""
-        ids = self.wins.nonzero()[:, 0]
-        ids = ids[self.renderer.splats.means[ids, 0].argsort(stable=True)]
-        return ids, self.renderer.splats.means[ids].T.contiguous()
-
     def best_view(self, gaussians: Tensor) -> str:
         """Returns the view in which these Gaussians cover the most area. A view that crops them is penalised."""
         whole, at_edge = self._areas[gaussians.numpy()].sum(axis=0).reshape(-1, 2).T

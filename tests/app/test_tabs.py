@@ -8,6 +8,8 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
+from langsplat_st.evaluation.figures import file_safe
+from langsplat_st.views.poses import Pose
 from tests import toy
 from tests.app.steps import (
     COLORS,
@@ -77,7 +79,8 @@ def test_explore(tab, monkeypatch):
     expect(verdict).to_contain_text("Found")
 
 
-def test_the_inventory_and_mending(tab):
+def test_the_inventory_and_mending(tab, served):
+    file = file_safe(served.library["scene"].scene.thing(1).name) + ".ply"
     tab.get_by_text("Inventory").click()
     tab.locator(".things-list button").last.scroll_into_view_if_needed()
     expect(tab.locator(".things-list img[src]")).to_have_count(3)
@@ -93,12 +96,12 @@ def test_the_inventory_and_mending(tab):
     expect(tab.locator(".vp-sides")).to_be_visible()
     tab.wait_for_timeout(1200)  # for the flight home
     click_square(tab, other)
-    assert cut_out(tab, "door.ply") == {first: 144, other: 144}
+    assert cut_out(tab, file) == {first: 144, other: 144}
     press(tab, "Remove")
     click_square(tab, first)
-    assert cut_out(tab, "door.ply") == {other: 144}
+    assert cut_out(tab, file) == {other: 144}
     press(tab, "Undo")
-    assert cut_out(tab, "door.ply") == {first: 144, other: 144}
+    assert cut_out(tab, file) == {first: 144, other: 144}
 
 
 def test_compare(tab):
@@ -138,6 +141,15 @@ def test_evaluate(tab, served):
     expect(tab.get_by_text("a hit. It is logged")).to_be_visible()
     (row,) = csv.DictReader((served.places.runs / "asked.csv").read_text().splitlines())
     assert (row["view"], row["query"], row["hit"]) == ("view_1", "red", "1")
+    expect(tab.locator(".vp canvas")).to_have_attribute("data-ring", re.compile(r"\d"))
+    scene = served.library["scene"].scene
+    shown = Pose.model_validate(pose(tab)).camera(scene.up)
+    ring = [float(x) for x in tab.locator(".vp canvas").get_attribute("data-ring").split(",")]
+    ringed = scene.gaussian_at(shown, ring[0] * shown.width, ring[1] * shown.height)
+    scored = scene.gaussian_at(
+        "view_1", float(row["x"]) / 2, float(row["y"]) / 2
+    )  # labels are twice the size
+    assert (scene.splats.means[ringed] - scene.splats.means[scored]).norm() < 0.1  # of a square's side of 0.6
 
     ask(tab, "giraffe")
     expect(tab.locator(".bar-score, .bar-strip").filter(visible=True)).to_have_count(0)

@@ -1,21 +1,17 @@
 """Masks, crops, lifting and the field, on cases small enough to work out on paper."""
 
-import math
-from dataclasses import replace
-
 import pytest
 import torch
 
 import langsplat_st as ls
+from langsplat_st.asking.peaks import best_level, peak_of
 from langsplat_st.building.lifting.counts import MaskCounts
 from langsplat_st.building.lifting.joining import join
 from langsplat_st.building.lifting.shares import LiftingSettings, lift, measure
 from langsplat_st.building.lifting.tiles import plan_tiles
-from langsplat_st.fields.queries import Queries
 from langsplat_st.models.crops import crop_on_black
 from langsplat_st.models.masks import Masks, distinct, without_islands
 from langsplat_st.models.prompts import Spots, agreed_boxes
-from langsplat_st.scene.peaks import best_level, peak_of
 
 
 def masks_of(*rows):
@@ -59,31 +55,17 @@ def test_shares_come_from_the_views_that_found_a_segment_and_agreement_from_all(
     field = lifted()
     assert field.agreement.tolist() == pytest.approx([0.5, 1, 1])
     assert field.views.tolist() == [0, 1, 1]
-    assert (field.segments[0, :2].tolist(), field.shares[0].tolist()) == ([1, 0], [1, 1])
+    assert field.segments[0, :2].tolist() == [1, 0]
+    # The subpart's own mask has both of the Gaussian's pixels. The other view's whole fits it by half, so votes by 1/4.
+    assert field.shares[0].tolist() == pytest.approx([1, 2.5 / (2.5 + 0.5) / 0.85], abs=1e-3)
+    assert field.support.tolist() == pytest.approx([0.75, 1, 1])
     assert lifted(keep=1).segments[0].tolist() == [1]
 
 
 def test_unseen_gaussians_follow_a_near_neighbour_but_seen_ones_stay_bare():
     field = lifted()
     assert field.covered(1).tolist() == [True] * 4 + [False, True, True] + [False] * 5
-    assert field.segments[6, 0] == 2 and 0 < field.shares[6, 0] < 1
-
-
-def test_relevancy_is_the_root_mean_square_over_a_level_and_those_above():
-    rows = lifted().gaussian_relevancy(Queries(torch.eye(4)[[0, 3]], 1, sharpness=math.log(4)))[:, 0]
-    # The subpart matches, with 1 and a weight of 0.5. The whole has 0.25 and a weight of 1.
-    best = math.sqrt((0.5 + 0.25**2) / 1.5)
-    torch.testing.assert_close(
-        rows[[0, 2, 4]], torch.tensor([[best, 0.25, 0.25], [0.25] * 3, [0] * 3]) / best
-    )
-
-
-def test_a_segment_that_everyday_words_fit_well_has_more_to_beat():
-    field, query = lifted(), Queries(torch.tensor([[0.6, 0, 0.8, 0], [0, 0, 0, 1]]), 1, sharpness=50)
-    assert field.gaussian_relevancy(query)[:, 0, 0].argmax() == 5
-    assert (
-        replace(field, baselines=torch.tensor([0, 0, 0.3])).gaussian_relevancy(query)[:, 0, 0].argmax() == 0
-    )
+    assert field.segments[6, 0] == 2 and field.shares[6, 0] == field.shares[5, 0]
 
 
 def test_features_are_of_their_level_where_there_is_one_and_any_part_agrees_with_the_whole():

@@ -19,7 +19,7 @@ def test_tables_and_sentences_tell_small_things_apart(unit, offset, built, comma
     for camera in contents.cameras.values():
         camera.viewmat[:3, 3] *= unit
     origin = contents.origin.model_copy(update={"near_plane": unit / 100})
-    storage.write(built, replace(contents, splats=shrunk, origin=origin))
+    storage.write(built, replace(contents, splats=shrunk, origin=origin, tree=None))
 
     def assert_close(texts, values):
         assert list(map(float, texts)) == pytest.approx(values.flatten().tolist(), rel=0, abs=unit / 500)

@@ -13,12 +13,12 @@ from langsplat_st.app.common import served
 from langsplat_st.app.library import Library
 from langsplat_st.app.selections import Selections
 from langsplat_st.app.viewport import Viewport
+from langsplat_st.asking.peaks import best_map
 from langsplat_st.bench import floor, peer
 from langsplat_st.evaluation.comparison import compare
 from langsplat_st.fields import DenseField, LatentField
 from langsplat_st.raster import cpu
 from langsplat_st.scene import storage
-from langsplat_st.scene.peaks import best_map
 from langsplat_st.training import checkpoint
 from tests import toy
 
@@ -191,5 +191,5 @@ def test_the_viewport_draws_answers_and_picks(built, mode):
 @pytest.mark.parametrize("show", ["color", "features", "relevancy"])
 def test_compare(built, show):
     scene = ls.Scene.open(built, "cuda")
-    result = compare(scene, scene.cameras["view_0"], show, 16, ("red", scene.find("red")))
+    result = compare(scene, scene.cameras["view_0"], show, 16, scene.find("red"))
     assert result.peaks_agree and result.psnr > 25

@@ -59,11 +59,11 @@ def test_the_demo_finds_things_in_the_garage(command, tmp_path):
             assert inside(answer.view.peak, box), (text, spp, answer.view.peak)
         middle = scene.cameras["left"].locate(answer.instances[0].center)[0].tolist()
         assert inside(middle, box), (text, middle)
-        assert answer.found or text == "wooden bench"  # a known miss: SAM splits it into slats
-    tank = scene.query(
-        "fuel tank", "left"
-    )  # the model knows it poorly, but the answer must agree with itself
-    assert scene.mask(tank.instances[0], scene.cameras["left"])[tank.view.peak[::-1]]
+        assert answer.found, text
+    assert [thing.name for thing in scene.inventory()].count("motorcycle") == 1
+    assert scene.query("the motorcycle on the floor").found
+    tank = scene.query("fuel tank", "left")  # a known miss, but the answer must agree with itself
+    assert scene.mask(tank.instances[0], "left")[tank.view.peak[::-1]]
     assert not any(scene.query(text).found for text in ("giraffe", "pizza", "piano", "asdfgh", "мотоцикл"))
     whole = scene.mask(scene.query("motorcycle").instances[0], scene.cameras["left"])
     assert all(whole[y, x] for x, y in ((200, 320), (400, 200), (620, 400)))  # both wheels, and the tank
@@ -173,14 +173,31 @@ def test_pooling_a_whole_tile_is_the_models_own_embedding_and_a_region_is_its_ow
 
 
 @pytest.mark.models
-def test_a_released_scene_gives_the_answer_that_it_gave_then():
-    then = json.loads(real("released/duck.json").read_text())
-    now = ls.Scene.open(real("released/duck")).query("red rubber duck").as_json()
-    assert (now["found"], now["view"]) == (then["found"], then["view"])
-    assert now["score"] == pytest.approx(then["score"], abs=1e-3)
-    for ours, stored in zip(now["instances"], then["instances"], strict=True):
-        assert (ours["gaussians"], ours["view"]) == (stored["gaussians"], stored["view"])
-        assert np.array(ours["box"]) == pytest.approx(np.array(stored["box"]), abs=1e-4)
+def test_the_released_scenes_get_trees_and_still_give_their_answers():
+    duck, four = (ls.Scene.open(real(f"released/{name}")) for name in ("duck", "four_things"))
+    for scene, name, text in ((duck, "duck", "red rubber duck"), (four, "four_things", "blue boot")):
+        (then, *_), now = (
+            json.loads(real(f"released/{name}.json").read_text())["instances"],
+            scene.query(text),
+        )
+        assert len(now.instances[0].gaussians) == pytest.approx(then["gaussians"], rel=0.03)
+        assert now.instances[0].box.numpy() == pytest.approx(np.array(then["box"]), abs=0.02)
+    assert len(duck.inventory()) == 1
+
+    truth, things = four.splats.extras["truth"].astype(int), four.inventory()
+    counts = np.array([np.bincount(truth[thing.gaussians], minlength=5) for thing in things])
+    assert (
+        sorted(counts.argmax(1)) == [1, 2, 3, 4]
+        and (counts.max(1) > 9_000).all()
+        and (counts[:, 0] < 150).all()
+    )
+    assert {(thing.rests_on.kind, thing.rests_on.name) for thing in things} == {("surface", "floor")}
+    assert np.bincount(truth[four.classify(["boot"]) == 0], minlength=5) == pytest.approx(
+        [0, 1e4, 1e4, 0, 0], abs=200
+    )
+    assert not four.query("a boot that is not on the floor").found
+    boot = four.query("blue boot").instances[0]
+    assert (truth[four.second_look(boot).gaussians] == 2).sum() > 9_800
 
 
 @pytest.mark.models

@@ -159,7 +159,7 @@ def test_a_thing_has_one_feature_colour_in_every_view(built):
     scene = ls.Scene.open(built)
 
     def colours(camera):
-        image = scene.feature_colors(camera)
+        image = scene.feature_colors(camera, level=3)
         return torch.stack(
             [image[int(y), int(x)] for x, y in (toy.pixel_of(camera, c) for c in toy.SQUARES.values())]
         )

@@ -6,7 +6,7 @@ import torch
 from PIL import ExifTags, Image
 
 import langsplat_st as ls
-from langsplat_st.scene.examples import example_pixels
+from langsplat_st.asking.examples import example_pixels
 
 GREY = np.linspace(0, 255, 48).astype(np.uint8).reshape(6, 8)
 DEEP = GREY.astype(np.uint16) * 257

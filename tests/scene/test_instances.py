@@ -87,9 +87,7 @@ def test_every_gaussian_lands_in_exactly_one_file_with_its_attributes(table, com
     run = command(
         "extract", table[0], "red", "-o", files[0], "--rest", files[1], "--instance", which, "--json"
     )
-    assert json.loads(run.out)["gaussians"] == pytest.approx(
-        count, rel=0.01
-    )  # the floor just under a ball may come too
+    assert json.loads(run.out)["gaussians"] == count
     whole, parts = ls.load_splats(tmp_path / "table.ply"), [ls.load_splats(file) for file in files]
     assert sorted(np.concatenate([part.extras["row"] for part in parts])) == list(range(len(whole)))
     for part in parts:

@@ -10,13 +10,14 @@ import torch
 from PIL import Image
 
 import langsplat_st as ls
+from langsplat_st.asking.phrases import Phrase, parsed
+from langsplat_st.asking.relations import is_on
 from langsplat_st.geometry.boxes import UprightBox
 from langsplat_st.geometry.camera import looking
 from langsplat_st.geometry.directions import spread_over_sphere
 from langsplat_st.geometry.splats import sh_from_rgb
-from langsplat_st.scene.bodies import Body
-from langsplat_st.scene.phrases import Phrase, parsed
-from langsplat_st.scene.relations import _Body
+from langsplat_st.things.thing import Things
+from langsplat_st.views.visibility import SceneVisibility
 from tests import toy
 
 UP = torch.tensor([0, 0, 1.0])
@@ -130,12 +131,11 @@ def test_places_and_sizes_choose_among_instances(made, scene, text, view, names)
 
 
 def test_a_thing_that_blurs_into_a_flat_one_is_on_it():
-    def disc(radius):
-        points = spread_over_sphere(300) * torch.tensor([radius, radius, 0.05])
-        return _Body(**vars(Body.of(torch.arange(300), points, UP)), instance=None)
-
-    biscuit, plate = disc(0.35), disc(0.5)
-    assert biscuit.is_on(plate) and not plate.is_on(biscuit)
+    points = torch.cat([spread_over_sphere(300) * torch.tensor([r, r, 0.05]) for r in (0.35, 0.5)])
+    splats = replace(toy.splats().picked(torch.zeros(600).long()), means=points, up=(0, 0, 1.0))
+    things = Things(None, SceneVisibility(ls.Renderer(splats, "cpu"), {"front": FRONT}, [], 1), {}, [])
+    biscuit, plate = (things.made_of(rows, "", 1) for rows in torch.arange(600).chunk(2))
+    assert is_on(biscuit, plate) and not is_on(plate, biscuit)
 
 
 def test_a_place_that_nothing_fits_is_not_found_with_the_cause(scene):
@@ -176,7 +176,7 @@ def test_the_inventory_command_writes_a_table_thumbnails_and_a_plan(made, comman
 def test_a_listed_thing_is_cut_out_standing_on_the_origin(made, scene, command, tmp_path):
     post = next(thing for thing in scene.inventory() if name_of(made, thing) == "post")
     cut = ("extract", made[0], "-o", tmp_path / "post.ply")
-    assert "from 1 to 5" in command(*cut, "--id", 9).status
+    assert "no thing #99" in command(*cut, "--id", 99).status
     assert "either a text or --id" in command(*cut, "blue", "--id", 1).status
     assert command(*cut, "--id", post.id, "--upright").status == 0
     low, high = ls.load_splats(tmp_path / "post.ply").means.aminmax(dim=0)

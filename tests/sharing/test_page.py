@@ -92,7 +92,7 @@ def test_things_and_queries_are_looked_up_and_shown(built, command, tmp_path):
     with opened(path) as page:
         expect(page).to_have_title("</title><b>")
         expect(page.locator("li span")).to_have_count(5)
-        page.get_by_label("Search").press_sequentially("BLUE")
+        page.get_by_label("Search").press_sequentially("BLUE $")
         expect(page.locator("li:visible span")).to_have_text([text])
         page.get_by_label("Isolate").check()
         assert at_rest(page).mean((0, 1)).gt(0.005).tolist() == [False, False, True]

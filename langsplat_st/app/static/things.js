@@ -32,13 +32,13 @@ function mark() {
 
 function showThings(reply, inputs) {
   listed = reply?.things;
-  const words = listed ? `${listed.length} things. Their names are the model's best guesses.` : reply?.error;
+  const words = listed ? `${listed.length} things, the surest first. A question mark means that one is doubtful.` : reply?.error;
   say(".things-status", words ?? (inputs && "Listing the things…"), reply?.error);
   part(".things-both").hidden = !listed?.length;
   showPicture(".things-plan img", reply?.plan);
   thumbnails.disconnect();
   for (const thing of listed ?? []) {
-    const image = made("img", { alt: "" }), name = `${thing.name} #${thing.id}`, onclick = () => choose(thing);
+    const image = made("img", { alt: "" }), name = `${thing.name}${thing.doubtful ? "?" : ""} #${thing.id}`, onclick = () => choose(thing);
     const dot = made("button", { title: name, tabIndex: -1, onclick });
     image.dataset.id = thing.id;
     thumbnails.observe(image);

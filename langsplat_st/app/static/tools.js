@@ -26,7 +26,7 @@ app.watch(({ edits, adding, question }) => [edits?.length, adding, question], ([
 app.derive(
   ({ cut }) => (cut ? { selection: app.selection(), cut } : null),
   server.cut_out,
-  offer(".tools-cutting", ".tools-files", "Checking it from several sides, and cutting…"),
+  offer(".tools-cutting", ".tools-files", "Cutting…"),
 );
 app.derive(
   ({ page, scene, question }) => (page ? { selection: { scene, ...question }, page } : null),

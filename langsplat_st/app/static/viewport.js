@@ -71,19 +71,27 @@ function paint() {
   const boxed = camera && (mode === "highlight" || edits) ? (answer?.boxed ?? []) : [];
   const place = (point) => projected(shown.asked.pose, camera.up, point)?.map((x, i) => x * width + [width, height][i] / 2);
   canvas.dataset.boxes = boxed.length;
+  const radius = width / 80, ring = (at) => (context2d.moveTo(at[0] + radius, at[1]), context2d.arc(...at, radius, 0, 2 * Math.PI));
+  const stroke = () => {
+    context2d.setLineDash(answer.found ? [] : [width / 120]);
+    for (const [strokeStyle, lineWidth] of [["#0007", width / 220], ["#fff", width / 520]]) {
+      Object.assign(context2d, { strokeStyle, lineWidth }).stroke();
+    }
+  };
+  // In a labelled view, the one ring is on the point that is scored.
+  const scored = camera && mode === "highlight" && answer?.ring && place(answer.ring);
+  canvas.dataset.ring = scored ? scored.map((x, i) => x / [width, height][i]) : "";
+  if (scored) context2d.beginPath(), ring(scored), stroke();
   for (const box of boxed) {
     context2d.beginPath();
-    const corners = box.corners.map(place), peak = place(box.peak), radius = width / 80;
+    const corners = box.corners.map(place), peak = !answer.ring && place(box.peak);
     corners.forEach((from, n) => {
       for (const to of [1, 2, 4].filter((bit) => !(n & bit)).map((bit) => corners[n | bit])) {
         if (from && to) context2d.moveTo(...from), context2d.lineTo(...to);
       }
     });
-    if (peak && !edits) context2d.moveTo(peak[0] + radius, peak[1]), context2d.arc(...peak, radius, 0, 2 * Math.PI);
-    context2d.setLineDash(answer.found ? [] : [width / 120]);
-    for (const [strokeStyle, lineWidth] of [["#0007", width / 220], ["#fff", width / 520]]) {
-      Object.assign(context2d, { strokeStyle, lineWidth }).stroke();
-    }
+    if (peak && !edits) ring(peak);
+    stroke();
   }
 }
 
@@ -120,7 +128,7 @@ function answered(reply, inputs) {
   awaitingAnswer = Boolean(inputs && !reply);
   if (reply) answer = { ...reply, selection: reply.error ? { scene } : inputs.selection };
   else if (!inputs || !app.same(questionOf(inputs.selection), questionOf(answer?.selection ?? {}))) answer = null;
-  const waiting = edits ? "Checking it from several sides…" : "Looking…";
+  const waiting = edits ? "Mending…" : "Looking…";
   const words = reply ? verdictOf(answer) : inputs ? waiting : "Type what you are looking for, or click something.";
   say(".vp-verdict", words, reply && !reply.found);
   showPicture(".vp-example", question.picture);
@@ -170,7 +178,7 @@ app.derive(({ scene, view }) => scene && { scene, view }, server.stand, (reply) 
 });
 const hasQuestion = ({ text, click, thing, picture }) => text || click || thing || picture;
 app.derive(
-  (state) => (state.camera && hasQuestion(state.question) ? { selection: app.selection(), asked: state.asked } : null),
+  (state) => (state.camera && hasQuestion(state.question) ? { selection: app.selection(), asked: state.asked, view: state.view } : null),
   (inputs) => server.answer({ ...inputs, pose: app.state.camera.pose }),
   answered,
 );

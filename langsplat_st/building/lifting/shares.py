@@ -10,18 +10,21 @@ from scipy import sparse
 from torch import Tensor
 
 from langsplat_st.building.lifting.counts import MaskCounts
-from langsplat_st.building.lifting.filling import stand_ins
 from langsplat_st.fields import SegmentField
 from langsplat_st.geometry import Splats
+from langsplat_st.things.neighbours import SEEN_PIXELS, stand_ins
 
 # A prior: every Gaussian starts with this many pixels outside the segment, so that one stray sample cannot make it a
 # member.
 _PRIOR_PIXELS = 0.5
 # A Gaussian with this fraction of its pixels inside a segment's masks gets a share of 1. Gaussians are soft, so even
 # true members spill over a mask's edge.
-_FULL_MEMBER = 2 / 3
+_FULL_MEMBER = 0.85
 # A segment with less agreement than the first is dropped if its IoU with a common segment exceeds the second.
 _RARE_AGREEMENT, _ALIKE_IOU = 0.1, 0.2
+_LEAST_INSIDE = 0.2  # a Gaussian with less of its pixels in the masks gets no share
+_VOTING_IOU = 0.3  # a view's best mask for a segment has no vote if it fits worse than this
+_LEAST_PIXELS = 30  # for a view to count as seeing a segment
 _ROWS_AT_ONCE = 65_536
 
 
@@ -37,23 +40,56 @@ class Segment(NamedTuple):
     gaussians: np.ndarray
     shares: np.ndarray  # of each of those Gaussians
     agreement: float
+    support: float = 0.0
 
 
-def measure(mask_counts: MaskCounts, groups: Sequence[np.ndarray]) -> list[Segment]:
-    """Computes the shares and the agreement of each group from `join`, and drops rarely found near-duplicates."""
-    visible = mask_counts.in_views.sum(axis=0)
-    segments = []
+def measure(counts: MaskCounts, groups: Sequence[np.ndarray]) -> list[Segment]:
+    """Computes the shares, agreement and support of each group from `join`, and drops rarely found near-duplicates.
+
+    Shares are counted twice: in the group's own masks, and then in the best fitting mask of every view.
+    """
+    by_gaussian, visible, segments = counts.in_views.T.tocsr(), counts.in_views.sum(axis=0), []
+
+    def voted(masks: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The Gaussians in these masks, the fraction of each that is inside, and its pixels in the masks' views."""
+        inside = (sparse.csr_array(weights[None].astype(np.float32)) @ counts.in_masks[masks]).tocoo()
+        pixels = by_gaussian[inside.col] @ np.bincount(counts.view[masks], weights, len(counts.sizes)).astype(
+            np.float32
+        )
+        return inside.col, inside.data / (pixels + _PRIOR_PIXELS), pixels
+
     for masks in groups:
-        inside = (
-            sparse.csr_array(np.ones((1, len(masks)), np.float32)) @ mask_counts.in_masks[masks]
-        ).tocoo()
-        # Shares come only from the views in which the segment was found. The other views that see its Gaussians lower
-        # its agreement.
-        in_its_views = mask_counts.in_views[mask_counts.view[masks]][:, inside.col].sum(axis=0)
-        share = inside.data / (in_its_views + _PRIOR_PIXELS)
-        agreement = share @ in_its_views / (share @ visible[inside.col])
-        segments.append(Segment(masks, inside.col, np.minimum(share / _FULL_MEMBER, 1), float(agreement)))
-    return _without_rare_duplicates(segments, visible) if segments else []
+        rows, share, pixels = voted(masks, np.ones(len(masks)))
+        agreement = float(share @ pixels / (share @ visible[rows]))
+        segments.append(Segment(masks, rows, np.minimum(share * 1.5, 1), agreement))
+    segments = _without_rare_duplicates(segments, visible) if segments else []
+
+    masks_by_gaussian, areas = counts.in_masks.T.tocsr(), counts.in_masks.sum(axis=1)
+
+    def best_masks(segment: Segment) -> tuple[np.ndarray, np.ndarray, float]:
+        """The mask of each view that fits a segment best, the IoU of each, and their weighted mean."""
+        rows = segment.gaussians[segment.shares >= 0.5]
+        pixels, both = by_gaussian[rows].sum(axis=0), masks_by_gaussian[rows].sum(axis=0)
+        ious = both / np.maximum(pixels[counts.view] + areas - both, 1)
+        order = np.flatnonzero(ious)[np.argsort(-ious[ious > 0], kind="stable")]
+        views, firsts = np.unique(counts.view[order], return_index=True)
+        weights = np.sqrt(pixels) * (pixels > min(_LEAST_PIXELS, pixels.max() / 2))
+        return (
+            order[firsts],
+            ious[order[firsts]],
+            weights[views] @ ious[order[firsts]] / max(weights.sum(), 1e-9),
+        )
+
+    for index, segment in enumerate(segments):
+        masks, ious, _ = best_masks(segment)
+        if (is_voter := ious > _VOTING_IOU).any():
+            rows, share, _ = voted(masks[is_voter], (ious[is_voter] / ious.max()) ** 2)
+            segment = segment._replace(
+                gaussians=rows[share > _LEAST_INSIDE],
+                shares=np.minimum(share[share > _LEAST_INSIDE] / _FULL_MEMBER, 1),
+            )
+        segments[index] = segment._replace(support=best_masks(segment)[2])
+    return segments
 
 
 def _without_rare_duplicates(segments: list[Segment], visible: np.ndarray) -> list[Segment]:
@@ -80,8 +116,9 @@ def lift(
 ) -> SegmentField:
     """Assembles the field, filling in unseen Gaussians. `table` has a row for each segment."""
     rows, shares = _strongest(segments, len(splats), settings.segments_per_gaussian)
-    for unseen, donors, trust in stand_ins(splats, mask_counts.in_views.sum(axis=0)):
-        rows[unseen], shares[unseen] = rows[donors], shares[donors] * trust[:, None]
+    pixels = mask_counts.in_views.sum(axis=0)
+    for unseen, donors in stand_ins(splats, pixels >= SEEN_PIXELS):
+        rows[unseen], shares[unseen] = rows[donors], shares[donors]
     used = max(1, int(shares.any(0).sum()))  # later slots are empty for every Gaussian
     rows, shares = np.ascontiguousarray(rows[:, :used]), np.ascontiguousarray(shares[:, :used])
     votes = np.stack([mask_counts.levels[s.masks].sum(0) for s in segments])
@@ -89,19 +126,20 @@ def lift(
         segments=torch.from_numpy(rows),
         shares=torch.from_numpy(shares),
         table=table,
-        baselines=torch.empty(0),
         agreement=torch.tensor([s.agreement for s in segments], dtype=torch.float32),
         levels=torch.from_numpy(2 * votes >= votes.max(1, keepdims=True)),
         views=torch.tensor([mask_counts.view[s.masks[0]] for s in segments], dtype=torch.int32),
+        support=torch.tensor([s.support for s in segments], dtype=torch.float32),
+        pixels=torch.from_numpy(pixels).float(),
     )
 
 
 def _strongest(members: Sequence[Segment], count: int, keep: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each Gaussian's top `keep` segments [N,K], ranked by share times agreement, and its shares in them."""
+    """Each Gaussian's top `keep` segments [N,K], ranked by share times support, and its shares in them."""
     kept = np.zeros((count, keep), np.int16 if len(members) <= 2**15 else np.int32)
     shares, merits = np.zeros((count, keep), np.float16), np.zeros((count, keep), np.float32)
     for index, segment in enumerate(members):
-        merit, weakest = segment.shares * segment.agreement, merits[segment.gaussians].argmin(1)
+        merit, weakest = segment.shares * (segment.support + 1e-3), merits[segment.gaussians].argmin(1)
         is_better = merit > merits[segment.gaussians, weakest]
         slots = segment.gaussians[is_better], weakest[is_better]
         kept[slots], shares[slots], merits[slots] = index, segment.shares[is_better], merit[is_better]

@@ -1,0 +1,1 @@
+"""From a text, a picture or a click to things."""

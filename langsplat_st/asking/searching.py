@@ -1,0 +1,174 @@
+"""From a text, a picture or a click to a finding."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from langsplat_st.asking.finding import Finding, blended_heat
+from langsplat_st.asking.nodes import NodeFinding, Picks
+from langsplat_st.asking.phrases import Phrase, parsed
+from langsplat_st.asking.ranking import Asked, Ranker
+from langsplat_st.asking.relations import PlacedFinding, overlap
+from langsplat_st.asking.scored import ScoredFinding
+from langsplat_st.fields import LanguageField, ScoredField, SegmentField
+from langsplat_st.fields.queries import Queries, QueryEncoder, cleaned
+from langsplat_st.geometry import Camera
+from langsplat_st.models.masks import LEVELS
+from langsplat_st.render.render_pass import RenderPass
+from langsplat_st.support.caches import RecentValues
+from langsplat_st.things.looks import Looks
+from langsplat_st.things.scorers import Weights
+from langsplat_st.things.thing import Things
+from langsplat_st.things.tree import SURFACE, Tree
+
+_KEPT_FINDINGS = 64
+_SURFACE = re.compile(r"(?:(?:a|the|all|every) )*(floor|ground|wall|ceiling)s?\W*", re.I)
+_USUAL_SHARPNESS = 60
+
+
+class Searcher:
+    def __init__(
+        self,
+        things: Things,
+        field: LanguageField,
+        encoder: QueryEncoder,
+        weights: Weights,
+        blind_spot: str | None,
+    ) -> None:
+        """`blind_spot` is a sentence on what the build did not see, for when a text is not found."""
+        self.things, self._field, self._encoder, self._blind_spot = things, field, encoder, blind_spot
+        self._weights, self._rankers = weights, RecentValues[int, Ranker](1)
+        # A finding with no tree behind it holds a heat for every Gaussian.
+        self._findings = RecentValues[str, Finding](_KEPT_FINDINGS if things.tree else _KEPT_FINDINGS // 8)
+
+    @property
+    def ranker(self) -> Ranker:
+        tree, field = self.things.tree, self._field
+        assert tree and isinstance(field, SegmentField)
+        looks = partial(Looks, field, tree.sources, tree.weights)
+        return self._rankers.get(0, lambda _: Ranker(tree, looks(self._encoder.words()), self._weights))
+
+    def find(self, text: str, view: tuple[str | None, Camera] | None = None) -> Finding:
+        """`view` is the name, if any, and the camera in which left and right are meant."""
+        phrase = parsed(text := cleaned(text))
+        if not phrase.is_about_place:
+            return self._findings.get(text, self._described)
+        landmarks = self.find(phrase.landmark, view) if phrase.relation else None
+        placed = PlacedFinding(phrase, self.described(phrase.thing), landmarks, view)
+        return (
+            self.described(text)
+            if landmarks and self._is_one_description(text, phrase, placed, landmarks)
+            else placed
+        )
+
+    def described(self, text: str) -> Finding:
+        """The finding of a text in which no word is read as a place."""
+        return self._findings.get(f'"{text}"', self._described)
+
+    def by_picture(self, pixels: Tensor) -> Finding:
+        queries = self._encoder.encode_image(pixels)
+        if self.things.tree:
+            return self.ranked(self.ranker.picture_query(queries.vectors[0].cpu()))
+        return self._scored(queries, "")
+
+    def select(self, gaussian: int) -> Finding:
+        field, tree = self._field, self.things.tree
+        if not isinstance(field, SegmentField) or not tree or not tree.owners[gaussian]:
+            return ScoredFinding(
+                self.things, 1.0, partial(_likeness, field, gaussian, self.things), "", gaussian
+            )
+        # Where nothing is listed, the whole is the node that is likeliest to be a thing.
+        above = tree.above(int(tree.owners[gaussian]))
+        whole = above.index(tree.wholes[above[0]] or max(above, key=tree.chances.__getitem__))
+        nodes = {None: whole, 3: whole, 2: max(whole - 1, 0), 1: 0}
+        return NodeFinding(self.things, field, lambda level: Picks.certain([above[nodes[level]]]), LEVELS[-1])
+
+    def maps(self, findings: Sequence[Finding], render: RenderPass) -> Tensor:
+        """Relevancy maps [Q,3,H,W]. A field with no things renders its features first, and then scores each pixel."""
+        asked = {
+            i: f.asked
+            for i, f in enumerate(findings)
+            if isinstance(f, ScoredFinding) and isinstance(f.asked, Queries)
+        }
+        if not asked:
+            return blended_heat(findings, render)
+        if len(asked) < len(findings):
+            return torch.cat([self.maps([finding], render) for finding in findings])
+        vectors = torch.cat([*(queries.vectors[:1] for queries in asked.values()), asked[0].vectors[1:]])
+        return self._field.blended_relevancy(Queries(vectors, len(asked), asked[0].is_image), render)
+
+    def ranked(self, asked: Asked) -> NodeFinding:
+        ranker, features = self.ranker, self.ranker.features(asked)
+        tree, ranks = ranker.tree, ranker.ranks(asked, features)
+        steepness, is_simple = (
+            self._encoder.settings.sharpness / _USUAL_SHARPNESS,
+            tree.holds.sum(axis=1) == 1,
+        )
+
+        def picks_at(level: int | None) -> Picks:
+            # A node that has no parts stands at the finer levels too.
+            is_eligible = (
+                (tree.levels == level) | (is_simple & (tree.levels > level)) if level else tree.levels > 0
+            )
+            nodes = ranker.picks(ranks, is_eligible)
+            gaps = steepness * (ranks[nodes[:1]] - ranks[nodes])
+            return Picks(nodes, ranker.chances(asked, features, ranks, nodes), gaps)
+
+        assert isinstance(self._field, SegmentField)
+        return NodeFinding(self.things, self._field, picks_at)
+
+    def _scored(self, queries: Queries, name: str) -> Finding:
+        assert isinstance(self._field, ScoredField)
+        match = self._field.match(queries, self.things.visibility)
+        return ScoredFinding(self.things, self._encoder.score(match.margin), match.heat, name, queries)
+
+    def _described(self, text: str) -> Finding:
+        """The finding of a text that is all description, with what the user should know about it."""
+        phrase, tree, field = parsed(text), self.things.tree, self._field
+        if not (tree and isinstance(field, SegmentField)):
+            finding = self._scored(self._encoder.encode([phrase.thing]), phrase.thing)
+        elif len(surfaces := _surfaces_called(tree, phrase.thing)):
+            finding = NodeFinding(self.things, field, lambda _: Picks.certain(surfaces))
+        else:
+            finding = self.ranked(Asked(self._encoder.vector(phrase.thing).cpu()))
+        if reason := self._encoder.why_unreadable(phrase.thing):
+            finding.score = 0.0
+        finding.understood, finding.reason = (
+            phrase.caveat,
+            reason or (None if finding.found else self._blind_spot),
+        )
+        return finding
+
+    def _is_one_description(self, text: str, phrase: Phrase, placed: Finding, landmarks: Finding) -> bool:
+        """Whether a text such as "corn on the cob" does better as a whole than as a thing and its place."""
+        if placed.found or phrase.is_negated or phrase.relation not in ("on", "with"):
+            return False
+        if phrase.relation == "with":  # the model cannot be trusted to find a handle or a logo by itself
+            return self.described(phrase.thing).found
+        if not (whole := self.described(text)).found:
+            return False
+        best, landmark = whole.instances()[0], landmarks.instances()[0]
+        if landmarks.found and (landmark.kind == "surface" or not overlap(best, landmark)):
+            return False  # it is a place, and the thing is not there
+        if not best.id:
+            return whole.score > max(self.described(phrase.thing).score, landmarks.score)
+        vectors = (self._encoder.vector(words).cpu() for words in (text, phrase.thing, phrase.landmark))
+        full, *halves = (self.ranker.looks.fit_of(vector)[best.id] for vector in vectors)
+        return bool(full > max(halves))
+
+
+def _likeness(field: LanguageField, gaussian: int, things: Things) -> Tensor:
+    """[N,3]: how surely each Gaussian belongs with one that is in no node of a tree."""
+    if isinstance(field, ScoredField):
+        return torch.stack([field.similarity(gaussian, level) for level in LEVELS], dim=1)
+    return torch.zeros(len(things.splats), len(LEVELS)).index_fill_(0, torch.tensor(gaussian), 1)
+
+
+def _surfaces_called(tree: Tree, text: str) -> np.ndarray:
+    """All the floors, walls or ceilings, if the text is just that word."""
+    name = named[1].lower().replace("ground", "floor") if (named := _SURFACE.fullmatch(text)) else ""
+    return np.flatnonzero((tree.kinds == SURFACE) & (tree.names == name))

@@ -1,0 +1,1 @@
+"""Corrections to a thing: by clicks, or by a second look from close up."""

@@ -1,0 +1,1 @@
+"""Writes the things of a scene for other programs and for people."""
