@@ -14,8 +14,9 @@ PINS := $(if $(ARM_WITH_GPU),,--constraint constraints.txt)
 demo: $(INSTALLED)
 	$(BIN)/langsplat-st demo $(ARGS)
 
+# Most tests keep only one core busy, so two run at once.
 test: $(INSTALLED)
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
