@@ -25,6 +25,7 @@ nav:
   - The rasterizer: rasterizer.md
   - Conventions and files: scene-format.md
   - How it works: method.md
+  - The tree of things: things.md
   - Results: results.md
   - API reference: api.md
   - Architecture: architecture.md
