@@ -64,7 +64,7 @@ def write_page(
         "home": Pose.of(home, distance_to_subject(scene.renderer, home)).model_dump(),
         "entries": entries,
     }
-    # Thumbnails get whatever room is left, the largest things first.
+    # Thumbnails get whatever room is left, the surest things first.
     room = _BYTES_PER_GAUSSIAN * len(scene.splats) - len(_filled(data, title).encode())
     for done, (entry, thing) in enumerate(zip(entries[len(answers) :], things, strict=True), 1):
         if room > _THUMBNAIL_BYTES:
