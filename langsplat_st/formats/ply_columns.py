@@ -16,15 +16,19 @@ def numbered(prefix: str, count: int) -> list[str]:
 
 def columns(element: PlyElement, names: list[str], dtype: type[np.generic] = np.float32) -> Tensor:
     """Returns the named properties as a tensor [rows, len(names)]."""
+    table = np.empty((element.count, len(names)), dtype)
+    _fill(table, element, names)
+    return torch.from_numpy(table)
+
+
+def _fill(table: np.ndarray, element: PlyElement, names: list[str]) -> None:
     if missing := [name for name in names if name not in element or element[name].dtype == object]:
         raise InputError(f"its `{element.name}` element lacks {', '.join(missing)}")
-    table = np.empty((element.count, len(names)), dtype)
     # A few rows at a time, so that each pass over a column stays in the cache.
     for start in range(0, element.count, 8192):
         rows = np.asarray(element.data[start : start + 8192])
         for i, name in enumerate(names):
             table[start : start + 8192, i] = rows[name]
-    return torch.from_numpy(table)
 
 
 def harmonics(dc: Tensor, element: PlyElement | None) -> Tensor:
@@ -37,8 +41,8 @@ def harmonics(dc: Tensor, element: PlyElement | None) -> Tensor:
         raise InputError(f"it has {count} f_rest properties, and harmonics come as 9, 24, 45 or 72")
     sh = torch.empty(len(dc), 1 + count // 3, 3, dtype=torch.float32)
     sh[:, 0] = dc
-    for channel in range(
-        3 if count else 0
-    ):  # one at a time, so that there is never a second copy of them all
-        sh[:, 1:, channel] = columns(element, numbered("f_rest", count)[channel * count // 3 :][: count // 3])
+    if element is not None:  # filled in place, because these are most of a file
+        for channel in range(3):
+            names = numbered("f_rest", count)[channel * count // 3 :][: count // 3]
+            _fill(sh.numpy()[:, 1:, channel], element, names)
     return sh
