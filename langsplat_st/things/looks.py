@@ -51,7 +51,8 @@ class Looks:
 
     def naming(self, *roles: str) -> np.ndarray:
         """[T,W]: the logits of the words with these roles. A word that fits most of a large scene says less."""
-        usual = _USUAL_PENALTY * np.median(self.fits, axis=0) * len(self.fits) / (len(self.fits) + 100)
+        count = len(self.fits)
+        usual = _USUAL_PENALTY * np.median(self.fits, axis=0) * count / (count + 100) if count else 0
         fits = self.fits - usual - _EVERYDAY_BONUS * vocabulary.have_role("other")
         return np.where(vocabulary.have_role(*roles), _SHARPNESS * fits, -np.inf)
 
