@@ -21,8 +21,10 @@ class _ThingRequest(SceneRequest):
 def create(library: Library, selections: Selections) -> None:
     def inventory(request: SceneRequest) -> Reply:
         scene = library[request.scene].scene
-        things, plan = [], FloorPlan(scene.renderer, scene.up, scene.cameras.values())
-        for thing in scene.inventory():
+        things, listed = [], scene.inventory()
+        centres = [thing.corners.mean(0) for thing in listed]
+        plan = FloorPlan(scene.renderer, scene.up, scene.cameras.values(), centres)
+        for thing, centre in zip(listed, centres, strict=True):
             means = scene.splats.means[thing.gaussians]
             pose = Pose.facing(thing.camera, means).model_dump()
             things.append(
@@ -31,7 +33,7 @@ def create(library: Library, selections: Selections) -> None:
                     "name": thing.name,
                     "doubtful": thing.doubtful,
                     "pose": pose,
-                    "place": plan.place_of(means.mean(0)),
+                    "place": plan.place_of(centre),
                 }
             )
         return {"things": things, "plan": data_url(plan.image, 80)}

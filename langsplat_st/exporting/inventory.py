@@ -61,7 +61,8 @@ def write_inventory(
             progress("Drawing thumbnails", done / len(things), "")
         centres = {thing.id: thing.corners.mean(0) for thing in things}
         with batch.file(folder / PLAN) as partial:
-            FloorPlan(scene.renderer, scene.up, scene.cameras.values()).with_numbers(centres).save(partial)
+            plan = FloorPlan(scene.renderer, scene.up, scene.cameras.values(), centres.values())
+            plan.with_numbers(centres).save(partial)
         with (
             batch.file(folder / TABLE) as partial,
             partial.open("w", encoding="utf-8-sig", newline="") as file,

@@ -45,6 +45,16 @@ class UprightBox(NamedTuple):
         """Which of the points [...,3] are inside, once each face is moved out by `margin`."""
         return (((points - self.centre) @ self.axes.T).abs() <= self.size / 2 + margin).all(-1)
 
+    def widened_to(self, points: Tensor) -> "UprightBox":
+        """The smallest box along the same directions that also holds the points [P,3]."""
+        low, high = (torch.cat([self.corners, points]) @ self.axes.T).aminmax(dim=0)
+        size, (along, across, up) = high - low, self.axes
+        if size[0] < size[1]:  # the longer side comes first
+            return UprightBox(
+                (low + high) / 2 @ self.axes, torch.stack([across, -along, up]), size[[1, 0, 2]]
+            )
+        return UprightBox((low + high) / 2 @ self.axes, self.axes, size)
+
     @property
     def corners(self) -> Tensor:
         """[8,3]."""

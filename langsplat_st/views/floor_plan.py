@@ -18,14 +18,18 @@ _DEGREES = 8  # so narrow that the picture has almost no perspective
 
 
 class FloorPlan:
-    def __init__(self, renderer: Renderer, up: Tensor, cameras: Collection[Camera]) -> None:
-        """Whatever is higher than the `cameras` is left out."""
+    def __init__(
+        self, renderer: Renderer, up: Tensor, cameras: Collection[Camera], marks: Collection[Tensor] = ()
+    ) -> None:
+        """Whatever is higher than the `cameras` is left out. The picture takes in each of the points `marks`."""
         splats, self._cameras, self._up = renderer.splats, cameras, up
         outline = Outline.of(splats, "The scene")
         eyes = torch.stack([camera.position for camera in cameras])
         fine = outline.means[outline.widths <= outline.widths.median()]
         self._top = max(float((eyes @ up).quantile(0.9)), float((fine @ up).median()))
         box = UprightBox.along_walls(fine[fine @ up <= self._top], up)
+        if marks:
+            box = box.widened_to(torch.stack(list(marks)))
         length, width = (box.size[:2] + 0.25 * box.size[:2].mean() + outline.cell).tolist()
         distance = length / 2 / math.tan(math.radians(_DEGREES / 2))
         height = max(_SIDE // 4, round(_SIDE * width / length))
