@@ -22,7 +22,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 import langsplat_st as ls
 from benchmarks import scenes
-from benchmarks.truths import LOCATED_IOU, Figures
+from benchmarks.truths import LOCATED_IOU, Counted, Figures
 from langsplat_st.asking.ranking import Asked, Ranker
 from langsplat_st.scene.trees import candidates_of
 from langsplat_st.things import scorers
@@ -37,7 +37,8 @@ _DECAY = {
     "another": 0.001,
 }  # of the weights of standardised features
 # How many wrong answers are as bad as one that is missed.
-_MISS_COST = {"thing": 2, "found": 1.2, "another": 3.5}
+_MISS_COST = {"thing": 2.7, "found": 1.2, "another": 6}
+_EXACT = 4  # the weight of a scene with true outlines, against one in which only some things have boxes
 _PICKS = 30  # of each query, that the scorer "another" learns from
 _RANKED = 100  # the nodes of each query, by their fit, that the scorer "rank" learns from
 
@@ -65,8 +66,10 @@ class Labelled:
         self.scene, self.place = ls.Scene.open(folder), scenes.PLACES[folder.name.removesuffix(scenes.SUFFIX)]
         self.truth = scenes.truth_of(self.scene)
         self.candidates = candidates_of(self.scene.contents, self.scene.renderer, self.scene.encoder.words())
-        targets = self.truth.are_things(self.candidates.sets.members, self.candidates.support)
-        costs = _MISS_COST["thing"] ** np.nan_to_num(targets)
+        targets = self.truth.are_things(self.candidates.sets.members, self.candidates.evidence["support"])
+        costs = _MISS_COST["thing"] ** np.nan_to_num(targets) * (
+            _EXACT if isinstance(self.truth, Counted) else 1
+        )
         self.things = {
             kept: Example(self.candidates.features(kept), targets, costs) for kept in (True, False)
         }

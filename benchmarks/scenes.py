@@ -25,10 +25,8 @@ PLACES = {
     "ramen": "ramen",
     "figurines": "figurines",
 }
-OTHER_SEGMENTER, SUFFIX = (
-    "facebook/sam-vit-base",
-    "_b",
-)  # a scene may be built again with that, under this suffix
+# A scene may be built again with this model, under this suffix.
+OTHER_SEGMENTER, SUFFIX = "facebook/sam2.1-hiera-tiny", "_2"
 
 
 def _data() -> Path:

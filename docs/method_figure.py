@@ -5,30 +5,30 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import skimage.data
 import torch
 from matplotlib.figure import Figure
 
 import langsplat_st as ls
-from langsplat_st.building import garage
-from langsplat_st.building.features import ModelFeatures
 from langsplat_st.building.settings import Settings
 from langsplat_st.geometry.splats import SH_DC
+from langsplat_st.models.masks import resized
+from langsplat_st.models.segmenter import Segmenter
 from langsplat_st.render import pictures
-from langsplat_st.support.jobs import SerialRunner
-from langsplat_st.support.progress import silent
 from langsplat_st.views.paths import distance_to_subject, orbit
 
 QUERY = "headlight"
 
 torch.manual_seed(0)
-folder = Path(sys.argv[1])
-scene, photo = ls.Scene.open(folder), garage.garage().pictures["left"](1280)
-features = ModelFeatures(folder, Settings.model_validate(scene.origin.settings), SerialRunner(scene.device))
-((camera, masks),) = features.masks({"left": lambda: photo}, silent)
+scene = ls.Scene.open(sys.argv[1])
+camera, pixels = scene.cameras["left"], torch.from_numpy(skimage.data.stereo_motorcycle()[0])
+settings = Settings.model_validate(scene.origin.settings).segmenter
+segmenter = Segmenter(settings.model, scene.device)
+masks = segmenter.segment(pixels, segmenter.encode(pixels, settings.size), settings, torch.tensor([[False]]))
 
-painted = photo.pixels / 255
-for mask in sorted(masks.pixels, key=lambda mask: -int(mask.sum())):
-    painted[mask] = 0.25 * photo.pixels[mask] / 255 + 0.75 * torch.rand(3)
+painted = pixels / 255
+for mask in sorted(resized(masks.pixels, pixels.shape[:2]), key=lambda mask: -int(mask.sum())):
+    painted[mask] = 0.25 * pixels[mask] / 255 + 0.75 * torch.rand(3)
 # The garage has a Gaussian for each pixel, so single Gaussians show only in a close-up.
 zoom = torch.tensor([[5.0, 0, -5 * 455], [0, 5, -5 * 105], [0, 0, 1]])
 ids = scene.renderer.ids(replace(camera, K=zoom @ camera.K), spp=1, seed=0)[0]
@@ -40,7 +40,7 @@ shares = scene.renderer.rasterize(members[:, None].float(), aside, None, None)
 segment = torch.lerp(0.6 * scene.color(aside), torch.tensor([1.0, 0.2, 0.8]), 0.7 * shares)
 
 panels = {
-    "1. A view": photo.pixels,
+    "1. A view": pixels,
     "2. Its SAM masks": painted,
     "3. Its id buffer, close up: a tint for each id": tints[ids],
     "4. One mask's Gaussians, from aside": segment,

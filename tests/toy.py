@@ -18,8 +18,9 @@ from langsplat_st.building import model_jobs
 from langsplat_st.fields import queries, text_model
 from langsplat_st.geometry.camera import intrinsics
 from langsplat_st.geometry.splats import sh_from_rgb
-from langsplat_st.models.masks import Masks
+from langsplat_st.models.masks import Masks, resized
 from langsplat_st.models.model_files import ModelId
+from langsplat_st.models.segmenter import mask_shape
 from langsplat_st.scene import scene
 
 SQUARES = {"red": (-0.9, -0.3, 3.0), "green": (0.0, 0.4, 3.4), "blue": (0.9, -0.2, 2.8)}
@@ -149,7 +150,7 @@ def use_fake_models(patch=setattr):
     patch(model_jobs, "Embedder", FakeEmbedder)
     patch(text_model, "Embedder", FakeEmbedder)
     patch(text_model, "_loaded", {})
-    patch(scene, "Sam2Outliner", FakeOutliner)
+    patch(scene, "Segmenter", FakeSegmenter)
     patch(queries, "cache_folder", lambda: Path(_CACHE.name))
 
 
@@ -158,32 +159,33 @@ def patches_of(pixels, channel):
     return ndimage.label(pixels[..., channel].int() - pixels.int().median(2).values > 110)[0]
 
 
-class FakeOutliner:
-    """Outlines the patch of one primary colour that a rough mask mostly lies on."""
-
-    def __init__(self, name, device):
-        pass
-
-    def __call__(self, pixels):
-        def outline(rough):
-            small = torch.from_numpy(np.array(Image.fromarray(pixels.numpy()).resize(rough.shape[::-1])))
-            patches = patches_of(small, small[rough].float().mean(0).argmax())
-            return torch.from_numpy(
-                patches == 1 + np.bincount(patches[rough.numpy()], minlength=2)[1:].argmax()
-            )
-
-        return outline
-
-
 class FakeSegmenter:
     """For each primary colour: all of it as a whole, its left half as a part, and its top left corner as a subpart."""
 
     calls = 0
 
-    def __init__(self, settings, device):
-        self.id = _identity(settings.model)
+    def __init__(self, name, device):
+        self.id = _identity(name)
 
-    def segment(self, pixels, report):
+    def encode(self, pixels, size):
+        return {"pixels": pixels}
+
+    def outline(self, encoding, roughs, shape, thorough=False):
+        """The patch of one primary colour that each rough mask mostly lies on."""
+        pixels = torch.from_numpy(
+            np.array(Image.fromarray(encoding["pixels"].numpy()).resize(tuple(shape)[::-1]))
+        )
+        outlines = []
+        for rough in resized(roughs, shape):
+            patches = patches_of(pixels, pixels[rough].float().mean(0).argmax())
+            outlines.append(patches == 1 + np.bincount(patches[rough.numpy()], minlength=2)[1:].argmax())
+        return torch.from_numpy(np.stack(outlines))
+
+    def segment(self, pixels, encoding, settings, is_plain):
+        masks = self.segment_as_langsplat(pixels, settings, None)
+        return masks._replace(pixels=resized(masks.pixels, mask_shape(pixels, settings.size)))
+
+    def segment_as_langsplat(self, pixels, settings, report):
         FakeSegmenter.calls += 1
         y, x = torch.meshgrid(*map(torch.arange, pixels.shape[:2]), indexing="ij")
         wholes = pixels.permute(2, 0, 1) > 128

@@ -52,6 +52,7 @@ class Ranker:
         np.maximum.at(best_part, tree.wholes[in_thing], fit[in_thing] - 0.5 * self._smallness[in_thing])
         return {
             "fit": fit,
+            "fit alone": looks.fit_alone(asked.vector).clip(min=-2),
             "its part fits": is_whole * (best_part - fit).clip(0, 2),
             "cosine": (looks.embeddings @ asked.vector).numpy() / np.median(looks.spread),
             "rivals": np.log1p((self._best_words > fit[:, None] + 0.05).sum(1)),

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from langsplat_st.building.features import ModelFeatures
+from langsplat_st.building.forecast import Forecast
 from langsplat_st.building.pipeline import Source, build_scene
 from langsplat_st.building.settings import load_settings
 from langsplat_st.capture.photos import Picture
@@ -23,7 +24,8 @@ from langsplat_st.support.progress import Progress, silent
 from langsplat_st.support.user_folders import cache_folder
 
 NAME = "the garage demo"
-_POINTS = 432  # three times the usual, since there are only two views to find each thing in
+# SAM looks harder than usual, since there are only two views to find each thing in.
+_CHANGES = ("segmenter.points=400", "segmenter.size=640")
 _FOCAL, _PRINCIPAL_X, _PRINCIPAL_Y = 994.978, 311.193, 254.877  # pixels, for the left camera
 _PRINCIPAL_SHIFT = 31.086  # pixels, from the left camera's principal point to the right one's
 _BASELINE = 0.193001  # metres
@@ -36,16 +38,15 @@ def default_folder() -> Path:
 
 def ensure_built(folder: Path, device: torch.device, progress: Progress = silent) -> None:
     """Builds the demo, unless the folder already has it."""
-    settings = load_settings(changes=[f"segmenter.points={_POINTS}"])
+    settings = load_settings(changes=_CHANGES)
     _require_no_other_scene(folder)
     built = storage.read(folder) if storage.is_scene(folder) else None
     if built and built.tree and built.origin.settings == settings.model_dump(mode="json"):
         return
     storage.check_writable(folder)
     features = ModelFeatures(folder, settings, SerialRunner(device))
-    build_scene(
-        garage, folder, settings, features, device, progress, partial(_require_no_other_scene, folder)
-    )
+    forecast, guard = Forecast(progress, settings, device), partial(_require_no_other_scene, folder)
+    build_scene(garage, folder, settings, features, device, forecast, guard)
 
 
 def _require_no_other_scene(folder: Path) -> None:

@@ -8,19 +8,21 @@ import torch
 from torch import Tensor
 
 from langsplat_st.models.embedder import Embedder, EmbedderSettings
-from langsplat_st.models.masks import packed, unpacked
+from langsplat_st.models.masks import LEVELS, Masks, packed, resized, unpacked
 from langsplat_st.models.model_files import ModelId
 from langsplat_st.models.regions import Tile
-from langsplat_st.models.segmenter import Segmenter, SegmenterSettings
+from langsplat_st.models.sam_image import Encoding
+from langsplat_st.models.segmenter import Segmenter, SegmenterSettings, mask_shape
 from langsplat_st.support.errors import SetupError
 from langsplat_st.support.jobs import Worker
 
 Model = TypeVar("Model", Segmenter, Embedder)
+Packed = dict[str, np.ndarray]  # masks, from `packed`
 
 
-def find_segmenter(settings: SegmenterSettings) -> ModelId:
+def find_segmenter(name: str) -> ModelId:
     """Downloads the weights if necessary, but does not load them."""
-    return Segmenter(settings, torch.device("cpu")).id
+    return Segmenter(name, torch.device("cpu")).id
 
 
 def find_embedder(name: str) -> tuple[ModelId, int, bool]:
@@ -30,30 +32,54 @@ def find_embedder(name: str) -> tuple[ModelId, int, bool]:
 
 
 def segment(
-    worker: Worker, model: ModelId, settings: SegmenterSettings, pixels: Tensor
-) -> dict[str, np.ndarray]:
-    segmenter = worker.model(Segmenter, settings.model_copy(update={"model": model.name}), worker.device)
-    return packed(_checked(segmenter, model).segment(pixels, worker.report))
+    worker: Worker,
+    model: ModelId,
+    settings: SegmenterSettings,
+    pixels: Tensor,
+    encoding: Encoding,
+    is_plain: Tensor,
+) -> tuple[Packed, Encoding]:
+    """A picture's masks, and its encoding, which is made here if the given one is empty."""
+    segmenter = _loaded(worker, Segmenter, model)
+    if settings.rules == "langsplat":
+        return packed(segmenter.segment_as_langsplat(pixels, settings, worker.report)), {}
+    encoding = encoding or segmenter.encode(pixels, settings.size)
+    return packed(segmenter.segment(pixels, encoding, settings, is_plain)), encoding
+
+
+def outline(
+    worker: Worker,
+    model: ModelId,
+    settings: SegmenterSettings,
+    pixels: Tensor,
+    encoding: Encoding,
+    roughs: Tensor,
+) -> tuple[Packed, Encoding]:
+    """Like `segment`, but with one mask for each rough mask [B,h,w]. Those have no level."""
+    segmenter = _loaded(worker, Segmenter, model)
+    encoding = encoding or segmenter.encode(pixels, settings.size)
+    masks = segmenter.outline(encoding, roughs, mask_shape(pixels, settings.size))
+    return packed(Masks(masks, torch.zeros(len(masks), len(LEVELS), dtype=torch.bool))), encoding
 
 
 def embed_masks(
-    worker: Worker, model: ModelId, settings: EmbedderSettings, pixels: Tensor, masks: np.ndarray
+    worker: Worker, model: ModelId, pixels: Tensor, masks: Packed, settings: EmbedderSettings
 ) -> Tensor:
-    """`masks` are packed, with a bit for each pixel."""
-    return _embedder(worker, model).embed_masks(pixels, unpacked(masks, pixels.shape[1]), settings)
+    return _loaded(worker, Embedder, model).embed_masks(pixels, _on(pixels, masks), settings)
 
 
 def embed_tiles(
-    worker: Worker, model: ModelId, pixels: Tensor, masks: np.ndarray, tiles: Sequence[Tile]
+    worker: Worker, model: ModelId, pixels: Tensor, masks: Packed, tiles: Sequence[Tile]
 ) -> Tensor:
-    return _embedder(worker, model).embed_tiles(pixels, unpacked(masks, pixels.shape[1]), tiles)
+    return _loaded(worker, Embedder, model).embed_tiles(pixels, _on(pixels, masks), tiles)
 
 
-def _embedder(worker: Worker, model: ModelId) -> Embedder:
-    return _checked(worker.model(Embedder, model.name, worker.device), model)
+def _on(pixels: Tensor, masks: Packed) -> Tensor:
+    return resized(unpacked(masks).pixels, pixels.shape[:2])
 
 
-def _checked(model: Model, expected: ModelId) -> Model:
+def _loaded(worker: Worker, kind: type[Model], expected: ModelId) -> Model:
+    model = worker.model(kind, expected.name, worker.device)
     if model.id.sha256 != expected.sha256:
         raise SetupError(f"{expected.name}: a machine of the cluster has other weights under this name.")
     return model

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +9,10 @@ import torch
 
 from langsplat_st.building.features import FeatureSource, ModelFeatures
 from langsplat_st.building.field_builder import FieldBuilder
+from langsplat_st.building.forecast import Forecast
+from langsplat_st.building.looking.shots import Album
 from langsplat_st.building.settings import Settings
 from langsplat_st.capture.photos import Picture
-from langsplat_st.fields import SegmentField
 from langsplat_st.fields.queries import QueryEncoder
 from langsplat_st.fields.text_model import TextModel
 from langsplat_st.geometry import Camera, Splats
@@ -20,13 +20,11 @@ from langsplat_st.render.renderer import Renderer, near_plane_for
 from langsplat_st.scene import storage
 from langsplat_st.scene.trees import candidates_of
 from langsplat_st.support.errors import InputError
-from langsplat_st.support.progress import Progress
 from langsplat_st.things.choosing import choose_tree
 from langsplat_st.things.scorers import FITTED
 from langsplat_st.views.choice import choose_views
 from langsplat_st.views.plan import ViewPlan
-
-_KEPT_PIXELS = 2**27
+from langsplat_st.views.up import up_of_cameras
 
 
 @dataclass(frozen=True)
@@ -36,8 +34,8 @@ class Source:
     name: str
     splats: Splats
     cameras: dict[str, Camera]  # all of these stay in the scene
-    # A loader for each usable view. Its argument limits the picture's longer side.
-    pictures: Mapping[str, Callable[[int], Picture]]
+    # A loader for each usable view. Its argument limits the picture's longer side. None if views are rendered.
+    pictures: Mapping[str, Callable[[int], Picture]] | None
     held_out: Collection[str] = ()
     plan: ViewPlan | None = None  # set if the views were planned for a splat file with no photos
     is_trained: bool = False  # whether this build trained the splats
@@ -66,7 +64,7 @@ def build_scene(
     settings: Settings,
     features: FeatureSource,
     device: torch.device,
-    progress: Progress,
+    progress: Forecast,
     guard: Callable[[], None],
 ) -> storage.Contents:
     """Writes the scene to `folder`, reusing whatever an earlier build left there.
@@ -78,21 +76,23 @@ def build_scene(
         guard()
         source = prepare()
         renderer = Renderer(source.splats, device)
-        usable = {name: source.cameras[name] for name in source.pictures if name not in source.held_out}
+        names = source.cameras if source.pictures is None else source.pictures
+        usable = {name: source.cameras[name] for name in names if name not in source.held_out}
         limits = settings.views.count, settings.views.coverage
         views = list(usable) if source.plan else choose_views(renderer, usable, *limits, progress)
         if not views:
             raise InputError(
                 f"{source.name}: no usable view sees any of the {len(source.splats):,} Gaussians."
             )
-        pictures = {
-            name: partial(_completed, source.pictures[name], settings.views.size, renderer) for name in views
-        }
-        if (
-            len(views) * settings.views.size**2 <= _KEPT_PIXELS
-        ):  # so that the build no longer needs its source's files
-            pictures = {name: partial(lambda kept: kept, load()) for name, load in pictures.items()}
-        field = FieldBuilder(pictures, features, renderer, settings, folder, progress).build()
+        album = Album(renderer, usable, source.pictures, views, settings.views.size, settings.views.count)
+        up = source.plan.up.direction if source.plan else up_of_cameras(source.cameras.values())
+        encoder = None
+        if isinstance(features, ModelFeatures) and settings.field.kind == "segments":
+            encoder = QueryEncoder(
+                settings.scoring, TextModel(features.embedder, features.width, device, None), device
+            )
+            progress.expect_models(len(views), not encoder.words_path.exists())
+        field, views = FieldBuilder(album, up, features, settings, folder, progress).build()
         origin = storage.Origin(
             segmenter=features.segmenter,
             embedder=features.embedder,
@@ -102,23 +102,13 @@ def build_scene(
             **source.record(),
         )
         contents = storage.Contents(source.splats, source.cameras, field, origin)
-        if isinstance(features, ModelFeatures) and isinstance(field, SegmentField):
-            encoder = QueryEncoder(
-                settings.scoring, TextModel(features.embedder, field.width, device, None), device
-            )
+        if encoder:
             words = encoder.words(progress)
             progress("Choosing things", 0, "")
             contents = replace(contents, tree=choose_tree(candidates_of(contents, renderer, words), FITTED))
             progress("Choosing things", 1, "")
         guard()
         storage.write(folder, contents)
+        if isinstance(features, ModelFeatures):
+            features.tidy()
     return contents
-
-
-def _completed(load: Callable[[int], Picture], side: int, renderer: Renderer) -> Picture:
-    """Fills a photo's masked pixels with a render, so that the models never see what the mask hides."""
-    camera, pixels, valid = load(side)
-    if valid is not None:
-        render = (255 * renderer.color(camera, None, None).nan_to_num()).round().to(torch.uint8).cpu()
-        pixels = torch.where(valid[..., None], pixels, render)
-    return Picture(camera, pixels)

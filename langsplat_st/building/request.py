@@ -9,6 +9,7 @@ import torch
 
 from langsplat_st.building import bare, imports, sources
 from langsplat_st.building.features import ModelFeatures
+from langsplat_st.building.forecast import Forecast
 from langsplat_st.building.identity import Views, require_same_source
 from langsplat_st.building.langsplat.file_features import FileFeatures
 from langsplat_st.building.langsplat.language_features import LanguageFeatures
@@ -89,6 +90,7 @@ def _from_splat_file(
 ) -> storage.Contents:
     _refuse(request, "a splat file", "hold_out", "steps", "autoencoder")
     settings, up = _settings(request), None if request.up is None else parse_up(request.up)
+    progress = Forecast(progress, settings, device)
     splats = load_splats(request.source, spz_frame=request.spz_frame, lod=request.lod)
     guard = _guard(request, None, splats)
     given = (
@@ -159,6 +161,7 @@ def _from_capture(
     progress: Progress,
 ) -> storage.Contents:
     settings = _settings(request)
+    progress = Forecast(progress, settings, device)
     if request.splats:
         _refuse(request, "`splats`", "steps")
         splats = load_splats(request.splats, spz_frame=request.spz_frame, lod=request.lod)
@@ -202,6 +205,7 @@ def _from_capture(
 
     def with_features_only() -> Source:
         source = prepare()
+        assert source.pictures is not None
         if len(ready.views) < len(source.pictures):
             log.warning(
                 "Only %d of the %d photos have features there.", len(ready.views), len(source.pictures)

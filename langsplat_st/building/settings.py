@@ -13,6 +13,8 @@ from langsplat_st.support.errors import InputError
 from langsplat_st.support.json_files import validated
 from langsplat_st.support.toml_files import read_named
 
+_LEAST_FURTHER_VIEWS = 5
+
 
 class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -22,6 +24,15 @@ class ViewSettings(_Section):
     count: int = Field(ge=1, le=10_000)
     coverage: float = Field(gt=0, le=1)
     size: int = Field(ge=64, le=4096)
+
+
+class LookingSettings(_Section):
+    rounds: int = Field(ge=0, le=100)
+    views: float = Field(ge=0, le=100)
+
+    def further_views(self, first: int) -> int:
+        """The most views in a round, after this many first ones."""
+        return max(_LEAST_FURTHER_VIEWS, round(self.views * first))
 
 
 class FieldSettings(_Section):
@@ -37,6 +48,7 @@ class Settings(_Section):
     """All the settings of a build. configs/default.toml documents each of them."""
 
     views: ViewSettings
+    looking: LookingSettings
     segmenter: SegmenterSettings
     embedder: EmbedderSettings
     field: FieldSettings

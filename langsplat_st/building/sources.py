@@ -10,6 +10,7 @@ from pathlib import Path
 
 import torch
 
+from langsplat_st.building.forecast import Forecast
 from langsplat_st.building.pipeline import Source
 from langsplat_st.capture.capture import Capture
 from langsplat_st.capture.footage import Footage
@@ -17,7 +18,6 @@ from langsplat_st.capture.labels import labelled_views, read_labels
 from langsplat_st.formats.splat_files import load_splats
 from langsplat_st.geometry import Splats
 from langsplat_st.support.errors import InputError
-from langsplat_st.support.progress import Progress
 from langsplat_st.training.alignment import aligned_splats
 from langsplat_st.training.run import TrainingRun, split_views
 from langsplat_st.training.schedule import Schedule
@@ -41,7 +41,7 @@ def from_photos(
     folder: Path,
     schedule: Schedule,
     device: torch.device,
-    progress: Progress,
+    progress: Forecast,
 ) -> Callable[[], Source]:
     labelled, poses = read_labels(labels), folder / "poses"
     if isinstance(found, Footage):
@@ -53,6 +53,8 @@ def from_photos(
         run = TrainingRun(capture, split_views(capture, held_out=held_out), schedule, progress=progress)
         trained = folder / "training" / f"{run.fingerprint[:12]}.ply"
         if not _is_readable(trained):
+            progress.expect_training(run.schedule)
+            progress.expect_models(run.covering_views)
             score = run.train(trained, device).quality
             log.info("Trained %s: PSNR %.1f dB on its own photos.", trained, score.psnr)
         splats = load_splats(trained).with_offset(capture.offset)

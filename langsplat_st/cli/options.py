@@ -31,7 +31,8 @@ HoldOut = Annotated[
     Path | None, typer.Option(metavar="LABELS", help="Leave out the views that have labels in this folder.")
 ]
 Steps = Annotated[
-    int | None, typer.Option(min=1, help="Training steps. By default, 30,000 on a GPU and 3,000 on a CPU.")
+    int | None,
+    typer.Option(min=1, help="Training steps. By default, 30,000 on a GPU and from 3,000 on a CPU."),
 ]
 Preset = Annotated[
     str,

@@ -38,7 +38,7 @@ def train(
         int | None,
         typer.Option(
             min=100,
-            help="Cap on the number of Gaussians. By default, 3,000,000 on a GPU and 100,000 on a CPU.",
+            help="Cap on the number of Gaussians. By default, 3,000,000 on a GPU and from 100,000 on a CPU.",
         ),
     ] = None,
     seed: Annotated[

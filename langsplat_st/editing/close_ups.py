@@ -15,7 +15,7 @@ from langsplat_st.render.renderer import Renderer
 from langsplat_st.things.thing import Thing
 
 _REACH = 2.0  # in radii of the thing: the surroundings that are drawn with it
-_PICTURE_SIDE, _VOTING_SIDE, _TRIAL_SIDE = 576, 288, 48
+_PICTURE_SIDE, _VOTING_SIDE, _TRIAL_SIDE = 448, 288, 48
 _SPP, _DEGREES = 4, 40
 _TILTS, _TURNS = (8, 30, 55), 12
 _FRAMING = 1.2  # half of a picture's width, in radii of the thing

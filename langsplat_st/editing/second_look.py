@@ -4,7 +4,7 @@ A build's masks come from wide views, often from one side only. So a thing may l
 trail of the floor that lay behind it. From other sides, both mistakes are plain to see.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -12,12 +12,10 @@ from torch.nn.functional import max_pool2d
 
 from langsplat_st.editing.close_ups import CloseUp, surroundings
 from langsplat_st.geometry import Splats
+from langsplat_st.models.segmenter import Segmenter
 from langsplat_st.things.neighbours import Graph, stand_ins
 from langsplat_st.things.thing import Thing
 from langsplat_st.things.tree import SURFACE
-
-# Takes a uint8 picture [H,W,3]. Returns a function from a rough mask [h,w] to the true outline of that thing.
-Outliner = Callable[[Tensor], Callable[[Tensor], Tensor]]
 
 _VIEWS = 7
 _ROUNDS = 3
@@ -34,20 +32,21 @@ _HULL_VOTE = (
 _MOST_SPILL = 0.5  # of a Gaussian's pixels, when the thing is drawn alone, that may lie outside the masks
 
 
-def second_look(thing: Thing, outliner: Outliner) -> Tensor:
+def second_look(thing: Thing, segmenter: Segmenter) -> Tensor:
     """The corrected ids of a thing's Gaussians. They stay as they are if too few sides show the thing clearly."""
     gaussians, tree = thing.gaussians, thing.things.tree
     rows, near, members, radius, views = surroundings(thing, _VIEWS)
     is_allowed = torch.ones_like(members)
     if tree and tree.kinds[tree.wholes[thing.id]] != SURFACE:  # the floor and the walls stay whole
         is_allowed = torch.from_numpy(tree.kinds[tree.wholes[tree.owners[rows]]] != SURFACE)
-    outlines = [outliner(view.picture()) for view in views]
+    encodings = [segmenter.encode(picture := view.picture(), len(picture)) for view in views]
 
     first = members
     for _ in range(_ROUNDS):
         shown = [view.showing(members) for view in views]
         masks = [
-            outline(rough) if rough.any() else rough for outline, rough in zip(outlines, shown, strict=True)
+            segmenter.outline(encoding, rough[None], rough.shape, thorough=True)[0] if rough.any() else rough
+            for encoding, rough in zip(encodings, shown, strict=True)
         ]
         fits = torch.tensor(
             [(a & b).sum() / (a | b).sum().clamp(min=1) for a, b in zip(masks, shown, strict=True)]

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 from pydantic import BaseModel, ConfigDict, Field
@@ -91,11 +92,17 @@ class QueryEncoder:
     def encode(self, texts: Sequence[str]) -> Queries:
         return Queries(torch.stack([*map(self.vector, [*texts, *self.settings.negatives])]), len(texts))
 
+    @property
+    def words_path(self) -> Path:
+        """Where the user's cache keeps the embedded bank of words."""
+        phrases = list(map(self.settings.phrase, vocabulary.WORDS))
+        key = hashlib.sha256(json.dumps([self.model.embedder.id.sha256, phrases]).encode()).hexdigest()[:24]
+        return cache_folder() / f"words-{key}.safetensors"
+
     def words(self, progress: Progress = silent) -> Tensor:
         """Unit vectors [W,D] for the bank of words, on the CPU. They take minutes, so the user's cache keeps them."""
         phrases, embedder = list(map(self.settings.phrase, vocabulary.WORDS)), self.model.embedder
-        key = hashlib.sha256(json.dumps([embedder.id.sha256, phrases]).encode()).hexdigest()[:24]
-        path = cache_folder() / f"words-{key}.safetensors"
+        path = self.words_path
         with self._lock:
             with suppress(InputError):
                 return torch.from_numpy(read_arrays(path)["rows"])

@@ -34,9 +34,12 @@ class SegmentField(LanguageField):
     views: Tensor  # [S] int32: the index of the build view that shows each segment best
     # Scenes of earlier formats lack some of the rest, and so do those that were made from another tool's masks.
     crops: Tensor | None = None  # [S,D], unit length: each segment alone, on black
-    support: Tensor | None = (
-        None  # [S] in [0, 1]: a segment's mean IoU with the best mask of each view that sees it
-    )
+    # [S] in [0, 1]: a segment's mean IoU with the best mask that SAM found by itself, in each view that sees it.
+    support: Tensor | None = None
+    level_support: Tensor | None = None  # [S,3]: likewise, with only the masks of each level
+    # [S]: likewise, but also with the masks that SAM drew when it was given the segment's box.
+    confirmation: Tensor | None = None
+    matches: Tensor | None = None  # [S] int32: the number of views in which SAM found it by itself
     pixels: Tensor | None = None  # [N]: the pixels that each Gaussian wins, summed over the build's views
 
     @classmethod

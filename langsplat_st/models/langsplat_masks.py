@@ -11,8 +11,7 @@ from torch.nn.functional import interpolate, pad
 from torchvision.ops import nms
 
 from langsplat_st.models.masks import LEVELS, Masks, boxes_of, stability_of
-from langsplat_st.models.sam import EncodedImage
-from langsplat_st.models.sam2 import Sam2Image
+from langsplat_st.models.sam_image import SamImage
 
 _BOX_IOU, _CROP_OVERLAP, _EDGE_PIXELS, _SMALLEST_REGION = 0.7, 512 / 1500, 20, 100
 _LEAST_SCORE, _COPY_IOU, _INSIDE_SHARE, _CONTAINER_SHARE = 0.7, 0.8, 0.85, 0.5
@@ -21,7 +20,7 @@ Box = tuple[int, int, int, int]
 
 
 def segment(
-    encode: Callable[[Tensor], EncodedImage | Sam2Image],
+    encode: Callable[[Tensor], SamImage],
     pixels: Tensor,
     points: int,
     crop_layers: int,
@@ -43,8 +42,10 @@ def segment(
     for c, (x0, y0, x1, y1) in enumerate(crops):
         image, parts = encode(pixels[y0:y1, x0:x1]), []
         grid = torch.cartesian_prod(steps * image.width, steps * image.height)
-        for i, (logits, quality, slots) in enumerate(image.answers(grid, min_quality)):
-            report((c + i * image.batch / len(grid)) / len(crops))
+        rows = grid.split(len(steps))
+        answers = ((i, found) for i, row in enumerate(rows) for found in image.answers(row, min_quality))
+        for i, (logits, quality, slots) in answers:
+            report((c + i / len(rows)) / len(crops))
             fine = _enlarged(logits, x1 - x0, y1 - y0)
             stability, boxes = stability_of(fine), boxes_of(fine > 0)
             good = (stability >= min_stability) & ~cut_by_crop(boxes, (x0, y0, x1, y1), width, height)

@@ -1,10 +1,12 @@
 """The masks of one picture, and the filters that remove duplicates and specks."""
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import torch
-from scipy import ndimage
+from scipy import ndimage, sparse
 from torch import Tensor
 
 LEVELS = (1, 2, 3)  # subpart, part and whole: the three masks that SAM predicts for a point
@@ -18,11 +20,40 @@ class Masks(NamedTuple):
 
 def packed(masks: Masks) -> dict[str, np.ndarray]:
     """The masks as NumPy arrays with one bit per pixel, for storing or for sending between processes."""
-    return {"pixels": np.packbits(masks.pixels.numpy(), axis=-1), "levels": masks.levels.numpy()}
+    bits, width = np.packbits(masks.pixels.numpy(), axis=-1), np.array([masks.pixels.shape[2]])
+    return {"pixels": bits, "levels": masks.levels.numpy(), "width": width}
 
 
-def unpacked(bits: np.ndarray, width: int) -> Tensor:
-    return torch.from_numpy(np.unpackbits(bits, axis=-1, count=width).view(bool))
+def unpacked(arrays: Mapping[str, np.ndarray]) -> Masks:
+    pixels = np.unpackbits(arrays["pixels"], axis=-1, count=int(arrays["width"][0])).view(bool)
+    return Masks(torch.from_numpy(pixels), torch.from_numpy(arrays["levels"]))
+
+
+def resized(masks: Tensor, shape: Sequence[int]) -> Tensor:
+    """Masks [M,H,W], or logits, as masks of another height and width."""
+    found = torch.zeros(len(masks), *shape, dtype=torch.bool)
+    for mask, values in zip(found, masks.cpu(), strict=True):
+        signed = values if values.is_floating_point() else values.float() - 0.5
+        mask[:] = torch.from_numpy(cv2.resize(signed.numpy(), (shape[1], shape[0])) > 0)
+    return found
+
+
+def cleaned(logits: Tensor, shape: Sequence[int]) -> Tensor:
+    """Logits [M,h,w] as masks of this height and width, without specks."""
+    logits = logits.cpu().clone()
+    for each in logits:
+        each[(each > 0) & ~without_islands(each > 0)] *= -1
+    return resized(logits, shape)
+
+
+def as_sparse(masks: Tensor) -> sparse.csr_array:
+    """Masks [M,H,W] as ones in a matrix [M,H*W]."""
+    columns = [np.flatnonzero(mask).astype(np.int32) for mask in masks.cpu().numpy()]
+    ends = np.cumsum([0, *map(len, columns)], dtype=np.int32)
+    places = np.concatenate([ends[:0], *columns])
+    return sparse.csr_array(
+        (np.ones(len(places), np.float32), places, ends), (len(masks), masks.shape[1:].numel())
+    )
 
 
 def ranked_answers(
@@ -42,8 +73,8 @@ def distinct(pixels: Tensor, levels: Tensor, quality: Tensor, duplicate_iou: flo
     Returns the indices [K] of the kept masks, and their levels [K,3]. A kept mask also takes the levels of the masks
     that it suppressed.
     """
-    flat = pixels.flatten(1).float()
-    overlaps = (flat @ flat.T).cpu()
+    flat = as_sparse(pixels)
+    overlaps = torch.from_numpy((flat @ flat.T).toarray())
     areas = overlaps.diagonal()
     alike = overlaps > duplicate_iou * (areas[:, None] + areas - overlaps)
     unclaimed = areas > 0
@@ -67,7 +98,7 @@ def without_islands(mask: Tensor) -> Tensor:
 
 def boxes_of(masks: Tensor) -> Tensor:
     """The bounding boxes [M,4] of masks [M,H,W], as inclusive pixel coordinates (x0, y0, x1, y1)."""
-    sides = masks.any(1).int(), masks.any(2).int()
+    sides = masks.view(torch.uint8).amax(1), masks.view(torch.uint8).amax(2)
     return torch.stack(
         [
             *(side.argmax(1) for side in sides),

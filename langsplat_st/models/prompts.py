@@ -9,9 +9,9 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from langsplat_st.models.masks import boxes_of, without_islands
+from langsplat_st.models.masks import as_sparse, boxes_of, without_islands
 
-_SIGMAS = (3.0, 5.0, 8.0, 13.0)  # the Gaussian scales at which blobs are detected, in pixels of SAM's input
+_SIGMAS = (2.0, 3.3, 5.3, 8.7)  # the Gaussian scales at which blobs are detected, in pixels of SAM's input
 _LEAST_CONTRAST = 0.7  # a disc that differs from its surroundings by 1 in CIELAB has about 0.37
 # A blob counts as segmented once it lies in a mask of at most this area, in units of sigma^2. A larger mask belongs to
 # something that merely contains the blob.
@@ -20,6 +20,8 @@ _UNCOVERED_BONUS = 2.0  # multiplies the priority of a blob that lies in no mask
 _AGREED_IOU, _KNOWN_IOU = 0.5, 0.7
 _OUTLINE_VOTES = 0.2  # low, because each mask tends to fade out far from its own point
 _LEAST_WHOLE = 0.003  # of the picture's area
+_PLAIN_DENSITY = 0.2  # of grid points on floors, walls and ceilings, against their density elsewhere
+_MOST_DENSITY = 2  # of grid points elsewhere, against that of an even grid
 
 
 def grid(count: int, height: int, width: int) -> Tensor:
@@ -29,14 +31,26 @@ def grid(count: int, height: int, width: int) -> Tensor:
     return torch.cartesian_prod(*((torch.arange(n) + 0.5) * length / n - 0.5 for n, length in steps))
 
 
+def grid_for_things(count: int, height: int, width: int, is_plain: Tensor) -> Tensor:
+    """At most about `count` points, of which few lie where `is_plain` [h,w] says that a floor or a wall is seen."""
+    share = float(is_plain.float().mean())
+    dense = count * min(_MOST_DENSITY, 1 / (1 - share + _PLAIN_DENSITY * share))
+    scale, points = torch.tensor(is_plain.shape[::-1]) / torch.tensor([width, height]), []
+    for density, on_plain in ((1, False), (_PLAIN_DENSITY, True)):
+        tried = grid(max(1, round(density * dense)), height, width)
+        x, y = (tried * scale).long().T
+        points.append(tried[is_plain[y, x] == on_plain])
+    return torch.cat(points)
+
+
 def agreed_boxes(doubtful: Tensor, known: Tensor, count: int) -> Tensor:
     """Up to `count` boxes [B,2,2] around things that `doubtful` masks [M,h,w] suggest, and no `known` one shows.
 
-    From a single point, SAM 2 often outlines a whole thing of many parts, such as a bicycle, but with little
+    From a single point, SAM often outlines a whole thing of many parts, such as a bicycle, but with little
     confidence and a ragged edge. Given that outline's box, it returns a clean mask.
     """
-    flat = torch.cat([doubtful, known]).flatten(1).float()
-    overlaps, areas = (flat[: len(doubtful)] @ flat.T).cpu(), flat.sum(1).cpu()
+    flat = as_sparse(torch.cat([doubtful, known]))
+    overlaps, areas = map(torch.from_numpy, ((flat[: len(doubtful)] @ flat.T).toarray(), flat.sum(axis=1)))
     iou = overlaps / (areas[: len(doubtful), None] + areas - overlaps).clamp(min=1)
     alike = iou[:, : len(doubtful)] > _AGREED_IOU
     waiting = (areas[: len(doubtful)] > _LEAST_WHOLE * flat.shape[1]) & (
@@ -72,7 +86,7 @@ class Spots:
         """
         stride = self._size[0] // masks.shape[1]
         x, y = (self._points / stride).long().T
-        areas = masks.sum((1, 2))[:, None] * float(stride**2)
+        areas = torch.from_numpy(np.count_nonzero(masks.numpy(), axis=(1, 2)))[:, None] * float(stride**2)
         holding = torch.where(masks[:, y, x], areas, torch.inf)
         smallest = torch.cat([holding, torch.full((1, len(x)), torch.inf)]).amin(0)
         self._contrast[smallest <= _OWN_MASK_AREAS * self._sigmas**2] = 0

@@ -1,6 +1,5 @@
-"""Runs SAM 2 on a picture of any shape and size. Its encoder is a fraction of the cost of SAM's."""
+"""Encodes a picture of any shape and size with SAM 2."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,16 +7,13 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
-from torch.nn.functional import interpolate
 
-from langsplat_st.models.masks import ranked_answers
 from langsplat_st.models.precision import fast_dtype, half_on_gpu, narrow_linear_layers
-from langsplat_st.models.sam2_decoder import MaskDecoder
+from langsplat_st.models.sam_decoder import Attention, Block, DecoderLayers, MaskDecoder
+from langsplat_st.models.sam_image import CELL, Encoding, SamImage
 from langsplat_st.support.errors import InputError
 from langsplat_st.support.json_files import read_json
 
-OUTSIDE, INSIDE, TOP_LEFT, BOTTOM_RIGHT = range(4)  # the kinds of point in a prompt
-_STRIDE = 32  # of the encoder's last stage, so each side must be a multiple of it
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _CONFIGS = ("vision_config", "prompt_encoder_config", "mask_decoder_config")
 
@@ -46,58 +42,64 @@ def load_sam2(weights: Path, device: torch.device) -> Any:
     return model
 
 
-class Sam2Image:
-    """SAM 2's encoding of one picture. It offers what `sam.EncodedImage` does.
-
-    SAM 2 normally stretches its input to a square. Here the picture keeps its shape, and only the position encodings
-    are stretched.
+class Sam2:
+    """SAM 2 normally stretches its input to a square. Here the picture keeps its shape, and only the position
+    encodings are stretched.
     """
 
-    def __init__(self, model: Any, pixels: Tensor, size: int) -> None:
-        """`pixels` is uint8 [H,W,3], and `size` the longer side that the model sees."""
-        self._model, self._device = model, model.no_memory_embedding.device
-        scale = size / _STRIDE / max(pixels.shape[:2])
-        self.height, self.width = (_STRIDE * max(1, round(side * scale)) for side in pixels.shape[:2])
-        self.batch = 64 if self._device.type == "cuda" else 12
-        planes = pixels.to(self._device).permute(2, 0, 1)[None].float()
-        self.planes = interpolate(planes, (self.height, self.width), mode="bilinear", antialias=True)[0]
+    stride = 32  # of the encoder's last stage
 
-        mean, deviation = (
-            torch.tensor(values, device=self._device).view(3, 1, 1) for values in (_MEAN, _DEVIATION)
-        )
+    def __init__(self, weights: Path, device: torch.device) -> None:
+        self._model, self._device = load_sam2(weights, device), device
+
+    def encode(self, planes: Tensor) -> Encoding:
+        mean, deviation = (torch.tensor(values).view(3, 1, 1) for values in (_MEAN, _DEVIATION))
         with half_on_gpu(self._device):
-            maps = model.vision_encoder(((self.planes / 255 - mean) / deviation)[None]).fpn_hidden_states
-        decoder, (quarter, half, coarse) = model.mask_decoder, (m.float() for m in maps)
-        coarse, half, quarter = (
-            m[0].permute(1, 2, 0).contiguous()
-            for m in (coarse, decoder.conv_s1(half), decoder.conv_s0(quarter))
+            encoded = self._model.vision_encoder(((planes / 255 - mean) / deviation)[None].to(self._device))
+        decoder, (quarter, half, coarse) = (
+            self._model.mask_decoder,
+            (m.float() for m in encoded.fpn_hidden_states),
         )
-        embedding = coarse + model.no_memory_embedding[0] + model.prompt_encoder.no_mask_embed.weight
-        steps = ((torch.arange(n, device=self._device) + 0.5) / n for n in reversed(coarse.shape[:2]))
+        maps = {"coarse": coarse, "half": decoder.conv_s1(half), "quarter": decoder.conv_s0(quarter)}
+        return {name: values[0].permute(1, 2, 0).half().cpu().contiguous() for name, values in maps.items()}
+
+    def image(self, encoding: Encoding) -> SamImage:
+        model, prompts, device = self._model, self._model.prompt_encoder, self._device
+        coarse, half, quarter = (encoding[name].to(device) for name in ("coarse", "half", "quarter"))
+        embedding = coarse + model.no_memory_embedding[0] + prompts.no_mask_embed.weight
+        cells = coarse.shape[1], coarse.shape[0]
+        steps = ((torch.arange(count, device=device) + 0.5) / count for count in cells)
         positions = model.shared_image_embedding(torch.stack(torch.meshgrid(*steps, indexing="xy"), dim=-1))
-        dtype = fast_dtype(self._device) or torch.float32
-        self._decoder = MaskDecoder(decoder, embedding, positions, (half, quarter), dtype)
 
-    def answers(
-        self, points: Tensor, min_quality: float, by_area: bool = False
-    ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        for batch in points.split(self.batch) if len(points) else ():
-            logits, quality = self._decoded(batch[:, None], torch.full((len(batch), 1), INSIDE), min_quality)
-            yield ranked_answers(logits, quality, min_quality, by_area)
+        def tokens(points: Tensor, kinds: Tensor) -> Tensor:
+            placed = prompts.shared_embedding((points + 0.5) / points.new_tensor(cells) / CELL)
+            ending = prompts.not_a_point_embed.weight.expand(len(points), 1, -1)
+            return torch.cat([placed + prompts.point_embed(kinds), ending], dim=1)
 
-    def best_answers(self, points: Tensor, kinds: Tensor) -> tuple[Tensor, Tensor]:
-        """The logits [B,height/4,width/4] and the quality [B] of the best mask for each of some prompts.
+        layers, dtype = _layers(model.mask_decoder), fast_dtype(device) or torch.float32
+        return SamImage(MaskDecoder(layers, embedding, positions, (half, quarter), dtype), tokens)
 
-        A prompt is K `points` [B,K,2] with their `kinds` [B,K]. The corners of a box come first.
-        """
-        batches = zip(points.split(self.batch), kinds.split(self.batch), strict=True)
-        logits, quality = map(torch.cat, zip(*(self._decoded(*batch, -1) for batch in batches), strict=True))
-        quality, best = quality.max(1)
-        return logits[torch.arange(len(best)), best], quality
 
-    def _decoded(self, points: Tensor, kinds: Tensor, min_quality: float) -> tuple[Tensor, Tensor]:
-        encoder = self._model.prompt_encoder
-        places = ((points + 0.5) / torch.tensor([self.width, self.height])).to(self._device)
-        tokens = encoder.shared_embedding(places) + encoder.point_embed(kinds.to(self._device))
-        ending = encoder.not_a_point_embed.weight.expand(len(points), 1, -1)
-        return self._decoder.decode(torch.cat([tokens, ending], dim=1), min_quality)
+def _layers(stock: Any) -> DecoderLayers:
+    def attention(layer: Any) -> Attention:
+        return Attention(layer.q_proj, layer.k_proj, layer.v_proj, layer.o_proj)
+
+    blocks = [
+        Block(
+            attention(block.self_attn),
+            attention(block.cross_attn_token_to_image),
+            block.mlp,
+            attention(block.cross_attn_image_to_token),
+            (block.layer_norm1, block.layer_norm2, block.layer_norm3, block.layer_norm4),
+        )
+        for block in stock.transformer.layers
+    ]
+    return DecoderLayers(
+        torch.cat([stock.obj_score_token.weight, stock.iou_token.weight, stock.mask_tokens.weight]),
+        blocks,
+        attention(stock.transformer.final_attn_token_to_image),
+        stock.transformer.layer_norm_final_attn,
+        stock.iou_prediction_head,
+        stock.output_hypernetworks_mlps,
+        (stock.upscale_conv1, stock.upscale_layer_norm, stock.upscale_conv2),
+    )

@@ -1,27 +1,31 @@
 """Segments a picture with SAM, at three levels."""
 
-from collections.abc import Callable
-from functools import cached_property, partial
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Literal
 
 import torch
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor
-from torch.nn.functional import interpolate
 
 from langsplat_st.models import langsplat_masks as langsplat
-from langsplat_st.models.masks import LEVELS, Masks, distinct, stability_of, without_islands
+from langsplat_st.models.masks import LEVELS, Masks, cleaned, distinct, stability_of
 from langsplat_st.models.model_files import locate
-from langsplat_st.models.prompts import Spots, agreed_boxes, grid
-from langsplat_st.models.sam import MAX_SIZE, EncodedImage, speed_up
-from langsplat_st.models.sam2 import BOTTOM_RIGHT, TOP_LEFT, Sam2Image, is_sam2, load_sam2
-from langsplat_st.models.sam_weights import load_sam
+from langsplat_st.models.outlines import outlined
+from langsplat_st.models.prompts import Spots, agreed_boxes, grid_for_things
+from langsplat_st.models.sam import MAX_SIZE, Sam1
+from langsplat_st.models.sam2 import Sam2, is_sam2
+from langsplat_st.models.sam_image import BOTTOM_RIGHT, CELL, TOP_LEFT, Encoding, SamImage, SamModel, fitted
 
+DEFAULT_MODEL = "facebook/sam-vit-base"
 _LARGEST_SHARE = 0.95  # a mask of the whole picture says nothing about where anything is
 # The fraction of the prompts that go on a grid, and the number of rounds that spend the rest on blobs. Each round skips
 # the blobs that earlier rounds segmented.
-_GRID_SHARE, _SPOT_ROUNDS = 1 / 3, 4
-_POINTS_PER_BOX = 10
+_GRID_SHARE, _SPOT_ROUNDS = 1 / 4, 4
+_SPOT_WINDOW = (
+    1 / 3
+)  # of the picture's longer side: what a blob's prompt sees. Larger things are left to the grid.
+_POINTS_PER_BOX = 32
 _BOXED_STABILITY = 0.75  # of `min_stability`: a thing with many thin parts has a long, soft edge
 _WHOLE = 2  # the slot of a prompt's largest mask
 
@@ -42,74 +46,90 @@ class SegmenterSettings(BaseModel):
 class Segmenter:
     """A SAM or SAM 2 model. Weights are located at once, so a missing model fails early, and loaded on first use."""
 
-    def __init__(self, settings: SegmenterSettings, device: torch.device) -> None:
-        self._settings, self._device = settings, device
-        self._weights, self.id = locate(settings.model, ("model.safetensors", "pytorch_model.bin"))
+    def __init__(self, name: str, device: torch.device) -> None:
+        self._device = device
+        self._weights, self.id = locate(name, ("model.safetensors", "pytorch_model.bin"))
 
     @cached_property
-    def _encoder(self) -> Callable[[Tensor, int], EncodedImage | Sam2Image]:
-        if is_sam2(self._weights):
-            return partial(Sam2Image, load_sam2(self._weights, self._device))
-        sam = load_sam(self._weights).to(self._device)
-        speed_up(sam)
-        return partial(EncodedImage, sam)
+    def _model(self) -> SamModel:
+        return (Sam2 if is_sam2(self._weights) else Sam1)(self._weights, self._device)
 
     @torch.no_grad()
-    def segment(self, pixels: Tensor, report: Callable[[float], None]) -> Masks:
+    def encode(self, pixels: Tensor, size: int) -> Encoding:
+        """Encodes a uint8 picture [H,W,3], as if its longer side had this size. That is most of the work."""
+        return self._model.encode(fitted(pixels, size, self._model.stride))
+
+    @torch.no_grad()
+    def segment(
+        self, pixels: Tensor, encoding: Encoding, settings: SegmenterSettings, is_plain: Tensor
+    ) -> Masks:
+        """The masks of an encoded picture, at no more than the size that the model saw.
+
+        `is_plain` [h,w] marks the floors, walls and ceilings, which get few prompts.
+        """
+        image = self._model.image(encoding)
+        spots = Spots(fitted(pixels, settings.size, self._model.stride).permute(1, 2, 0) / 255)
+        logits, quality, slots = _prompted(image, spots, is_plain, settings)
+        levels = torch.eye(len(LEVELS), dtype=torch.bool)[slots.cpu()]
+        kept, levels = distinct(logits > 0, levels, quality, settings.duplicate_iou)
+        masks = cleaned(logits[kept], mask_shape(pixels, settings.size))
+        is_present = torch.from_numpy(masks.numpy().any((1, 2)))
+        return Masks(masks[is_present], levels[is_present])
+
+    @torch.no_grad()
+    def segment_as_langsplat(
+        self, pixels: Tensor, settings: SegmenterSettings, report: Callable[[float], None]
+    ) -> Masks:
         """Full-size masks of a uint8 picture [H,W,3]. `report` is called with the fraction that is done."""
-        s = self._settings
-        if s.rules == "langsplat":
-            return langsplat.segment(
-                self._encode, pixels, s.points, s.crop_layers, s.min_quality, s.min_stability, report
-            )
-        logits, quality, slots = self._prompted(self._encode(pixels), report)
-        kept, levels = distinct(
-            logits > 0, torch.eye(len(LEVELS), dtype=torch.bool)[slots.cpu()], quality, s.duplicate_iou
-        )
-        masks = torch.zeros(len(kept), *pixels.shape[:2], dtype=torch.bool)
-        for mask, coarse in zip(masks, logits[kept], strict=True):
-            fine = interpolate(coarse[None, None], mask.shape, mode="bilinear")[0, 0]
-            mask[:] = without_islands(fine.cpu() > 0)
-        present = masks.flatten(1).any(1)
-        return Masks(masks[present], levels[present])
 
-    def _encode(self, pixels: Tensor) -> EncodedImage | Sam2Image:
-        return self._encoder(pixels, self._settings.size)
+        def image(crop: Tensor) -> SamImage:
+            return self._model.image(self.encode(crop, settings.size))
 
-    def _prompted(
-        self, image: EncodedImage | Sam2Image, report: Callable[[float], None]
-    ) -> tuple[Tensor, ...]:
-        """The logits, quality and slots of every mask that passes the quality, stability and size filters."""
-        settings = self._settings
-        found: list[tuple[Tensor, Tensor, Tensor]] = []
-        spots = Spots(image.planes.permute(1, 2, 0).cpu() / 255)
-        points = grid(max(1, round(_GRID_SHARE * settings.points)), image.height, image.width)
-        each_round = (settings.points - len(points)) // _SPOT_ROUNDS
-        doubtful = []
-        for turn in range(1 + _SPOT_ROUNDS):
-            report((turn + 1) / (_SPOT_ROUNDS + 2))
-            if turn > 0:
-                points = spots.take(each_round, torch.cat([logits > 0 for logits, _, _ in found]).cpu())
-            for logits, quality, slots in image.answers(points, -1, by_area=True):
-                good, rank = self._judged(logits, quality)
-                found.append((logits[good], rank[good], slots[good]))
-                doubtful.append(logits[~good & (slots == _WHOLE)] > 0)
-        if isinstance(image, Sam2Image):
-            known = torch.cat([logits > 0 for logits, _, _ in found])
-            corners = 4 * agreed_boxes(torch.cat(doubtful), known, settings.points // _POINTS_PER_BOX) + 1.5
-            if len(corners):
-                kinds = torch.tensor([TOP_LEFT, BOTTOM_RIGHT]).expand(len(corners), -1)
-                logits, quality = image.best_answers(corners, kinds)
-                good, rank = self._judged(logits, quality, _BOXED_STABILITY)
-                found.append(
-                    (logits[good], rank[good], torch.full_like(rank, _WHOLE, dtype=torch.long)[good])
-                )
-        return tuple(torch.cat(parts) for parts in zip(*found, strict=True))
+        limits = settings.points, settings.crop_layers, settings.min_quality, settings.min_stability
+        return langsplat.segment(image, pixels, *limits, report)
 
-    def _judged(self, logits: Tensor, quality: Tensor, leniency: float = 1.0) -> tuple[Tensor, Tensor]:
-        """Which masks pass the filters, and a score that decides between near-duplicates."""
-        stability = stability_of(logits)
-        is_sure = (quality > self._settings.min_quality) & (
-            stability > leniency * self._settings.min_stability
-        )
-        return is_sure & ((logits > 0).float().mean((1, 2)) < _LARGEST_SHARE), quality * stability
+    @torch.no_grad()
+    def outline(
+        self, encoding: Encoding, roughs: Tensor, shape: Sequence[int], thorough: bool = False
+    ) -> Tensor:
+        """The true outlines [B,*shape] of things, from their rough masks [B,h,w] of any size, none of them empty."""
+        return cleaned(outlined(self._model.image(encoding), roughs, thorough), shape)
+
+
+def mask_shape(pixels: Tensor, size: int) -> list[int]:
+    return [max(1, round(side * min(1, size / max(pixels.shape[:2])))) for side in pixels.shape[:2]]
+
+
+def _prompted(
+    image: SamImage, spots: Spots, is_plain: Tensor, settings: SegmenterSettings
+) -> tuple[Tensor, ...]:
+    """The logits, quality and slots of every mask that passes the quality, stability and size filters."""
+    nothing = torch.zeros(0, image.height // 4, image.width // 4, device=image.device)
+    found, doubtful, known = (
+        [(nothing, nothing[:, 0, 0], nothing[:, 0, 0].long())],
+        [nothing > 0],
+        [nothing > 0],
+    )
+
+    def add(logits: Tensor, quality: Tensor, slots: Tensor, leniency: float = 1.0) -> None:
+        stability, masks = stability_of(logits), logits > 0
+        is_sure = (quality > settings.min_quality) & (stability > leniency * settings.min_stability)
+        is_good = is_sure & (logits.sign().mean((1, 2)) < 2 * _LARGEST_SHARE - 1)
+        found.append((logits[is_good], (quality * stability)[is_good], slots[is_good]))
+        known.append(masks[is_good])
+        doubtful.append(masks[~is_good & (slots == _WHOLE)])
+
+    on_grid = max(1, round(_GRID_SHARE * settings.points))
+    for answers in image.answers(grid_for_things(on_grid, image.height, image.width, is_plain), -1, True):
+        add(*answers)
+    window = round(_SPOT_WINDOW * max(image.height, image.width) / CELL)
+    for _ in range(_SPOT_ROUNDS):
+        points = spots.take((settings.points - on_grid) // _SPOT_ROUNDS, torch.cat(known).cpu())
+        for answers in image.answers(points, -1, True, window):
+            add(*answers)
+    boxes = agreed_boxes(torch.cat(doubtful), torch.cat(known), settings.points // _POINTS_PER_BOX)
+    if len(boxes):
+        kinds = torch.tensor([TOP_LEFT, BOTTOM_RIGHT]).expand(len(boxes), -1)
+        logits, quality = image.best_answers(4 * boxes + 1.5, kinds)
+        add(logits, quality, torch.full_like(quality, _WHOLE, dtype=torch.long), _BOXED_STABILITY)
+    return tuple(torch.cat(parts) for parts in zip(*found, strict=True))

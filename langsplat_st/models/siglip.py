@@ -97,7 +97,7 @@ class Siglip:
         positions = self._weight(f"{_TRUNK}pos_embed").mT.unflatten(2, (self.side // self.patch, -1))
         if positions.shape[2:] != patches.shape[2:]:
             positions = functional.interpolate(positions, patches.shape[2:], mode="bicubic", antialias=True)
-        x = (patches + positions).flatten(2).mT
+        x = (patches + positions).flatten(2).mT.contiguous()
         x = self._layers(x, f"{_TRUNK}blocks", _IMAGE_LAYER, self._image_heads, self._image_gelu, self._fast)
         return self._normed(f"{_TRUNK}norm.", x).unflatten(1, patches.shape[2:])
 

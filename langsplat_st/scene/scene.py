@@ -26,7 +26,7 @@ from langsplat_st.fields.text_model import TextModel
 from langsplat_st.formats import comments
 from langsplat_st.geometry import Camera, Splats, boxes
 from langsplat_st.models.masks import LEVELS
-from langsplat_st.models.outliner import Sam2Outliner
+from langsplat_st.models.segmenter import DEFAULT_MODEL, Segmenter
 from langsplat_st.raster import checks
 from langsplat_st.render.render_pass import RenderPass
 from langsplat_st.render.renderer import Renderer
@@ -275,7 +275,7 @@ class Scene:
     def second_look(self, instance: Thing) -> Thing:
         """Checks an instance from up to seven sides, close up, and corrects which Gaussians belong to it.
 
-        This removes what only lay behind it, and adds its back, legs and inside. It runs SAM 2, and takes some seconds
+        This removes what only lay behind it, and adds its back, legs and inside. It runs SAM, and takes some seconds
         on a CPU. The scene's own thing is not changed.
 
         Args:
@@ -284,7 +284,7 @@ class Scene:
         Returns:
             The same, with other `gaussians` and a box to match. It is unchanged if too few sides show it clearly.
         """
-        return instance.with_gaussians(second_look(instance, self._outliner))
+        return instance.with_gaussians(second_look(instance, self._segmenter))
 
     def confirms(self, instance: Thing, text: str) -> bool:
         """Whether an instance is a sure answer to a text: it is mostly the same as one that scores at least 0.8.
@@ -563,8 +563,11 @@ class Scene:
         return RenderPass(self.renderer, self._camera(camera), spp, seed)
 
     @cached_property
-    def _outliner(self) -> Sam2Outliner:
-        return Sam2Outliner(self.origin.segmenter.name if self.origin.segmenter else None, self.device)
+    def _segmenter(self) -> Segmenter:
+        """The build's, or the default one if the build had none, or its files have moved."""
+        name = self.origin.segmenter.name if self.origin.segmenter else DEFAULT_MODEL
+        has_moved = Path(name).is_absolute() and not Path(name).exists()
+        return Segmenter(DEFAULT_MODEL if has_moved else name, self.device)
 
     @cached_property
     def palette(self) -> Palette:

@@ -30,11 +30,11 @@ from langsplat_st.support.texts import readable
 from langsplat_st.things.tree import Tree
 from langsplat_st.views.up import up_of_cameras
 
-FORMAT, VERSION = "langsplat-st scene", 3
+FORMAT, VERSION = "langsplat-st scene", 4
 MANIFEST, CONTACT_SHEET, COVERAGE_PLAN = "scene.json", "contact_sheet.png", "coverage.png"
 _NEXT = {name: name.replace(".png", ".next.png") for name in (CONTACT_SHEET, COVERAGE_PLAN)}
 _MARKER = ".langsplat-st"  # marks a folder as a scene's, even before its first build has finished
-_ARRAY_FILE = re.compile(r"(splats|field|things)-[0-9a-f]{16}\.safetensors")
+_ARRAY_FILE = re.compile(r"(splats|field|things)-[0-9a-f]{16}\.(safetensors|npz)")
 _GEOMETRY = ("means", "quats", "scales", "opacities")
 _EXTRA = "extra."
 _Three = tuple[float, float, float]
@@ -140,7 +140,7 @@ def read(folder: Path) -> Contents:
 
 def _contents(folder: Path, manifest: _Manifest) -> Contents:
     stored, arrays = (
-        _read_part(folder, *part)
+        _read_part(folder, manifest.version, *part)
         for part in (("splats", manifest.splats_sha256), ("field", manifest.field_sha256))
     )
     try:
@@ -162,9 +162,8 @@ def _contents(folder: Path, manifest: _Manifest) -> Contents:
             },
         )
         field = KINDS[manifest.field_kind].from_tensors({k: torch.from_numpy(v) for k, v in arrays.items()})
-        tree = (
-            Tree.from_arrays(_read_part(folder, "things", sha)) if (sha := manifest.things_sha256) else None
-        )
+        sha = manifest.things_sha256
+        tree = Tree.from_arrays(_read_part(folder, manifest.version, "things", sha)) if sha else None
     except (KeyError, TypeError) as error:
         raise InputError(
             f"{folder / MANIFEST}: it does not describe the scene's arrays ({error})."
@@ -243,12 +242,13 @@ def _read_versioned(folder: Path) -> dict[str, Any]:
     return data
 
 
-def _part_path(folder: Path, kind: str, sha256: str) -> Path:
-    return folder / f"{kind}-{sha256[:16]}.safetensors"
+def _part_path(folder: Path, version: int, kind: str, sha256: str) -> Path:
+    """Splats would hardly shrink, so they are not compressed."""
+    return folder / f"{kind}-{sha256[:16]}.{'safetensors' if kind == 'splats' or version < 4 else 'npz'}"
 
 
-def _read_part(folder: Path, kind: str, sha256: str) -> dict[str, np.ndarray]:
-    path = _part_path(folder, kind, sha256)
+def _read_part(folder: Path, version: int, kind: str, sha256: str) -> dict[str, np.ndarray]:
+    path = _part_path(folder, version, kind, sha256)
     arrays = read_arrays(path)
     if digest(arrays) != sha256:
         raise InputError(f"{path}: the file is damaged, for its contents do not match {MANIFEST}.")
@@ -311,7 +311,7 @@ def write(folder: Path, contents: Contents) -> None:
         **({"things": contents.tree.arrays()} if contents.tree else {}),
     }
     hashes = {kind: digest(arrays) for kind, arrays in parts.items()}
-    paths = {kind: _part_path(folder, kind, hashes[kind]) for kind in parts}
+    paths = {kind: _part_path(folder, VERSION, kind, hashes[kind]) for kind in parts}
     for kind, arrays in parts.items():
         write_arrays(paths[kind], arrays)
     manifest = _Manifest(

@@ -1,10 +1,15 @@
-"""Named arrays on disk, as safetensors."""
+"""Named arrays on disk, as safetensors, or compressed in a file whose name ends in .npz."""
 
 import hashlib
+import zlib
 from collections.abc import Mapping
+from io import BytesIO
 from pathlib import Path
+from typing import Any, cast
+from zipfile import BadZipFile
 
 import numpy as np
+from numpy.lib.npyio import NpzFile
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
@@ -24,6 +29,10 @@ def digest(arrays: Mapping[str, np.ndarray]) -> str:
 def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
     """Writes the arrays atomically. Other threads can run during the write, and the arrays are not copied."""
     with replacing(path) as partial:
+        if path.suffix == ".npz":
+            with partial.open("wb") as file:
+                np.savez_compressed(file, **cast(dict[str, Any], arrays))
+            return
         try:
             save_file({name: np.ascontiguousarray(array) for name, array in arrays.items()}, partial)
         except SafetensorError as error:
@@ -34,10 +43,12 @@ def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
     try:
-        return load_file(path)
+        if path.suffix != ".npz":
+            return load_file(path)
+        return dict(NpzFile(BytesIO(path.read_bytes())))
     except FileNotFoundError as error:
         raise InputError(f"{path}: no such file.") from error
-    except SafetensorError as error:
+    except (SafetensorError, BadZipFile, zlib.error, EOFError, ValueError) as error:
         raise InputError(f"{path}: the file is cut off or damaged ({error}).") from error
 
 

@@ -14,7 +14,7 @@ from langsplat_st.things.nesting import Nesting
 from langsplat_st.things.scorers import Weights, logits
 from langsplat_st.things.sets import Sets, rows_of
 from langsplat_st.things.tree import PART, SURFACE, THING, Tree, holding, leaves_of, wholes_of
-from langsplat_st.things.wholes import wholes
+from langsplat_st.things.wholes import wholes, with_storeys_joined
 
 _POSSIBLE = 0.2  # one that is this likely keeps its Gaussians where it touches a surface
 _LEAST_LEFT = 0.25  # of a surface. With less outside things, it was only the flat side of one.
@@ -24,9 +24,11 @@ _CONTACT = 0.12  # of a thing's diagonal: the gap within which it touches anothe
 
 def chances_of(candidates: Candidates, weights: Weights) -> np.ndarray:
     """[C]: the probability that each candidate is a thing."""
-    with_support = candidates.field.support is not None
+    with_support = candidates.field.matches is not None
     scorer = weights["thing" if with_support else "thing, with no support"]
-    return expit(logits(scorer, candidates.features(with_support))) if len(candidates.sets) else np.zeros(0)
+    if not len(candidates.sets):
+        return np.zeros(0)
+    return with_storeys_joined(candidates, expit(logits(scorer, candidates.features(with_support))))
 
 
 def _nested(candidates: Candidates, chances: np.ndarray) -> tuple[Nesting, np.ndarray, dict[int, str]]:

@@ -47,6 +47,10 @@ class Graph:
         )
         self._links += self._links.T
 
+    def components(self, rows: np.ndarray) -> np.ndarray:
+        """For each of the Gaussians `rows`, a number that it shares with those of them that it is connected to."""
+        return sparse.csgraph.connected_components(self._links[rows][:, rows], directed=False)[1]
+
     def pieces(self, rows: np.ndarray, weights: np.ndarray, least: float) -> list[np.ndarray]:
         """The separate pieces of the Gaussians `rows`, heaviest first by `weights` [N].
 
@@ -54,7 +58,7 @@ class Graph:
         """
         if not len(rows):
             return []
-        labels = sparse.csgraph.connected_components(self._links[rows][:, rows], directed=False)[1]
+        labels = self.components(rows)
         points, masses = self._means[rows], np.bincount(labels, weights[rows])
         centres = np.stack([np.bincount(labels, axis) for axis in points.T], 1) / np.bincount(labels)[:, None]
         is_free, found = masses >= 0, []
@@ -72,6 +76,11 @@ class Graph:
     def around(self, rows: np.ndarray) -> np.ndarray:
         """The ids of the Gaussians that these are linked to."""
         return np.unique(self._links[rows].indices)
+
+    def borders(self, members: sparse.csr_array) -> sparse.csr_array:
+        """[T,N]: for sets `members` [T,N], the number of links from each to each Gaussian outside it."""
+        reached = members @ self._links
+        return reached - reached * members
 
     def mostly_linked(self, some: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """For each of `some` Gaussians: whether most of its links go to those of `rows`."""

@@ -5,7 +5,9 @@ import torch
 
 from langsplat_st.fields import vocabulary
 from langsplat_st.geometry.boxes import UprightBox
+from langsplat_st.geometry.directions import level_frame
 from langsplat_st.things.candidates import Candidates
+from langsplat_st.things.enclosing import with_enclosed
 from langsplat_st.things.tree import leaves_of
 
 _LISTED, _MAYBE, _SURE = 0.5, 0.3, 0.8  # chances of being a thing
@@ -13,22 +15,49 @@ _MOST_INNER, _MOST_ALIKE = 0.35, 0.9  # for a thing inside another: its share of
 _MOST_SCRAP, _MOST_STACKED, _MOST_REACH = 0.6, 2.5, 5  # a piece's radius, over the thing's
 _SHARED_NAME = 1.0  # two pieces share a name if one word fits each within this of its own best
 _LEAST_TALL = 0.2  # of its radius. A flatter thing, such as a rug, is only stood on.
+_SAME_SPOT = 0.75  # a storey has more than this of its whole's footprint, and less than this of its height
+_AS_REAL, _AS_LIKELY = 0.8, 0.15  # the whole needs this much of the storey's support, and of its chance
+_SAME_NAME = 0.6  # and this much `Looks.alike`
+_STOREY = 0.3  # of its own chance, that a storey keeps
 _HIDDEN_MARGIN = 0.15  # of a thing's diagonal
 _HANGS = 0.8  # of a loose piece's links to anything else, that must go to one thing
+
+
+def with_storeys_joined(candidates: Candidates, chances: np.ndarray) -> np.ndarray:
+    """Passes the chance of a chair's back, and that of its seat, on to the chair.
+
+    Those are rival answers to one question, so each alone may be doubtful. They go by the whole's name, and cover the
+    same spot of floor as it does. The chairs in a row do not, so a group gains nothing.
+    """
+    (inner, outer), support = candidates.nested, candidates.evidence["support"]
+    places = (candidates.splats.means @ level_frame(torch.tensor(candidates.splats.up)).T).numpy()
+    footprints, heights = (candidates.sets.spread(axes)[1] for axes in (places[:, :2], places[:, 2:]))
+    is_storey = (footprints[inner] > _SAME_SPOT * footprints[outer]) & (
+        heights[inner] < _SAME_SPOT * heights[outer]
+    )
+    is_storey &= support[outer] > _AS_REAL * support[inner]
+    is_storey &= (candidates.looks.alike(inner, outer) > _SAME_NAME) & (
+        chances[outer] > _AS_LIKELY * chances[inner]
+    )
+    inner, outer, doubts = inner[is_storey], outer[is_storey], 1 - chances
+    np.multiply.at(doubts, outer, 1 - chances[inner])
+    return np.where(np.isin(np.arange(len(chances)), inner), _STOREY * chances, 1 - doubts)
 
 
 def wholes(candidates: Candidates, chances: np.ndarray) -> dict[int, np.ndarray]:
     """The Gaussians of each listed thing, by its candidate, from the likeliest down."""
     if not (listed := _listed(candidates, chances)):
         return {}
-    found = _with_loose_pieces(candidates, chances, _with_own_pieces(candidates, chances, listed))
+    found = _with_loose_pieces(
+        candidates, chances, with_enclosed(candidates, chances, _with_own_pieces(candidates, chances, listed))
+    )
     return _with_hidden_sides(candidates, found)
 
 
 def _with_hidden_sides(candidates: Candidates, found: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
     """An unseen Gaussian near a thing's box joins it if its donor is in it, and leaves if that is in a surface."""
     means, donors, up = candidates.splats.means, candidates.donors, torch.tensor(candidates.splats.up)
-    followers, in_surface = leaves_of(donors, len(donors)), candidates.surfaces.members.sum(axis=0) > 0
+    followers, in_surface = leaves_of(donors, len(donors)), candidates.is_surface
     for index, rows in found.items():
         # A mask spills onto the floor around a thing. That rim must not bring in the hidden floor under it.
         rim = rows[in_surface[rows]]

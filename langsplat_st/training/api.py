@@ -62,7 +62,8 @@ def train(
         capture: A folder of photos, with or without poses; a zip of one; or a video.
         output: A .ply, .glb or .gltf to write. Checkpoints and new poses are kept beside it, so that a stopped
             run can resume. Without it, nothing is kept on disk.
-        steps: The number of training steps: by default 30,000 on a GPU and 3,000 on a CPU, or 1,000 with `init`.
+        steps: The number of training steps: by default 30,000 on a GPU, or 1,000 with `init`. On a CPU it is 3,000
+            for a table top, and more for a larger place.
         spp: Trains through stochastic rendering with this many samples per pixel. None or "sorted" uses
             sorted blending.
         depth: The depth mode: "center", or "plane" together with `spp`.
@@ -71,7 +72,8 @@ def train(
         test_every: Keeps every Nth photo out of training, and scores the result on those.
         hold_out: A folder of labels. The views that it labels are neither trained on nor scored.
         size: Photos are reduced to this longer side: by default 1,600 on a GPU and 512 on a CPU.
-        max_gaussians: The cap on the number of Gaussians: by default 3,000,000 on a GPU and 100,000 on a CPU.
+        max_gaussians: The cap on the number of Gaussians: by default 3,000,000 on a GPU. On a CPU it is 100,000
+            for a table top, and more for a larger place.
         seed: The random seed for the order of the photos and for the samples.
         overwrite: Whether `output` may replace a file that is already there.
         device: "auto", "cpu", "cuda" or "cuda:N".

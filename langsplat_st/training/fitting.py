@@ -21,6 +21,7 @@ from langsplat_st.training.density import DensityControl
 from langsplat_st.training.learning import LearningCheck
 from langsplat_st.training.losses import noise_loss, photometric_loss, psnr
 from langsplat_st.training.model import TrainableSplats, unactivated
+from langsplat_st.training.place import too_wide, usual_distance
 from langsplat_st.training.schedule import Schedule
 from langsplat_st.training.start import scene_extent
 
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _REPORT_EVERY = 10  # steps between progress reports; reading the PSNR forces a GPU synchronisation
 _SMALLEST_COARSE_SIDE = 128
+_EXTENT_IN_DISTANCES = 1.5
 
 
 def fit(
@@ -46,14 +48,19 @@ def fit(
     if saved:
         log.info("Resuming from step %d of %d.", first, schedule.steps)
     model = TrainableSplats(saved or unactivated(start), device)
-    extent = scene_extent([picture.camera for picture in pictures], start.means)
+    cameras = [picture.camera for picture in pictures]
+    extent, distance = scene_extent(cameras, start.means), usual_distance(cameras, start.means)
+    if (
+        schedule.narrowing
+    ):  # the path through a house is long, but its walls are as near as a table top's things
+        extent = min(extent, _EXTENT_IN_DISTANCES * distance)
     density = DensityControl(schedule, extent, saved, device)
     quality, check = None, LearningCheck(start, pictures, schedule.steps, device)
     options = {"rasterize_mode": start.rasterize_mode, "near_plane": near_plane_for(start.means)}
 
     for step in range(first, schedule.steps):
-        epoch, place = divmod(step, len(pictures))
-        picture = pictures[np.random.default_rng([schedule.seed, epoch]).permutation(len(pictures))[place]]
+        epoch, turn = divmod(step, len(pictures))
+        picture = pictures[np.random.default_rng([schedule.seed, epoch]).permutation(len(pictures))[turn]]
         camera, photo, valid = _target(picture, schedule.size_at(step), device)
         splats = model.splats(None if schedule.fine_tuning else schedule.sh_degree(step))
         color, variance, meta = _render(splats, camera, schedule, options, (schedule.seed << 32) + step)
@@ -62,7 +69,10 @@ def fit(
         density.watch(model, step, meta)
         loss = photometric_loss(render, photo)
         (loss if variance is None else loss + noise_loss(variance, render, photo)).backward()
-        model.descend(schedule.rates(step, extent))
+        model.descend(rates := schedule.rates(step, extent))
+        if schedule.narrowing:  # a steady pull, which the photos can overcome where they need a wide Gaussian
+            is_too_wide = too_wide(splats, camera, meta["radii"][0, :, 0] > 0, distance)
+            model.narrow(schedule.narrowing * rates["scales"] * is_too_wide)
         density.refine(model, step, meta)
         if len(model) == 0:
             raise InputError(

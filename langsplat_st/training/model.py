@@ -40,6 +40,11 @@ class TrainableSplats:
             optimizer.step()
             optimizer.zero_grad()
 
+    @torch.no_grad()
+    def narrow(self, amounts: Tensor) -> None:
+        """Lowers the logarithms of the scales by `amounts` [N,3]."""
+        self.parameters["scales"].sub_(amounts)
+
     def state(self) -> dict[str, Tensor]:
         values = {name: parameter.detach() for name, parameter in self.parameters.items()}
         for name, parameter in self.parameters.items():

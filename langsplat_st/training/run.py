@@ -20,6 +20,7 @@ from langsplat_st.support.progress import Progress, silent
 from langsplat_st.training.checkpoint import Checkpoint
 from langsplat_st.training.fitting import fit
 from langsplat_st.training.model import unactivated
+from langsplat_st.training.place import covering_views
 from langsplat_st.training.schedule import Schedule
 from langsplat_st.training.scoring import Quality, quality
 from langsplat_st.training.start import initial_splats
@@ -87,7 +88,7 @@ class TrainingRun:
         start: Splats | None = None,
         progress: Progress = silent,
     ) -> None:
-        self._schedule, self._progress = schedule, progress
+        self._progress = progress
         names, pictures = [*split.training, *split.test], {}
         for name in names:
             pictures[name] = capture.photos[name].load(schedule.size)
@@ -100,7 +101,9 @@ class TrainingRun:
                 *capture.read_points(), self._training, schedule.max_gaussians, schedule.seed
             )
             start = replace(start, offset=capture.offset)
+        self.covering_views = covering_views(start, [picture.camera for picture in self._training])
         self._start = start
+        self.schedule = schedule = schedule.for_place(self.covering_views)
 
         inputs = {name: values.numpy() for name, values in unactivated(start).items()}
         for i, (name, (camera, pixels, valid)) in enumerate(training.items()):
@@ -116,9 +119,9 @@ class TrainingRun:
     def train(self, output: Path, device: torch.device, overwrite: bool = True) -> TrainingResult:
         """Fits, or resumes fitting, and writes `output`."""
         with Checkpoint(output, self.fingerprint) as checkpoint:
-            splats = fit(self._start, self._training, self._schedule, device, checkpoint, self._progress)
+            splats = fit(self._start, self._training, self.schedule, device, checkpoint, self._progress)
         save_splats(splats, output, overwrite=overwrite)
         checkpoint.path.unlink(missing_ok=True)
         scored = self._test or self._training[:: -(-len(self._training) // _SCORED_TRAINING_VIEWS)]
-        score = quality(Renderer(splats, device, depth=self._schedule.depth), scored, self._schedule.spp)
+        score = quality(Renderer(splats, device, depth=self.schedule.depth), scored, self.schedule.spp)
         return TrainingResult(splats, score, "test" if self._test else "training")

@@ -19,6 +19,9 @@ _PAPER_RATES = {
 _BRISK_RATES = {"means": 6.4e-4, "quats": 4e-3, "scales": 1.6e-2, "opacities": 0.08, "sh0": 1e-2, "shN": 2e-3}
 _SETTLING_SHARE = 0.35  # the final fraction of a brisk run's steps, in which its rates fall
 
+_MOST_NARROWING = 0.7
+_TABLE_TOP_VIEWS, _LARGEST_PLACE = 20, 6  # a place counts as no more than so many table tops
+
 
 @dataclass(frozen=True)
 class Schedule:
@@ -32,6 +35,25 @@ class Schedule:
     noise_penalty: bool = True  # with `spp`: also lower the variance of the samples
     seed: int = 0
     depth: str = "center"
+    # Which of `steps` and `max_gaussians` are for a table top, and grow with the place.
+    growing: tuple[str, ...] = ()
+    narrowing: float = (
+        0.0  # how hard Gaussians that are too wide are made narrower, in learning rates of the scales
+    )
+
+    def for_place(self, views: int) -> "Schedule":
+        """The schedule for a place that takes this many photos to cover.
+
+        In a short run, a house's plain walls would be left to a few wide, faint Gaussians. A table top has enough of
+        them already, and narrowing would only lower its PSNR.
+        """
+        size = min(_LARGEST_PLACE, max(1, views / _TABLE_TOP_VIEWS))
+        grown: dict[str, Any] = {
+            "steps": round(self.steps * size**0.5 / 100) * 100,
+            "max_gaussians": round(self.max_gaussians * size),
+        }
+        narrowing = _MOST_NARROWING * min(1, size - 1) * self.brisk
+        return replace(self, growing=(), narrowing=narrowing, **{name: grown[name] for name in self.growing})
 
     @property
     def refine_steps(self) -> range:
@@ -63,7 +85,14 @@ class Schedule:
 
 
 _ON_GPU = Schedule(steps=30_000, size=1600, max_gaussians=3_000_000)  # as in the 3DGS paper
-_ON_CPU = Schedule(steps=3_000, size=512, max_gaussians=100_000, coarse_share=0.6, brisk=True)
+_ON_CPU = Schedule(
+    steps=3_000,
+    size=512,
+    max_gaussians=100_000,
+    coarse_share=0.6,
+    brisk=True,
+    growing=("steps", "max_gaussians"),
+)
 _FINE_TUNING_STEPS = 1000
 
 
@@ -72,9 +101,12 @@ def default_schedule(device: torch.device, fine_tuning: bool = False, **changes:
     schedule = _ON_GPU if device.type == "cuda" else _ON_CPU
     if fine_tuning:
         schedule = replace(
-            schedule, steps=_FINE_TUNING_STEPS, fine_tuning=True, coarse_share=0.0, brisk=False
+            schedule, steps=_FINE_TUNING_STEPS, fine_tuning=True, coarse_share=0.0, brisk=False, growing=()
         )
-    schedule = replace(schedule, **{name: value for name, value in changes.items() if value is not None})
+    changes = {name: value for name, value in changes.items() if value is not None}
+    schedule = replace(
+        schedule, growing=tuple(name for name in schedule.growing if name not in changes), **changes
+    )
     for name, least in (("steps", 1), ("size", 16), ("max_gaussians", 100), ("seed", 0)):
         checks.integer(name, getattr(schedule, name), least, 2**31)
     if schedule.spp is not None:

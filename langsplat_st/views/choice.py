@@ -47,12 +47,18 @@ def choose_views(
 
 
 def cover(
-    coverage: sparse.csr_array, importance: np.ndarray, count: int, enough: float, kept: float = 0.1
+    coverage: sparse.csr_array,
+    importance: np.ndarray,
+    count: int,
+    enough: float,
+    kept: float = 0.1,
+    least: float = 0.0,
 ) -> list[int]:
     """Picks up to `count` view indices by greedy weighted set cover, stopping once a fraction `enough` is covered.
 
     `coverage` [V,cells] says how well each view shows each cell, from 0 to 1. `importance` [cells] weights the cells.
-    A covered cell has the fraction `kept` of its weight left, because a second view of it still helps.
+    A covered cell has the fraction `kept` of its weight left, because a second view of it still helps. A view
+    that would gain less than `least` is not picked.
     """
     uncovered = importance.astype(float)
     chosen: list[int] = []
@@ -61,6 +67,8 @@ def cover(
             break
         gains = coverage @ uncovered
         gains[chosen] = -1
+        if gains.max() < least:
+            break
         chosen.append(int(gains.argmax()))
         uncovered *= 1 - (1 - kept) * coverage[[chosen[-1]]].toarray()[0]
     return chosen

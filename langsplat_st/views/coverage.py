@@ -10,7 +10,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from langsplat_st.geometry import Camera
+from langsplat_st.geometry import Camera, Splats
 from langsplat_st.geometry.grids import cell_keys
 from langsplat_st.render.renderer import Renderer
 from langsplat_st.support.progress import Progress
@@ -31,6 +31,14 @@ _SECOND_VIEW = 0.25
 _SEEN = 0.1  # a cell counts as seen once it has this fraction of the pixels that it needs
 
 
+def sharpness(splats: Splats, camera: Camera, ids: Tensor) -> float:
+    """From 0 to 1: how small the Gaussians are that a camera's pixels show. `ids` has one for each pixel."""
+    sides = (
+        (splats.means[ids] - camera.position).norm(dim=1) * max(camera.width, camera.height) / camera.K[0, 0]
+    )
+    return float((1 / (1 + splats.scales[ids].amax(1) / (_BLURRY_WIDTH * sides))).mean().nan_to_num())
+
+
 class Coverage:
     def __init__(
         self,
@@ -42,16 +50,14 @@ class Coverage:
         progress: Progress,
     ) -> None:
         """`is_wanted` says which of the outline's `means` should be seen."""
-        means, widths = renderer.splats.means, renderer.splats.scales.amax(1)
-        seen, sharpness, pixel_sizes = [], [], []
+        means = renderer.splats.means
+        seen, sharp, pixel_sizes = [], [], []
         for i, camera in enumerate(cameras):
             small = camera.reduced(_SIDE)
             ids = renderer.ids(small, spp=1, seed=0).cpu()
             ids = ids[ids >= 0]
             pixel = (means[ids] - camera.position).norm(dim=1) / small.K[0, 0]
-            sharpness.append(
-                float((1 / (1 + widths[ids] / (_BLURRY_WIDTH * _SIDE * pixel))).mean().nan_to_num())
-            )
+            sharp.append(sharpness(renderer.splats, camera, ids))
             pixel_sizes.append(pixel.median())
             seen.append(ids)
             progress("Planning views", (i + 1) / len(cameras), "")
@@ -79,9 +85,7 @@ class Coverage:
             detail, _ENOUGH_PIXELS if place else pixels.max(axis=0).toarray().ravel().clip(min=1)
         )
         self._shown = pixels.multiply(1 / needed[None]).tocsr().minimum(1)
-        self._quality = np.minimum(np.array(sharpness) / np.quantile(sharpness, 0.9).clip(min=1e-9), 1)[
-            :, None
-        ]
+        self._quality = np.minimum(np.array(sharp) / np.quantile(sharp, 0.9).clip(min=1e-9), 1)[:, None]
         if place:
             weights = torch.where(place.is_wall, _WALL, 1.0).where(place.heights > 0.1, _GROUND)
             weights = weights.where(place.heights < 1.4, _OVERHEAD)[is_wanted]

@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
+from langsplat_st.building import model_jobs
 from langsplat_st.evaluation.figures import file_safe
 from langsplat_st.views.poses import Pose
 from tests import toy
@@ -174,7 +175,7 @@ def test_scenes(tab, served, capture, held):
     tab.get_by_label("Clear").click()
     upload(tab, "Mön & toy.v2.PLY", (capture / "splats.ply").read_bytes())
     expect(tab.locator("#building")).not_to_contain_text("Upload a file")
-    go_on = held(toy.FakeSegmenter, "segment", lambda self, pixels, report: report(0))
+    go_on = held(model_jobs, "segment", lambda worker, *_: worker.report(0))
     press(tab, "Build")
     expect(tab.locator("#building")).to_contain_text("Segmenting")
 

@@ -1,13 +1,16 @@
 """Masks, crops, lifting and the field, on cases small enough to work out on paper."""
 
+import numpy as np
 import pytest
 import torch
 
 import langsplat_st as ls
 from langsplat_st.asking.peaks import best_level, peak_of
+from langsplat_st.building import embedding
 from langsplat_st.building.lifting.counts import MaskCounts
 from langsplat_st.building.lifting.joining import join
-from langsplat_st.building.lifting.shares import LiftingSettings, lift, measure
+from langsplat_st.building.lifting.measuring import measure
+from langsplat_st.building.lifting.shares import LiftingSettings, lift
 from langsplat_st.building.lifting.tiles import plan_tiles
 from langsplat_st.models.crops import crop_on_black
 from langsplat_st.models.masks import Masks, distinct, without_islands
@@ -18,6 +21,13 @@ def masks_of(*rows):
     """Each row is a mask of a one-row picture, and its level."""
     pixels = torch.tensor([[[c == "#" for c in mask]] for mask, _ in rows])
     return Masks(pixels, torch.eye(3, dtype=torch.bool)[[level - 1 for _, level in rows]])
+
+
+def counted(gaussians, views):
+    return MaskCounts.joined(
+        MaskCounts.of_view(gaussians, view, ids, masks, (ids.shape[2], ids.shape[1]))
+        for view, (ids, masks) in enumerate(views)
+    )
 
 
 def row_of_gaussians(count):
@@ -37,11 +47,11 @@ def sighted():
         torch.tensor([[[-1, -1, 0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5]]]),
         masks_of(("..########....", 3), ("............##", 2)),
     )
-    return MaskCounts.count(12, [first, second])
+    return counted(12, [first, second])
 
 
 def lifted(keep=4):
-    segments = measure(sighted(), join(sighted()))
+    segments = sorted(measure(sighted(), join(sighted())), key=lambda segment: segment.masks[0])
     settings = LiftingSettings(spp=1, segments_per_gaussian=keep)
     return lift(row_of_gaussians(12), sighted(), segments, torch.eye(4)[:3], settings)
 
@@ -57,7 +67,8 @@ def test_shares_come_from_the_views_that_found_a_segment_and_agreement_from_all(
     assert field.views.tolist() == [0, 1, 1]
     assert field.segments[0, :2].tolist() == [1, 0]
     # The subpart's own mask has both of the Gaussian's pixels. The other view's whole fits it by half, so votes by 1/4.
-    assert field.shares[0].tolist() == pytest.approx([1, 2.5 / (2.5 + 0.5) / 0.85], abs=1e-3)
+    # Shares are rounded to sixteenths.
+    assert field.shares[0].tolist() == pytest.approx([1, 2.5 / (2.5 + 0.5) / 0.85], abs=1 / 32)
     assert field.support.tolist() == pytest.approx([0.75, 1, 1])
     assert lifted(keep=1).segments[0].tolist() == [1]
 
@@ -126,7 +137,7 @@ def test_one_tile_serves_the_masks_that_are_large_in_it():
     pixels[0, 60:140, 60:140] = pixels[1, 60:100, 60:100] = pixels[2, 70:78, 70:78] = True
     pixels[3, 80:120, 340:380] = True
     ids = torch.arange(200 * 400).view(1, 200, 400)
-    counts = MaskCounts.count(200 * 400, [(ids, Masks(pixels, torch.ones(4, 3, dtype=torch.bool)))])
+    counts = counted(200 * 400, [(ids, Masks(pixels, torch.ones(4, 3, dtype=torch.bool)))])
     segments = measure(counts, join(counts))
     (tiles,) = plan_tiles(counts, segments, None).tiles
     assert tiles == [((12, 12, 188, 188), [0, 1]), ((312, 56, 400, 144), [3]), ((42, 42, 106, 106), [1, 2])]
@@ -142,7 +153,7 @@ def test_many_views_join_although_each_is_compared_only_with_its_neighbours():
         things = (ids[0] // 10).unique()
         return ids, Masks(ids // 10 == things[:, None, None], torch.ones(len(things), 3, dtype=torch.bool))
 
-    counts = MaskCounts.count(200, [view(first) for first in range(0, 121, 10) for _ in range(5)])
+    counts = counted(200, [view(first) for first in range(0, 121, 10) for _ in range(5)])
     segments = measure(counts, join(counts))
     assert len(segments) == 20
     assert all(len(set(s.gaussians // 10)) == 1 and s.agreement == pytest.approx(1) for s in segments)
@@ -154,12 +165,15 @@ def test_a_region_beats_a_brighter_speck_and_peaks_inside():
     assert (best_level(maps), peak_of(maps[1])) == (2, (208, 108))
 
 
-def test_a_rare_variant_of_a_common_segment_is_not_embedded_but_a_rare_thing_of_its_own_is():
-    ids = torch.arange(40).view(1, 1, 40)
+def test_of_many_segments_those_that_are_rare_or_lie_in_a_wall_are_not_embedded(monkeypatch):
+    ids = torch.arange(60).view(1, 1, 60)
 
     def view(*spans):
         pixels = torch.stack([(ids[0] >= low) & (ids[0] < high) for low, high in spans])
         return ids, Masks(pixels, torch.ones(len(spans), 3, dtype=torch.bool))
 
-    mask_counts = MaskCounts.count(40, [view((0, 20), (0, 7), (30, 33)), *[view((0, 20))] * 11])
-    assert sorted(len(s.gaussians) for s in measure(mask_counts, join(mask_counts))) == [3, 20]
+    thing, small, picture, variant, scrap = (0, 20), (30, 33), (40, 50), (0, 7), (52, 58)
+    counts = counted(60, [view(thing, small, picture, variant, scrap), *[view(thing, small, picture)] * 11])
+    monkeypatch.setattr(embedding, "_ALWAYS", 1)
+    kept = embedding.worth_embedding(measure(counts, join(counts)), counts, np.arange(60) >= 40)
+    assert sorted((s.members.min(), s.members.max() + 1) for s in kept) == [thing, small, picture]

@@ -68,13 +68,21 @@ def test_the_real_models_see_a_motorcycle(gpu, preset):
     settings, device = load_settings(preset, changes), torch.device("cuda", 0)
     try:
         segmenter, embedder = (
-            Segmenter(settings.segmenter, device),
+            Segmenter(settings.segmenter.model, device),
             Embedder(load_settings().embedder.model, device),
         )
     except ls.SetupError as error:
         pytest.skip(str(error))
     pixels = garage().pictures["left"](741).pixels
-    assert len(segmenter.segment(pixels, lambda done: None).pixels) > 0
+    if preset == "langsplat":
+        masks = segmenter.segment_as_langsplat(pixels, settings.segmenter, lambda done: None).pixels
+    else:
+        encoding = segmenter.encode(pixels, settings.segmenter.size)
+        masks = segmenter.segment(pixels, encoding, settings.segmenter, torch.tensor([[False]])).pixels
+        assert (segmenter.outline(encoding, masks[:1], masks.shape[1:]) & masks[:1]).sum() > masks[
+            0
+        ].sum() / 2
+    assert len(masks) > 0
     everything = torch.ones(1, *pixels.shape[:2], dtype=torch.bool)
     cosines = (
         embedder.embed_masks(pixels, everything, settings.embedder)

@@ -20,7 +20,8 @@ from langsplat_st.models.embedder import Embedder
 from langsplat_st.models.masks import boxes_of
 from langsplat_st.models.model_files import locate
 from langsplat_st.models.regions import Tile
-from langsplat_st.models.sam import EncodedImage, speed_up
+from langsplat_st.models.sam import Sam1
+from langsplat_st.models.sam_image import BOTTOM_RIGHT, TOP_LEFT, fitted
 from langsplat_st.models.sam_weights import load_sam
 from langsplat_st.models.segmenter import Segmenter
 from langsplat_st.render.renderer import Renderer
@@ -37,6 +38,12 @@ GARAGE = {
 def inside(peak, box):
     (x0, x1), (y0, y1) = sorted(box[::2]), sorted(box[1::2])
     return x0 <= peak[0] <= x1 and y0 <= peak[1] <= y1
+
+
+def encoded_in_float32(model, pixels, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.Tensor, "half", torch.Tensor.float)
+        return model.image(model.encode(fitted(torch.as_tensor(pixels), 1024, model.stride)))
 
 
 def test_the_garages_gaussians_show_both_photos():
@@ -86,10 +93,12 @@ def test_the_demo_finds_things_in_the_garage(command, tmp_path):
 @pytest.mark.models
 def test_langsplats_rules_find_the_headlight_with_the_real_sam():
     cut_down = ["segmenter.model=facebook/sam-vit-base", "segmenter.size=320", "segmenter.points=9"]
-    segmenter = Segmenter(load_settings("langsplat", cut_down).segmenter, torch.device("cpu"))
-    masks = segmenter.segment(
-        garage.garage().pictures["left"](1280).pixels[35:275, 412:652], lambda done: None
+    settings, pixels = (
+        load_settings("langsplat", cut_down).segmenter,
+        garage.garage().pictures["left"](1280).pixels,
     )
+    segmenter = Segmenter(settings.model, torch.device("cpu"))
+    masks = segmenter.segment_as_langsplat(pixels[35:275, 412:652], settings, lambda done: None)
     assert (masks.levels.sum(1) == 1).all() and masks.levels.any(0).all()
     x0, y0, x1, y1 = GARAGE["headlight"]
     assert box_iou(boxes_of(masks.pixels), torch.tensor([[x0 - 412, y0 - 35, x1 - 412, y1 - 35]])).max() > 0.5
@@ -99,6 +108,7 @@ def test_langsplats_rules_find_the_headlight_with_the_real_sam():
 def test_our_sam_gives_the_stock_predictors_masks(monkeypatch):
     """Ours skips the padding, so a square picture at SAM's own size is compared, in float32."""
     monkeypatch.setattr(precision, "fast_dtype", lambda device: None)
+    monkeypatch.setattr("langsplat_st.models.sam.fast_dtype", lambda device: None)
     weights = locate("facebook/sam-vit-base", ("model.safetensors",))[0]
     photo = garage.garage().pictures["left"](1280).pixels[:, 200:700].numpy()
     pixels = np.array(Image.fromarray(photo).resize((1024, 1024)))
@@ -106,13 +116,11 @@ def test_our_sam_gives_the_stock_predictors_masks(monkeypatch):
         [[680.0, 315], [800, 850], [400, 390]]
     )  # the headlight, the front tyre and the tank
 
-    sam = load_sam(weights)
-    stock = SamPredictor(sam)
+    stock = SamPredictor(load_sam(weights))
     stock.set_image(pixels)
     _, quality, logits = stock.predict_torch(points[:, None], torch.ones(3, 1))
-    speed_up(sam)
-    with torch.no_grad():
-        ((our_logits, our_quality, _),) = EncodedImage(sam, torch.from_numpy(pixels), 1024).answers(points, 0)
+    answers = encoded_in_float32(Sam1(weights, torch.device("cpu")), pixels, monkeypatch).answers(points, 0)
+    our_logits, our_quality, _ = map(torch.cat, zip(*answers, strict=True))
     torch.testing.assert_close(our_logits, logits.flatten(0, 1), rtol=0, atol=0.01)  # they span about 40
     torch.testing.assert_close(our_quality, quality.flatten(), rtol=0, atol=1e-4)
 
@@ -121,23 +129,22 @@ def test_our_sam_gives_the_stock_predictors_masks(monkeypatch):
 def test_our_sam2_gives_the_stock_models_masks(monkeypatch):
     monkeypatch.setattr(precision, "fast_dtype", lambda device: None)
     monkeypatch.setattr(sam2, "fast_dtype", lambda device: None)
-    model = sam2.load_sam2(
-        locate("facebook/sam2.1-hiera-tiny", ("model.safetensors",))[0], torch.device("cpu")
-    )
+    weights = locate("facebook/sam2.1-hiera-tiny", ("model.safetensors",))[0]
+    model = sam2.load_sam2(weights, torch.device("cpu"))
     photo = garage.garage().pictures["left"](1280).pixels[:, 200:700].numpy()
     pixels = torch.from_numpy(np.array(Image.fromarray(photo).resize((1024, 1024))))
     points, box = torch.tensor([[680.0, 315], [400, 390]]), torch.tensor([[600.0, 460], [1010, 930]])
-    ours = sam2.Sam2Image(model, pixels, 1024)
+    ours = encoded_in_float32(sam2.Sam2(weights, torch.device("cpu")), pixels, monkeypatch)
     planes = normalize_image(pixels.permute(2, 0, 1) / 255, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
     encoded = model.get_image_embeddings(planes[None])
 
     stock = model(image_embeddings=encoded, input_points=points[None, :, None])
-    ((logits, quality, _),) = ours.answers(points, -1)
+    logits, quality, _ = map(torch.cat, zip(*ours.answers(points, -1), strict=True))
     torch.testing.assert_close(logits, stock.pred_masks[0].flatten(0, 1), rtol=0, atol=0.01)
     torch.testing.assert_close(quality, stock.iou_scores.flatten(), rtol=0, atol=1e-4)
 
     stock = model(image_embeddings=encoded, input_boxes=box.view(1, 1, 4))
-    logits, _ = ours.best_answers(box[None], torch.tensor([[sam2.TOP_LEFT, sam2.BOTTOM_RIGHT]]))
+    logits, _ = ours.best_answers(box[None], torch.tensor([[TOP_LEFT, BOTTOM_RIGHT]]))
     torch.testing.assert_close(
         logits[0], stock.pred_masks[0, 0, stock.iou_scores.argmax()], rtol=0, atol=0.01
     )

@@ -34,7 +34,7 @@ BACK = looking(torch.tensor([0.2, 5, 2]), torch.tensor([0, -5, -1.7]), UP, 320, 
 
 
 class PatchSegmenter(toy.FakeSegmenter):
-    def segment(self, pixels, report):
+    def segment_as_langsplat(self, pixels, settings, report):
         patches = [toy.patches_of(pixels, channel) for channel in range(3)]
         masks = [
             labels == n for labels in patches for n in range(1, labels.max() + 1) if (labels == n).sum() > 20

@@ -104,7 +104,7 @@ def test_the_surest_things_come_first(scene):
 def test_the_tree_is_stored_and_never_chosen_again(made, fake_models, monkeypatch, tmp_path):
     copy = shutil.copytree(made[0], tmp_path / "copy", ignore=shutil.ignore_patterns("views"))
     monkeypatch.setattr(trees, "choose_tree", None)
-    assert json.loads((copy / "scene.json").read_text())["version"] == storage.VERSION == 3
+    assert json.loads((copy / "scene.json").read_text())["version"] == storage.VERSION == 4
     assert len(ls.Scene.open(copy).inventory()) == len(THINGS)
     next(copy.glob("things-*")).write_bytes(b"cut")
     with pytest.raises(ls.InputError, match="things-.*damaged"):

@@ -13,6 +13,7 @@ from langsplat_st.things.choosing import choose_tree
 from langsplat_st.things.nesting import Nesting
 from langsplat_st.things.scorers import FITTED
 from langsplat_st.things.tree import KINDS, PART, holding, leaves_of
+from langsplat_st.things.wholes import with_storeys_joined
 
 WORDS = normalize(torch.randn(len(vocabulary.WORDS), 256, generator=torch.Generator().manual_seed(0)))
 
@@ -56,7 +57,7 @@ SEGMENTS = [
 ]
 
 
-def chosen(pieces, segments, unit=1.0):
+def candidates_of(pieces, segments, unit=1.0):
     names = np.concatenate([[name] * len(points) for name, points in pieces.items()])
     means, count = unit * torch.cat(list(pieces.values())), len(names)
     shape = torch.tensor([1.0, 0, 0, 0]).repeat(count, 1), torch.full((count, 3), 0.03 * unit)
@@ -70,11 +71,19 @@ def chosen(pieces, segments, unit=1.0):
         levels=torch.ones(len(segments), 3, dtype=torch.bool),
         views=torch.zeros(len(segments)).int(),
         support=support,
+        level_support=support[:, None].repeat(1, 3),
+        confirmation=support,
+        matches=torch.full((len(segments),), 4),
         pixels=torch.from_numpy(
             np.where(np.isin(names, ["floor", "ceiling", "wall", "side wall"]), 20.0, 5.0)
         ).float(),
     )
-    tree = choose_tree(Candidates(splats, field, unit * np.array([[0, -2, 1.5]], np.float32), WORDS), FITTED)
+    return Candidates(splats, field, unit * np.array([[0, -2, 1.5]], np.float32), WORDS), names
+
+
+def chosen(pieces, segments, unit=1.0):
+    candidates, names = candidates_of(pieces, segments, unit)
+    tree = choose_tree(candidates, FITTED)
 
     def pieces_of(node):
         own, counts = np.unique(names[tree.rows(node)], return_counts=True)
@@ -89,8 +98,8 @@ def test_a_room_has_its_surfaces_and_things_in_any_units(unit):
     kinds = {pieces: KINDS[tree.kinds[node]] for pieces, node in nodes.items()}
     assert kinds == {
         **dict.fromkeys(["floor", "ceiling", "wall", "side wall"], "surface"),
-        **dict.fromkeys(["cushion + sofa", "plant + pot", "painting"], "thing"),
-        **dict.fromkeys(["cushion", "plant", "pot"], "part"),
+        **dict.fromkeys(["cushion + sofa", "cushion", "plant + pot", "painting"], "thing"),
+        **dict.fromkeys(["plant", "pot"], "part"),
     }
     for inner, outer in (("cushion", "cushion + sofa"), ("plant", "plant + pot"), ("pot", "plant + pot")):
         assert tree.parents[nodes[inner]] == nodes[outer]
@@ -104,6 +113,36 @@ def test_a_room_has_its_surfaces_and_things_in_any_units(unit):
     }
     names = {"cushion + sofa": "sofa", "cushion": "cushion", "side wall": "wall", "ceiling": "ceiling"}
     assert {pieces: tree.names[nodes[pieces]] for pieces in names} == names
+
+
+def test_a_sofa_gets_its_back_its_base_and_its_cushion_though_no_mask_joins_them():
+    shell = blob((0, 0, 0.5), (1.0, 0.45, 0.42), 3000)
+    is_front = shell[:, 1] < 0.38
+    pieces = {name: ROOM[name] for name in ("floor", "ceiling", "wall", "side wall")} | {
+        "front": shell[is_front & (shell[:, 2] > 0.25)],
+        "back": shell[~is_front & (shell[:, 2] > 0.25)],
+        "base": shell[shell[:, 2] <= 0.25],
+        "cushion": blob((0.3, 0, 0.9), (0.2, 0.1, 0.12), 200),
+        "stool": blob((0, -1, 0.25), (0.2, 0.2, 0.2)),
+    }
+    names = {"front": "sofa", "back": "white wall", "cushion": "cushion", "stool": "stool"}
+    segments = [([piece], look(name), 0.5 if piece == "back" else 0.9) for piece, name in names.items()]
+    tree, nodes = chosen(pieces, segments)
+    listed = {own: tree.names[node] for own, node in nodes.items() if KINDS[tree.kinds[node]] == "thing"}
+    assert listed == {"back + base + cushion + front": "sofa", "cushion": "cushion", "stool": "stool"}
+
+
+def test_a_chair_takes_over_from_its_back_and_its_seat_but_a_row_of_chairs_does_not():
+    pieces, segments = {"floor": ROOM["floor"]}, []
+    for side, x in (("left", -0.4), ("right", 0.4)):
+        pieces[f"{side} back"] = blob((x, 0, 0.8), (0.25, 0.25, 0.1))
+        pieces[f"{side} seat"] = blob((x, 0, 0.4), (0.25, 0.25, 0.3))
+        own = list(pieces)[-2:]
+        segments += [(own[:1], look("chair"), 0.8), (own[1:], look("chair"), 0.8), (own, look("chair"), 0.75)]
+    candidates = candidates_of(pieces, [*segments, (list(pieces)[1:], look("chair"), 0.75)])[0]
+    chances = with_storeys_joined(candidates, np.full(7, 0.3))
+    by_size = chances[np.argsort(candidates.sets.sizes, kind="stable")]
+    assert (by_size[:4] < 0.3).all() and by_size[4:] == pytest.approx([1 - 0.7**3, 1 - 0.7**3, 0.3])
 
 
 def test_a_lone_table_is_a_thing_and_no_floor():

@@ -1,5 +1,7 @@
 """The loss, the schedule, the start and density control."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from gsplat.strategy import DefaultStrategy
@@ -7,10 +9,16 @@ from torch.nn.functional import conv2d
 
 import langsplat_st as ls
 from langsplat_st.capture.photos import Picture
+from langsplat_st.geometry.camera import looking
+from langsplat_st.support.progress import silent
+from langsplat_st.training.checkpoint import Checkpoint
 from langsplat_st.training.density import DensityControl
+from langsplat_st.training.fitting import fit
 from langsplat_st.training.losses import ssim
 from langsplat_st.training.model import TrainableSplats, unactivated
+from langsplat_st.training.place import covering_views
 from langsplat_st.training.schedule import Schedule, default_schedule
+from langsplat_st.training.scoring import quality
 from langsplat_st.training.start import initial_splats
 from tests import toy
 from tests.raster.scenes import random_case
@@ -49,6 +57,44 @@ def test_a_gpu_gets_the_published_schedule():
         0,
         pytest.approx(1.6e-5),
     )
+
+
+def test_a_short_run_grows_with_the_place_but_keeps_what_was_asked_for():
+    short = default_schedule(CPU)
+    table, house, town = (short.for_place(views) for views in (12, 80, 5000))
+    assert (table.steps, table.max_gaussians, table.narrowing) == (3000, 100_000, 0)
+    assert (house.steps, house.max_gaussians) == (6000, 400_000) and house.narrowing > 0
+    assert town.max_gaussians == 600_000
+    asked = default_schedule(CPU, steps=500).for_place(80)
+    assert (asked.steps, asked.max_gaussians) == (500, 400_000)
+    for fixed in (default_schedule(torch.device("cuda")), default_schedule(CPU, fine_tuning=True)):
+        assert fixed.for_place(80) == fixed
+
+
+def test_a_place_is_as_large_as_the_photos_that_it_takes_to_cover_it():
+    steps = torch.arange(0, 40, 0.2), torch.arange(-1, 1, 0.2), torch.tensor([2.0])
+    wall = initial_splats(points := torch.cartesian_prod(*steps), points.sin().abs(), [], 10_000, 0)
+
+    def walk(length):
+        eyes = torch.nn.functional.pad(torch.linspace(1, length, 60)[:, None], (0, 2))
+        return [looking(eye, torch.eye(3)[2], torch.eye(3)[1], 64, 48, 53) for eye in eyes]
+
+    assert covering_views(wall, walk(3)) == 8  # the fewest that there can be
+    assert (
+        17 <= covering_views(wall, walk(39)) <= 34
+    )  # each sees 2 of its 40 units, and 85% must be seen once or twice
+
+
+def test_narrowing_makes_wide_gaussians_narrower_and_still_fits_the_photos(tmp_path):
+    pictures = [Picture(camera, toy.photo_of(camera)) for camera in toy.cameras().values()]
+    start, widths = replace(toy.splats(), scales=2 * toy.splats().scales), []
+    for narrowing in (0, 0.7):
+        schedule = Schedule(100, 128, 1000, brisk=True, narrowing=narrowing)
+        with Checkpoint(tmp_path / f"{narrowing}.ply", "") as checkpoint:
+            fitted = fit(start, pictures, schedule, CPU, checkpoint, silent)
+        widths.append(fitted.scales.amax(1).quantile(0.9))
+        assert quality(ls.Renderer(fitted, CPU), pictures, None).psnr > 30
+    assert widths[1] < 1.28 / 80 * 3.7 < widths[0]  # the limit, at the farthest square's corner
 
 
 def refined(step, most):

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from langsplat_st.building.lifting.counts import MaskCounts
+from langsplat_st.building.lifting.counts import FREE, MaskCounts
 
 _SAME_THING_IOU = 0.4
 # Two masks are compared only if more than this fraction of each is visible in the other's view.
@@ -14,12 +14,12 @@ _SAMPLED_GAUSSIANS = 10_000
 
 
 def join(mask_counts: MaskCounts) -> list[np.ndarray]:
-    """Groups masks into segments. Returns each segment's mask indices: at most one per view, the clearest first.
+    """Groups the free masks. Returns each group's mask indices: at most one per view, the clearest first.
 
     This is greedy agglomerative clustering. Pairs are taken in order of falling IoU, and their groups merge if the mean
     IoU between the groups is high enough. Masks that cover no Gaussian are dropped.
     """
-    view, areas = mask_counts.view, mask_counts.in_masks.sum(axis=1)
+    view, areas = mask_counts.view, mask_counts.in_masks.sum(axis=1) * (mask_counts.source == FREE)
     overlaps, shown = _overlaps(mask_counts)
     comparable = shown > _LEAST_SHARED * areas[:, None]
     pairs = sparse.triu(overlaps, k=1, format="coo")
@@ -57,9 +57,10 @@ def _overlaps(counts: MaskCounts) -> tuple[sparse.csr_array, np.ndarray]:
     Gaussians that both views see, and is the mean of the two directions.
     """
     total = len(counts.view)
-    shown, parts = np.zeros((total, len(counts.sizes)), np.float32), [sparse.csr_array((0, total))]
+    free = np.flatnonzero(counts.source == FREE)
+    shown, parts = np.zeros((total, len(counts.sizes)), np.float32), [(np.zeros(0), free[:0], free[:0])]
     for view, neighbours in enumerate(_neighbours(counts.in_views)):
-        own, others = np.flatnonzero(counts.view == view), np.flatnonzero(neighbours[counts.view])
+        own, others = free[counts.view[free] == view], free[neighbours[counts.view[free]]]
         pixels, theirs = counts.in_views[[view]].toarray()[0], counts.in_masks[others]
         belonging = counts.in_masks[own]
         belonging.data /= pixels[belonging.indices]
@@ -71,8 +72,9 @@ def _overlaps(counts: MaskCounts) -> tuple[sparse.csr_array, np.ndarray]:
         both = (theirs @ belonging.T).tocoo()
         other = others[both.row]
         either = carried[counts.view[other], both.col] + shown[other, view] - both.data
-        parts.append(sparse.csr_array((both.data / either, (both.col, other)), (len(own), total)))
-    iou = sparse.vstack(parts, format="csr")
+        parts.append((both.data / either, own[both.col], other))
+    values, rows, columns = map(np.concatenate, zip(*parts, strict=True))
+    iou = sparse.csr_array((values, (rows, columns)), (total, total))
     return (iou + iou.T) / 2, shown
 
 

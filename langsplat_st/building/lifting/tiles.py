@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from langsplat_st.building.lifting.counts import MaskCounts
-from langsplat_st.building.lifting.shares import Segment
+from langsplat_st.building.lifting.measuring import Segment
 from langsplat_st.models.regions import Tile
 
 _SCALE, _LEAST_SIDE = 2.2, 64  # a tile's side: as a multiple of its mask's longer side, and in pixels
