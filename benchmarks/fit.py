@@ -37,7 +37,7 @@ _DECAY = {
     "another": 0.001,
 }  # of the weights of standardised features
 # How many wrong answers are as bad as one that is missed.
-_MISS_COST = {"thing": 2.7, "found": 1.2, "another": 6}
+_MISS_COST = {"thing": 2.7, "found": 1.2, "another": 4}
 _EXACT = 4  # the weight of a scene with true outlines, against one in which only some things have boxes
 _PICKS = 30  # of each query, that the scorer "another" learns from
 _RANKED = 100  # the nodes of each query, by their fit, that the scorer "rank" learns from

@@ -52,7 +52,6 @@ class Ranker:
         np.maximum.at(best_part, tree.wholes[in_thing], fit[in_thing] - 0.5 * self._smallness[in_thing])
         return {
             "fit": fit,
-            "fit alone": looks.fit_alone(asked.vector).clip(min=-2),
             "its part fits": is_whole * (best_part - fit).clip(0, 2),
             "cosine": (looks.embeddings @ asked.vector).numpy() / np.median(looks.spread),
             "rivals": np.log1p((self._best_words > fit[:, None] + 0.05).sum(1)),
@@ -113,7 +112,7 @@ class Ranker:
             np.log(np.linalg.norm(self.tree.boxes[:, 4], axis=1) + 1e-30),
         )
         return {
-            "fit": (features["fit"] + features["its part fits"])[later],
+            "fit": (features["fit"] + features["its part fits"])[later].clip(max=8),
             "rivals": features["rivals"][later],
             "other size": np.abs(sizes[later] - sizes[first]).clip(0, 2),
             "support": self.looks.support[later],

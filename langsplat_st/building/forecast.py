@@ -22,10 +22,13 @@ _STEP, _STEP_BY_GAUSSIAN = 0.043, 0.037e-5  # a step of training
 _BRISK_POWER = 1.65  # a short run's later steps are slower: its elapsed time grows as this power of its steps
 _VIEW, _OUTLINES = 2.9, 0.3  # segmenting a view of 512 pixels, and outlining in it for one round
 _SEGMENTS, _SEGMENTS_BY_VIEW = 250, 15  # that are embedded
-_CROP, _POOLING, _CHOOSING, _WORDS = 0.14, 0.13, 0.012, 180  # for each segment; and for the bank of words
+_CROP, _POOLING, _CHOOSING, _WORDS = 0.15, 0.1, 0.012, 180  # for each segment; and for the bank of words
 _PRODUCTS, _REFERENCE_FLOPS = 0.6, 155e9  # the share of the models' time in matrix products, and their speed
 _THREADS_POWER = 0.6  # how the rest gains from more threads
 _MEMORY = 0.1  # of all the expected work: how much of it the pace is averaged over
+_PRIOR = (
+    10.0  # seconds of work that are taken to have gone as expected, since the first view also loads a model
+)
 _ANNOUNCED_AFTER = 10  # seconds
 
 
@@ -33,8 +36,8 @@ _ANNOUNCED_AFTER = 10  # seconds
 class _Pace:
     """Real seconds for each expected one. Old work is forgotten, since a resumed build races through its start."""
 
-    real: float = 3.0
-    expected: float = 3.0
+    real: float = _PRIOR
+    expected: float = _PRIOR
 
     def add(self, real: float, expected: float, memory: float) -> None:
         kept = 0.5 ** (expected / memory)

@@ -50,12 +50,14 @@ def from_photos(
     def prepare() -> Source:
         capture = found.posed(poses, progress) if isinstance(found, Footage) else found
         held_out = labelled_views(labelled, capture.cameras)
-        run = TrainingRun(capture, split_views(capture, held_out=held_out), schedule, progress=progress)
+        run = TrainingRun(
+            capture, split_views(capture, held_out=held_out), schedule, device, progress=progress
+        )
         trained = folder / "training" / f"{run.fingerprint[:12]}.ply"
         if not _is_readable(trained):
             progress.expect_training(run.schedule)
             progress.expect_models(run.covering_views)
-            score = run.train(trained, device).quality
+            score = run.train(trained).quality
             log.info("Trained %s: PSNR %.1f dB on its own photos.", trained, score.psnr)
         splats = load_splats(trained).with_offset(capture.offset)
         return replace(_source(capture, splats, held_out), is_trained=True)

@@ -6,6 +6,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from tqdm import tqdm
+
 from langsplat_st.support.texts import readable
 
 _ARGUMENT = re.compile(r'`(\w+)(?:="?([^`"]*)"?)?`')
@@ -31,6 +33,14 @@ def with_flags(message: str, flags: Mapping[str, str]) -> str:
         return flags[name] if value in (None, "True") else f"{flags[name]} {value}"
 
     return _ARGUMENT.sub(rewritten, message)
+
+
+class NoteHandler(logging.StreamHandler):
+    """Writes to standard error, on a line of its own even while a progress bar is drawn."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with tqdm.external_write_mode(self.stream):
+            super().emit(record)
 
 
 class NoteFormatter(logging.Formatter):

@@ -57,7 +57,7 @@ def main() -> None:
     # more at exit, would take a second.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    flags, handler = _flags_of(sys.argv[1:2]), logging.StreamHandler()
+    flags, handler = _flags_of(sys.argv[1:2]), console.NoteHandler()
     handler.setFormatter(console.NoteFormatter(flags))
     notes = logging.getLogger("langsplat_st")
     notes.handlers, notes.propagate = [handler], False

@@ -31,9 +31,9 @@ class Candidates:
         self.splats, self.field, self.words = splats, field, words
         means, is_drawn = splats.means.numpy(), drawn(splats)
         pixels = (field.pixels.numpy() + 1e-3) * is_drawn
-        own_eyes = eyes[field.views.numpy()]
+        self.eyes = eyes[field.views.numpy()]  # [S,3]: from where each segment is seen best
         self.graph = Graph(splats, np.flatnonzero(is_drawn))
-        seen_from = zip(rows_of(field.members()), own_eyes, strict=True)
+        seen_from = zip(rows_of(field.members()), self.eyes, strict=True)
         bodies = [cleaning.trimmed(splats, pixels, rows[is_drawn[rows]], eye) for rows, eye in seen_from]
         self._segments = segments = Sets([self.graph.main_body(rows, pixels) for rows in bodies], pixels)
         looks = Looks(field, np.arange(len(segments))[:, None], np.ones((len(segments), 1)), words)
@@ -44,7 +44,7 @@ class Candidates:
         level = self.surfaces.picked([index for index, plane in enumerate(planes) if plane.name != "wall"])
         bodies = cleaning.off_the_floor(segments, level, self.graph, means)
         evidence = _evidence(field)
-        for pair in cleaning.two_sides(segments, means, own_eyes, looks.names):
+        for pair in cleaning.two_sides(segments, means, self.eyes, looks.names):
             bodies.append(np.union1d(*(bodies[side] for side in pair)))
             evidence = {
                 name: np.append(own, 1 - (1 - own[list(pair)]).prod()) for name, own in evidence.items()

@@ -14,11 +14,12 @@ from langsplat_st.things.nesting import Nesting
 from langsplat_st.things.scorers import Weights, logits
 from langsplat_st.things.sets import Sets, rows_of
 from langsplat_st.things.tree import PART, SURFACE, THING, Tree, holding, leaves_of, wholes_of
-from langsplat_st.things.wholes import wholes, with_storeys_joined
+from langsplat_st.things.wholes import wholes, with_pieces_joined, with_storeys_joined
 
 _POSSIBLE = 0.2  # one that is this likely keeps its Gaussians where it touches a surface
 _LEAST_LEFT = 0.25  # of a surface. With less outside things, it was only the flat side of one.
 _DWARFED, _BORROWED = 4, 8  # how many times larger a neighbour is, and the logits that its name then loses
+_OUTSHONE = 15  # how many times larger it is, if it is a neighbour only in the picture
 _CONTACT = 0.12  # of a thing's diagonal: the gap within which it touches another
 
 
@@ -28,7 +29,8 @@ def chances_of(candidates: Candidates, weights: Weights) -> np.ndarray:
     scorer = weights["thing" if with_support else "thing, with no support"]
     if not len(candidates.sets):
         return np.zeros(0)
-    return with_storeys_joined(candidates, expit(logits(scorer, candidates.features(with_support))))
+    chances = expit(logits(scorer, candidates.features(with_support)))
+    return with_pieces_joined(candidates, with_storeys_joined(candidates, chances))
 
 
 def _nested(candidates: Candidates, chances: np.ndarray) -> tuple[Nesting, np.ndarray, dict[int, str]]:
@@ -61,7 +63,7 @@ def choose_tree(candidates: Candidates, weights: Weights) -> Tree:
     looks, rows, pixels = Looks(candidates.field, sources, shares, candidates.words), nodes.rows, nodes.sizes
     boxes = [UprightBox(torch.zeros(3), torch.eye(3), torch.zeros(3))]
     boxes += [UprightBox.around(splats.means[np.sort(own)], torch.tensor(splats.up)) for own in rows[1:]]
-    words, sureness = _names(looks, kinds, boxes, pixels)
+    words, sureness = _names(looks, kinds, boxes, pixels, candidates.eyes[sources[:, 0]])
     names = np.array([known.get(node, word) for node, word in enumerate(vocabulary.WORDS[words])])
     scores = np.where(kinds == SURFACE, 1, chances * sureness**0.25).astype(np.float32)
     labels, rests_on = wholes_of(parents, kinds)[nesting.owners], np.zeros(len(parents), np.int32)
@@ -87,11 +89,12 @@ def choose_tree(candidates: Candidates, weights: Weights) -> Tree:
 
 
 def _names(
-    looks: Looks, kinds: np.ndarray, boxes: list[UprightBox], pixels: np.ndarray
+    looks: Looks, kinds: np.ndarray, boxes: list[UprightBox], pixels: np.ndarray, eyes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each node's word, and the probability of that.
 
-    What stands around a thing colours its embedding. So it may not take the name of a far larger neighbour.
+    What stands around a thing colours its embedding. So it may not take the name of a far larger neighbour, nor
+    of one that lies on its line of sight from `eyes` [T,3].
     """
     things, logits = (
         np.flatnonzero(kinds == THING),
@@ -99,10 +102,16 @@ def _names(
     )
     logits[things] = looks.naming(*vocabulary.THINGS)[things]
     words, centres = normalize(looks.words - looks.words.mean(0)), torch.stack([box.centre for box in boxes])
-    best = logits.argmax(1)
+    best, rays = logits.argmax(1), normalize(centres - torch.from_numpy(eyes))
     for node in things[np.argsort(-pixels[things], kind="stable")]:
         is_near = ((centres - centres[node]).norm(dim=1) < boxes[node].diagonal).numpy()
-        dwarfed = np.flatnonzero(is_near & (_DWARFED * pixels < pixels[node]) & (best == best[node]))
+        is_in_line = (
+            torch.linalg.cross(centres - centres[node], rays).norm(dim=1) < boxes[node].diagonal / 2
+        ).numpy()
+        is_dwarfed = (is_near & (_DWARFED * pixels < pixels[node])) | (
+            is_in_line & (_OUTSHONE * pixels < pixels[node])
+        )
+        dwarfed = np.flatnonzero(is_dwarfed & (best == best[node]))
         logits[dwarfed] -= _BORROWED * (words @ words[best[node]]).clamp(min=0).numpy()
         best[dwarfed] = logits[dwarfed].argmax(1)
     return best, softmax(logits, axis=1).max(1)

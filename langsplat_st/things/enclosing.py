@@ -11,6 +11,7 @@ import torch
 from langsplat_st.geometry.boxes import rows_within
 from langsplat_st.geometry.directions import spread_over_sphere
 from langsplat_st.things.candidates import Candidates
+from langsplat_st.things.neighbours import colors_of
 
 _DIRECTIONS = spread_over_sphere(96).numpy()  # a hull has a face towards each
 _OUTLIERS, _SAMPLES = 0.003, 2000
@@ -26,6 +27,7 @@ _LIKELY = 0.4  # the chance from which a candidate that lies mostly outside keep
 # In a thing's heights above the floor: where it may start and still have legs, and from where it lies on another.
 _LONGEST_LEGS, _ALOFT = 1.0, 0.4
 _LEAST_HEIGHT = 0.3  # in radii. A flatter thing, such as a rug or a plate, encloses nothing.
+_SAME_COLOR = 0.1
 _CLEAR = 0.2  # of its height
 _STRAY = 0.8  # in radii of its main piece: what a thing has farther from that is a stray
 _ROUNDS = 3
@@ -49,6 +51,8 @@ def with_enclosed(
     )
     is_floor, by_gaussian = floors.members.sum(axis=0) > 0, sets.members.T.tocsr()
 
+    colors = colors_of(candidates.splats)
+
     def share(rows: np.ndarray) -> np.ndarray:
         """[C]: how much of each candidate is among these Gaussians."""
         return sets.pixels[rows] @ by_gaussian[rows] / sets.sizes
@@ -71,25 +75,44 @@ def with_enclosed(
             is_added = (hull.gaps <= _MARGIN) | (by_gaussian[near] @ is_piece > 0)
             is_added &= is_free & (by_gaussian[near] @ is_rival == 0)
             for other in [other for other in found if other != index and held[other] > 0]:
+                is_small = 3 * sets.sizes[other] < sets.pixels[own].sum()
                 is_theirs, (bottom, top) = np.isin(near, found[other]), _ends(heights[sets.rows[other]])
-                if held[other] > _THING_HELD and names[other] == names[index]:
+                is_named = held[other] > _THING_HELD and names[other] == names[index]
+                # Two large things cannot fill one hull, so they are its front and its back, whatever their names.
+                is_side = held[other] > _HELD and not is_small
+                if is_side or (is_named and are_joined(candidates, found[other], own)):
                     is_added |= is_theirs
                     del found[other]
                     continue
                 is_added, is_free = is_added & ~is_theirs, is_free & ~is_theirs
                 is_aloft = bottom - hull.floor > _ALOFT * (top - bottom)
-                if sunk[other] > _THING_HELD and is_aloft and 3 * sets.sizes[other] < sets.pixels[own].sum():
+                if sunk[other] > _THING_HELD and is_aloft and is_small:
                     carried[other] = found[other]
             is_added |= np.isin(near, own)
             found[index] = near[
                 is_added | _would_float(candidates, hull, is_added, is_free & ~is_added, heights)
             ]
-        if hull:  # masks spill onto the floor around a thing's foot
-            rim = found[index][is_floor[found[index]] & (heights[found[index]] < hull.clear)]
-            body = np.setdiff1d(found[index], rim)
-            found[index] = np.union1d(body, rim[candidates.graph.mostly_linked(rim, body)])
+        if hull:
+            found[index] = _without_floor(found[index], hull, is_floor, heights, colors)
         found[index] = np.unique(np.concatenate([found[index], *carried.values()]))
     return found
+
+
+def _without_floor(
+    own: np.ndarray, hull: _Hull, is_floor: np.ndarray, heights: np.ndarray, colors: np.ndarray
+) -> np.ndarray:
+    """Masks spill onto the floor around a thing's foot. Unlike a sole, that has the colour of the floor beyond."""
+    if not len(beyond := hull.near[is_floor[hull.near] & (hull.gaps > _MARGIN)]):
+        return own
+    is_alike = np.linalg.norm(colors[own] - np.median(colors[beyond], axis=0), axis=1) < _SAME_COLOR
+    is_spill = is_floor[own] & (heights[own] <= hull.floor) & is_alike
+    return own if is_spill.all() else own[~is_spill]
+
+
+def are_joined(candidates: Candidates, piece: np.ndarray, whole: np.ndarray) -> bool:
+    """Whether a piece has a long border with the rest of a whole, as in a sofa, but not in a row of chairs."""
+    rest = np.setdiff1d(whole[~candidates.is_surface[whole]], piece)
+    return bool(np.isin(piece, candidates.graph.around(rest)).sum() > np.sqrt(len(piece)))
 
 
 def _would_float(

@@ -27,7 +27,7 @@ class Looks:
             for table in (field.table, field.table if field.crops is None else field.crops)
         )
         self.support = (field.trust[sources] * weights).sum(1)
-        self.embeddings, self.words, self._alone = pooled.lerp(alone, _CROP_WEIGHT), words, alone
+        self.embeddings, self.words = pooled.lerp(alone, _CROP_WEIGHT), words
         cosines = (self.embeddings @ words.T).numpy()
         self._mean, self.spread = cosines.mean(1), cosines.std(1).clip(min=1e-6)
         self.fits = (cosines - self._mean[:, None]) / self.spread[:, None]  # [T,W]
@@ -35,14 +35,6 @@ class Looks:
     def fit_of(self, vector: Tensor) -> np.ndarray:
         """[T]: how well a text's embedding [D] fits each set."""
         return ((self.embeddings @ vector).numpy() - self._mean) / self.spread
-
-    def fit_alone(self, vector: Tensor) -> np.ndarray:
-        """[T]: likewise without the surroundings, from which a scrap borrows the looks of what it lies beside."""
-        return (self._alone @ (vector - self._mean_word)).numpy() / self.spread
-
-    @cached_property
-    def _mean_word(self) -> Tensor:
-        return self.words.mean(0)
 
     @cached_property
     def chances(self) -> np.ndarray:

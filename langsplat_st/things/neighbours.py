@@ -24,7 +24,7 @@ def _nearest(points: np.ndarray, tree: KDTree, count: int) -> tuple[np.ndarray, 
     return tree.query(points, range(1, 1 + min(count, tree.n)), eps=0.5, workers=-1)
 
 
-def _colors(splats: Splats) -> np.ndarray:
+def colors_of(splats: Splats) -> np.ndarray:
     return (SH_DC * splats.sh[:, 0]).nan_to_num().clamp(-0.5, 0.5).numpy()
 
 
@@ -97,7 +97,7 @@ class Graph:
             unknown[first],
             np.log(self._splats.scales.nan_to_num().amax(1).clamp(min=1e-30).numpy()),
         )
-        unlike = np.linalg.norm(np.subtract(*_colors(self._splats)[[first, second]]), axis=1)
+        unlike = np.linalg.norm(np.subtract(*colors_of(self._splats)[[first, second]]), axis=1)
         lengths = np.linalg.norm(self._means[first] - self._means[second], axis=1) + 1e-30
         costs = lengths * (1 + np.square(_UNLIKE_COST * unlike) + np.square(sizes[first] - sizes[second]))
         first, second, costs = (values[unlike < _MOST_UNLIKE] for values in (first, second, costs))
@@ -136,7 +136,7 @@ def stand_ins(
     known, unknown = (np.flatnonzero(mask & np.isfinite(means).all(1)) for mask in (is_known, ~is_known))
     if not len(known) or not len(unknown):
         return
-    colors, tree = _colors(splats), KDTree(means[known])
+    colors, tree = colors_of(splats), KDTree(means[known])
     radius = np.median(np.linalg.norm(tree.data - np.median(tree.data, axis=0), axis=1))
     for part in np.array_split(unknown, -(-len(unknown) // _ROWS_AT_ONCE)):
         far, near = _nearest(means[part], tree, _NEIGHBOURS)

@@ -18,6 +18,4 @@ FITTED: Weights = json.loads(
 
 
 def logits(weights: Mapping[str, float], features: Features) -> np.ndarray:
-    return (
-        np.sum([weights.get(name, 0) * values for name, values in features.items()], axis=0) + weights["bias"]
-    )
+    return np.sum([weights[name] * values for name, values in features.items()], axis=0) + weights["bias"]

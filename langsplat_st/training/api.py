@@ -109,5 +109,5 @@ def train(
         split = split_views(posed, test_every, labelled_views(labels, posed.cameras))
         if init and start is not None:
             start = aligned_splats(Path(init), start, posed, split.training, resolved, may_turn=True)
-        result = TrainingRun(posed, split, schedule, start, report).train(file, resolved, overwrite)
+        result = TrainingRun(posed, split, schedule, resolved, start, report).train(file, overwrite)
     return TrainedSplats(**vars(result.splats), **result.quality._asdict(), scored_on=result.scored_on)

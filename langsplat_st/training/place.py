@@ -40,9 +40,9 @@ def too_wide(splats: Splats, camera: Camera, is_in_view: Tensor, distance: float
     return (splats.scales > angle * distances[:, None]) & is_in_view[:, None]
 
 
-def covering_views(start: Splats, cameras: Sequence[Camera]) -> int:
+def covering_views(start: Splats, cameras: Sequence[Camera], device: torch.device) -> int:
     """How many of the photos it takes to see most of the place: under 20 for a table top, and 50 for a house."""
-    solid = Renderer(replace(start, opacities=torch.ones_like(start.opacities)), "cpu")
+    solid = Renderer(replace(start, opacities=torch.ones_like(start.opacities)), device)
     return len(
         choose_views(
             solid, dict(zip(map(str, count()), cameras, strict=False)), len(cameras), _COVERED, silent

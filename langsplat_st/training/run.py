@@ -85,6 +85,7 @@ class TrainingRun:
         capture: Capture,
         split: Split,
         schedule: Schedule,
+        device: torch.device,
         start: Splats | None = None,
         progress: Progress = silent,
     ) -> None:
@@ -101,8 +102,8 @@ class TrainingRun:
                 *capture.read_points(), self._training, schedule.max_gaussians, schedule.seed
             )
             start = replace(start, offset=capture.offset)
-        self.covering_views = covering_views(start, [picture.camera for picture in self._training])
-        self._start = start
+        self._start, self._device = start, device
+        self.covering_views = covering_views(start, [picture.camera for picture in self._training], device)
         self.schedule = schedule = schedule.for_place(self.covering_views)
 
         inputs = {name: values.numpy() for name, values in unactivated(start).items()}
@@ -116,12 +117,12 @@ class TrainingRun:
                 inputs[f"valid {i}"] = np.packbits(valid.numpy())
         self.fingerprint = digest(inputs | {repr(schedule): np.zeros(1)})
 
-    def train(self, output: Path, device: torch.device, overwrite: bool = True) -> TrainingResult:
+    def train(self, output: Path, overwrite: bool = True) -> TrainingResult:
         """Fits, or resumes fitting, and writes `output`."""
         with Checkpoint(output, self.fingerprint) as checkpoint:
-            splats = fit(self._start, self._training, self.schedule, device, checkpoint, self._progress)
+            splats = fit(self._start, self._training, self.schedule, self._device, checkpoint, self._progress)
         save_splats(splats, output, overwrite=overwrite)
         checkpoint.path.unlink(missing_ok=True)
         scored = self._test or self._training[:: -(-len(self._training) // _SCORED_TRAINING_VIEWS)]
-        score = quality(Renderer(splats, device, depth=self.schedule.depth), scored, self.schedule.spp)
+        score = quality(Renderer(splats, self._device, depth=self.schedule.depth), scored, self.schedule.spp)
         return TrainingResult(splats, score, "test" if self._test else "training")

@@ -75,7 +75,7 @@ def test_a_stopped_build_resumes_to_the_same_scene(build, tmp_path, monkeypatch)
 @pytest.mark.parametrize(
     ("preset", "calls"),
     [
-        ("[lifting]\nspp = 2", (1, 1)),
+        ("[lifting]\nsegments_per_gaussian = 2", (1, 1)),
         ("[scoring]\nsharpness = 30", (1, 1)),
         ('[embedder]\nmodel = "another"', (1, 2)),
         ("[segmenter]\npoints = 9", (2, 1)),  # the fake finds the same masks, so their embeddings hold

@@ -40,10 +40,11 @@ def test_the_whole_build_is_announced_once_and_soon_and_follows_the_machines_spe
         assert len(caplog.messages) == 1 and "minutes more" in caplog.messages[0]
         quick.run("Segmenting", 2, first=6, last=20)
         assert len(caplog.messages) == 1
-    slow.run("Segmenting", 20, last=20)
-    assert quick.forecast.seconds_left() > 3 * 40  # far more than the 40 s left in this stage
+    quick.run("Segmenting", 2, first=20)
+    slow.run("Segmenting", 20)
+    assert quick.forecast.seconds_left() > 40 * 2  # the later stages take longer than this one did
     assert slow.forecast.seconds_left() == pytest.approx(10 * quick.forecast.seconds_left(), rel=0.1)
-    assert quick.details[-1].startswith("20 of 40; about") and quick.details[-1].endswith("left in all")
+    assert quick.details[-1].startswith("40 of 40; about") and quick.details[-1].endswith("left in all")
 
 
 def test_a_resumed_builds_cached_views_are_soon_forgotten():

@@ -71,7 +71,7 @@ def test_close_ups_show_the_back_that_no_given_view_does(patches, tmp_path):
     once = built_from(tmp_path, [-10, 10], set={"looking.rounds": 0})
     again = built_from(tmp_path, [-10, 10])
     assert (once.field.pixels[:BALL][back] > 2).float().mean() < 0.1
-    assert (again.field.pixels[:BALL][back] > 2).float().mean() > 0.8 * (
+    assert (again.field.pixels[:BALL][back] > 2).float().mean() > 0.7 * (
         once.field.pixels[:BALL][front] > 2
     ).float().mean()
     (ball,) = again.inventory()

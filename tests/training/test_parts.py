@@ -79,9 +79,9 @@ def test_a_place_is_as_large_as_the_photos_that_it_takes_to_cover_it():
         eyes = torch.nn.functional.pad(torch.linspace(1, length, 60)[:, None], (0, 2))
         return [looking(eye, torch.eye(3)[2], torch.eye(3)[1], 64, 48, 53) for eye in eyes]
 
-    assert covering_views(wall, walk(3)) == 8  # the fewest that there can be
+    assert covering_views(wall, walk(3), CPU) == 8  # the fewest that there can be
     assert (
-        17 <= covering_views(wall, walk(39)) <= 34
+        17 <= covering_views(wall, walk(39), CPU) <= 34
     )  # each sees 2 of its 40 units, and 85% must be seen once or twice
 
 

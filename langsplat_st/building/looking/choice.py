@@ -30,6 +30,7 @@ _STARTS = (0.0, 0.25, 0.5)  # of windows, as fractions of a view's width and hei
 _ENLARGED = 1.5  # SAM finds more small things in a photo that is enlarged up to this many times
 _FARTHEST = 1.5  # a close-up's distance, over that of the first views
 _TRIED_CLOSE_UPS = 6  # for each shot that is wanted
+_UNKNOWN_SIDE = 1.5  # in radii: how far the back of a thing may reach, if only its front is known
 _CLEARED = 0.15  # in radii: what is this far in front of a close-up's subject is not drawn
 _TILT, _DEGREES, _FRAMING = (
     25,
@@ -176,9 +177,7 @@ class ShotChoice:
             direction = bearing(self._frame, 360 * turn / len(self._sides), _TILT)
             distance = distances[segment]
             depths = (self._means[estimate.sets.rows[segment]] - centres[segment]) @ direction.numpy()
-            front = max(
-                np.quantile(depths, 0.99), radii[segment]
-            )  # its unknown side may reach as far as the rest
+            front = max(np.quantile(depths, 0.99), _UNKNOWN_SIDE * radii[segment])
             near_plane = float(distance - front - _CLEARED * radii[segment])
             if near_plane > self._album.renderer.near_plane:
                 eye = torch.from_numpy(centres[segment]) + distance * direction

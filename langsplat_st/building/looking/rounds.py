@@ -27,7 +27,7 @@ from langsplat_st.things.neighbours import SEEN_PIXELS, drawn, stand_ins
 from langsplat_st.things.planes import find_planes
 from langsplat_st.things.sets import SAME_IOU
 
-_SETTLED = 0.05  # no more shots are taken once a round changes less than this fraction of the estimate
+_SETTLED = 0.02  # no more shots are taken once a round changes less than this fraction of the estimate
 _PLAIN_SHARE = 0.8  # of the pixels around one, for it to count as plain
 _LEAST_MERIT, _LEAST_AREA = 0.22, 150  # of a segment, for it to be outlined in a shot
 # A segment is outlined in one more shot in each round, or in several while few shots have a mask that fits it.
