@@ -78,9 +78,7 @@ def with_enclosed(
                 is_small = 3 * sets.sizes[other] < sets.pixels[own].sum()
                 is_theirs, (bottom, top) = np.isin(near, found[other]), _ends(heights[sets.rows[other]])
                 is_named = held[other] > _THING_HELD and names[other] == names[index]
-                # Two large things cannot fill one hull, so they are its front and its back, whatever their names.
-                is_side = held[other] > _HELD and not is_small
-                if is_side or (is_named and are_joined(candidates, found[other], own)):
+                if is_named and are_joined(candidates, found[other], own):
                     is_added |= is_theirs
                     del found[other]
                     continue
