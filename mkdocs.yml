@@ -15,10 +15,11 @@ plugins:
   - mkdocstrings:
       handlers:
         python:
-          options: {show_root_heading: true, show_source: false, heading_level: 3, members_order: source}
+          options: {show_root_heading: true, show_source: false, heading_level: 3, members_order: source, inherited_members: true}
 nav:
   - Overview: index.md
   - Building and asking: scenes.md
+  - Editing and exporting: editing.md
   - The app: app.md
   - Captures and training: training.md
   - Evaluation: evaluation.md

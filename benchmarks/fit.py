@@ -24,17 +24,19 @@ import langsplat_st as ls
 from benchmarks import scenes
 from benchmarks.truths import LOCATED_IOU, Counted, Figures
 from langsplat_st.asking.ranking import Asked, Ranker
+from langsplat_st.fields.nouns import head_of
 from langsplat_st.scene.trees import candidates_of
+from langsplat_st.support.caches import RecentValues
 from langsplat_st.things import scorers
 from langsplat_st.things.choosing import choose_tree
 from langsplat_st.things.scorers import Features, Weights
-from langsplat_st.things.tree import leaves_of
+from langsplat_st.things.tree import Tree, leaves_of
 
 _DECAY = {
     "thing": 0.003,
     "rank": 0.005,
     "found": 0.002,
-    "another": 0.001,
+    "another": 0.005,
 }  # of the weights of standardised features
 # How many wrong answers are as bad as one that is missed.
 _MISS_COST = {"thing": 2.7, "found": 1.2, "another": 4}
@@ -64,6 +66,7 @@ class Labelled:
 
     def __init__(self, folder: Path) -> None:
         self.scene, self.place = ls.Scene.open(folder), scenes.PLACES[folder.name.removesuffix(scenes.SUFFIX)]
+        self._trees = RecentValues[str, Tree](2)
         self.truth = scenes.truth_of(self.scene)
         self.candidates = candidates_of(self.scene.contents, self.scene.renderer, self.scene.encoder.words())
         targets = self.truth.are_things(self.candidates.sets.members, self.candidates.evidence["support"])
@@ -86,9 +89,9 @@ class Labelled:
         }
 
     def chosen_with(self, weights: Weights) -> ls.Scene:
-        contents = replace(self.scene.contents, tree=choose_tree(self.candidates, weights))
-        scene = ls.Scene(contents, self.scene.device, weights=weights)
-        scene.encoder = self.scene.encoder
+        tree = self._trees.get(repr(weights["thing"]), lambda _: choose_tree(self.candidates, weights))
+        scene = ls.Scene(replace(self.scene.contents, tree=tree), self.scene.device, weights=weights)
+        scene.encoder.remember(self.texts)
         return scene
 
     def queries(self, ranker: Ranker, others: Sequence["Labelled"]) -> list[Query]:
@@ -102,7 +105,7 @@ class Labelled:
             for t, v in other.pictures.items()
             if t not in ious
         ]
-        asked = [(text, Asked(vector)) for text, vector in self.texts.items()]
+        asked = [(text, Asked(vector, head=head_of(text))) for text, vector in self.texts.items()]
         asked += [(text, ranker.picture_query(vector)) for text, vector in self.pictures.items()]
         asked += [("", ranker.picture_query(vector)) for vector in foreign[:: len(foreign) // 12 + 1]]
         return [
@@ -183,7 +186,7 @@ def query_scorers(asked: Sequence[tuple[Ranker, list[Query]]]) -> dict[str, dict
                 features = ranker.first_features(query.asked, query.features, ranks, picks)
                 examples["found"].append(Example(features, np.array([float(is_present)])))
             if is_present and query.asked.picture is None:
-                features = ranker.later_features(query.features, ranks, picks)
+                features = ranker.later_features(query.asked, query.features, picks)
                 examples["another"].append(Example(features, are_new(query.overlaps[picks])[1:]))
     for name, own in examples.items():
         weighted = [e._replace(weights=_MISS_COST[name] ** np.nan_to_num(e.targets)) for e in own]

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from langsplat_st.building.api import build
     from langsplat_st.evaluation.api import evaluate
     from langsplat_st.evaluation.results import Results
+    from langsplat_st.exporting.api import export
     from langsplat_st.formats.splat_files import load_splats, save_splats
     from langsplat_st.geometry import Camera, Splats
     from langsplat_st.raster import Accumulator, gather, rasterization, visibility
@@ -33,6 +34,7 @@ __all__ = [
     "TrainedSplats",
     "build",
     "evaluate",
+    "export",
     "gather",
     "load_splats",
     "rasterization",
@@ -47,6 +49,7 @@ _NAMES_BY_MODULE = {
     "building.api": ("build",),
     "evaluation.api": ("evaluate",),
     "evaluation.results": ("Results",),
+    "exporting.api": ("export",),
     "formats.splat_files": ("load_splats", "save_splats"),
     "geometry": ("Camera", "Splats"),
     "raster": ("Accumulator", "gather", "rasterization", "visibility"),

@@ -15,6 +15,7 @@ from scipy.spatial.transform import Rotation
 
 import langsplat_st as ls
 from langsplat_st.building import model_jobs
+from langsplat_st.editing import staging
 from langsplat_st.fields import queries, text_model
 from langsplat_st.geometry.camera import intrinsics
 from langsplat_st.geometry.splats import sh_from_rgb
@@ -151,7 +152,8 @@ def use_fake_models(patch=setattr):
     patch(text_model, "Embedder", FakeEmbedder)
     patch(text_model, "_loaded", {})
     patch(scene, "Segmenter", FakeSegmenter)
-    patch(queries, "cache_folder", lambda: Path(_CACHE.name))
+    for module in (queries, staging):
+        patch(module, "cache_folder", lambda: Path(_CACHE.name))
 
 
 def patches_of(pixels, channel):

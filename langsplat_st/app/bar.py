@@ -33,10 +33,9 @@ def create(library: Library) -> None:
         view = request.view or entry.scene.first_view
         if not (label := entry.labels.get(view)) or not (query := asked.labelled_query(label, request.text)):
             return {}
-        answer = entry.scene.query(request.text, view, size=MAX_SIDE)
-        scored = asked.score_answer(
-            entry.scene, request.scene, label, query, answer, None, library.places.runs
-        )
+        scene = entry.scene.as_built  # edits must not flatter a score
+        answer = scene.query(request.text, view, size=MAX_SIDE)
+        scored = asked.score_answer(scene, request.scene, label, query, answer, None, library.places.runs)
         words = f"This query has a label in this view: a {'hit' if scored.trial.found.hit else 'miss'}."
         if scored.why_unlogged:
             return {"error": f"{words} {scored.why_unlogged}", "picture": data_url(scored.picture, 90)}

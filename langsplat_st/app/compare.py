@@ -23,10 +23,10 @@ class _Request(ViewRequest):
 
 def create(library: Library, selections: Selections) -> None:
     def compared(request: _Request) -> Reply:
-        selection, scene = request.selection, library[request.selection.scene].scene
+        selection, scene = request.selection, library[request.selection.scene].scene.frozen()
         finding = selections.finding(selection)
         if request.show == "relevancy" and finding is None:
-            return {"note": "Type a query above, to see its relevancy."}
+            return {"note": "Type a query above, or select something, to see its relevancy."}
         camera, found = (
             request.pose.camera(scene.up, request.width, request.height),
             not finding or finding.found,

@@ -37,7 +37,7 @@ def create(library: Library) -> None:
         with _reported():
             entry = library[scene]
             chosen, samples = (
-                entry.scene,
+                entry.scene.frozen(),
                 None if rendering == "sorted" else checks.integer("spp", spp, 1, MAX_SPP),
             )
             start = time.perf_counter()
@@ -46,8 +46,10 @@ def create(library: Library) -> None:
             took = f"Answered in {1000 * (time.perf_counter() - start):.0f} ms ({chosen.renderer.describe(samples)})."
             label = entry.labels.get(where.name) if view else None
             if label and (labelled := asked.labelled_query(label, text)):
+                built = chosen.as_built  # edits must not flatter a score
+                plain = built.query(text, where.name, samples, size=MAX_SIDE) if chosen.edits else answer
                 scored = asked.score_answer(
-                    chosen, scene, label, labelled, answer, samples, library.places.runs
+                    built, scene, label, labelled, plain, samples, library.places.runs
                 )
                 result["hit"], took = (
                     scored.trial.found.hit,

@@ -32,12 +32,14 @@ class _AboutRun(Checked):
 class _NewRun(SceneRequest, _AboutRun):
     methods: tuple[Literal[0, 1, 2, 4, 8, 16], ...] = Field(min_length=1)
     seeds: int = Field(ge=1, le=_MOST_SEEDS)
+    is_earlier: bool = False  # then it is only looked up, and never started
 
 
 @dataclass
 class _Run:
     done: float | None = None
     strips: list[Path] = field(default_factory=list)
+    reply: Reply | None = None  # kept for a page that is reloaded
 
 
 def create(library: Library) -> None:
@@ -58,6 +60,10 @@ def create(library: Library) -> None:
             library.places,
             runs.get(request.run, lambda _: _Run()),
         )
+        if record.reply:
+            return record.reply
+        if request.is_earlier:
+            return {}
         if not (entry.labels and places.labels):
             raise InputError(_NO_LABELS)
 
@@ -73,12 +79,13 @@ def create(library: Library) -> None:
         record.strips = sorted(
             folder.glob("pictures/*/*.png"), key=lambda path: int(path.name.partition("-")[0])
         )
-        return {
+        record.reply = {
             "words": f"The results are {folder.name}, in the server's folder of runs.",
             "table": table_cells(scores.table),
             "plot": data_url(Image.open(folder / "accuracy_against_time.png")),
             "queries": [f"{text} ({view})" for view, label in entry.labels.items() for text in label.queries],
         }
+        return record.reply
 
     def progress(request: _AboutRun) -> Reply:
         done = runs.get(request.run, lambda _: _Run()).done

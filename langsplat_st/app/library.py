@@ -44,12 +44,14 @@ class Library:
         device: torch.device,
         embedder: str | None = None,
         places: Places | None = None,
+        read_only: bool = False,
     ) -> None:
         """Opens the scenes, and attaches labels to those that they fit. It is an error if the labels fit no scene.
 
         Scenes that were uploaded earlier are listed too, and opened when they are asked for.
         """
         self.device, self.embedder, self.places = device, embedder, places or Places()
+        self.why_read_only = "This app is read-only." if read_only else None
         self._entries: dict[str, Entry] = {}
         misfits = []
         for name, folder in zip(distinct_names(f.resolve().name for f in folders), folders, strict=True):

@@ -12,6 +12,8 @@ from langsplat_st.app.library import Library
 from langsplat_st.app.view_requests import MAX_SIDE, Click, Question, Selection
 from langsplat_st.asking.examples import example_pixels
 from langsplat_st.asking.finding import Finding
+from langsplat_st.editing.log import Edits
+from langsplat_st.fields.queries import FOUND
 from langsplat_st.geometry import Camera
 from langsplat_st.scene import Scene
 from langsplat_st.support.caches import RecentValues
@@ -27,21 +29,26 @@ class Mended(NamedTuple):
 class Selections:
     def __init__(self, library: Library) -> None:
         self._library = library
-        self._findings: RecentValues[Question, Finding | None] = RecentValues(16)
-        self._mended: RecentValues[Selection, Mended] = RecentValues(64)
+        self._findings: RecentValues[tuple[Question, Edits], Finding | None] = RecentValues(16)
+        self._mended: RecentValues[tuple[Selection, Edits], Mended] = RecentValues(64)
 
     def finding(self, selection: Selection) -> Finding | None:
-        """None if there is no question, or it is a click on nothing or an id."""
-        return self._findings.get(selection.question, self._found)
-
-    def thing(self, scene: str, number: int) -> Thing:
-        return self._library[scene].scene.thing(number)
+        """None if there is no question, or it is a click on nothing."""
+        key = selection.question, self._library[selection.scene].scene.edits
+        return self._findings.get(key, lambda key: self._found(key[0]))
 
     def instances(self, selection: Selection) -> list[Thing]:
-        if selection.thing is not None:
-            return [self.thing(selection.scene, selection.thing)]
         finding = self.finding(selection)
         return finding.instances(selection.level or None, selection.threshold) if finding else []
+
+    def score(self, selection: Selection) -> float:
+        """That of the best match at the chosen level."""
+        finding, instances = self.finding(selection), self.instances(selection)
+        if not finding or not instances:
+            return 0.0
+        return (
+            finding.score if selection.level in (0, finding.level) else min(finding.score, instances[0].score)
+        )
 
     def chosen(self, selection: Selection) -> list[Thing]:
         """The instances that are boxed, isolated or hidden."""
@@ -52,11 +59,13 @@ class Selections:
         plain = selection.model_copy(
             update={"mode": "highlight", "depth": "center", "edits": selection.edits or ()}
         )
-        return self._mended.get(plain, self._mend)
+        return self._mended.get(
+            (plain, self._library[selection.scene].scene.edits), lambda key: self._mend(key[0])
+        )
 
     def _picked(self, selection: Selection) -> list[Thing]:
-        finding, instances, rank = self.finding(selection), self.instances(selection), selection.instance
-        if finding and not (finding.found or selection.guess):
+        instances, rank = self.instances(selection), selection.instance
+        if self.score(selection) < FOUND and not selection.guess:
             return []
         return instances if rank is None else instances[rank : rank + 1]
 
@@ -86,10 +95,12 @@ class Selections:
         scene = self._library[question.scene].scene
         if question.click:
             gaussian = scene.gaussian_at(*_in_pixels(question.click, scene))
-            return None if gaussian is None else scene.select(gaussian)
+            return None if gaussian is None else scene.searcher.select(gaussian, question.inside)
         if question.picture:
             return scene.searcher.by_picture(example_pixels(_decoded(question.picture)))
-        if question.thing is not None or not question.text.strip():
+        if question.thing is not None:
+            return scene.searcher.of_node(scene.thing(question.thing).id)
+        if not question.text.strip():
             return None
         return scene.find(question.text, question.seen_from.camera(scene.up) if question.seen_from else None)
 

@@ -1,7 +1,7 @@
 """Builds visitors' splat files into scenes, one at a time, in the background."""
 
-import itertools
 import logging
+import secrets
 import threading
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -46,7 +46,7 @@ class Uploads:
     """An owner is a secret that a visitor's browser keeps, so that it finds its build again after a reload."""
 
     def __init__(self, library: Library) -> None:
-        self._library, self._lock, self._numbers = library, threading.Lock(), itertools.count(1)
+        self._library, self._lock = library, threading.Lock()
         self._job: _Job | None = None
         self._outcomes: RecentValues[str, dict[str, Any]] = RecentValues(256)
 
@@ -93,10 +93,12 @@ class Uploads:
             self._job = None
 
     def _end(self, owner: str, words: str, failed: bool, scene: str | None = None) -> None:
-        outcome = {"number": next(self._numbers), "words": words, "failed": failed, "scene": scene}
+        outcome = {"key": secrets.token_hex(8), "words": words, "failed": failed, "scene": scene}
         self._outcomes.get(owner, lambda _: {}).update(outcome)
 
     def _build(self, job: _Job, file: Path | None, preset: str, up: str) -> str:
+        if self._library.why_read_only:
+            raise InputError("This app is read-only, so it builds no scenes.")
         if file is None or preset not in PRESETS or file.suffix.lower() not in SUFFIXES:
             raise InputError(f"Upload a file that ends in {', '.join(SUFFIXES)}.")
         if len(self._library.names) >= MAX_SCENES:

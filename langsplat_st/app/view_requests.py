@@ -39,6 +39,7 @@ class Question(Checked):
     seen_from: Pose | None = None  # where the text's "left" and "right" are meant
     picture: str | None = Field(None, max_length=600_000)  # a JPEG or a PNG, as a data URL
     click: Click | None = None
+    inside: int | None = None  # what was selected before the click. A click on that goes on to its part.
     thing: int | None = None
 
 

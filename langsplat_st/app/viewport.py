@@ -12,12 +12,14 @@ from langsplat_st.app.selections import Selections
 from langsplat_st.app.view_requests import MAX_SIDE, SceneRequest, Selection, ViewRequest
 from langsplat_st.asking.finding import THRESHOLD
 from langsplat_st.editing.close_ups import from_all_sides
+from langsplat_st.editing.log import Edits
 from langsplat_st.evaluation.asked import labelled_query
+from langsplat_st.fields.queries import FOUND
 from langsplat_st.geometry import Camera
 from langsplat_st.render import pictures
 from langsplat_st.render.live import LiveView
 from langsplat_st.scene import Scene
-from langsplat_st.sharing.page import static
+from langsplat_st.sharing.page import static, walls_of
 from langsplat_st.support.caches import RecentValues
 from langsplat_st.things.thing import Thing
 from langsplat_st.views.paths import distance_to_subject
@@ -34,7 +36,7 @@ _SIDE_PIXELS = 256
 @dataclass
 class _Visitor:
     lock: threading.Lock = field(default_factory=threading.Lock)
-    selection: Selection | None = None
+    shown: tuple[Selection, Edits] | None = None
     view: LiveView | None = None
 
 
@@ -53,13 +55,13 @@ class Viewport:
         scene = self._library[request.scene].scene
         camera = scene.cameras[scene.find_view(request.view or scene.first_view)]
         pose = Pose.of(camera, distance_to_subject(scene.renderer, camera))
-        return {"pose": pose.model_dump(), "up": scene.up.tolist()}
+        return {"pose": pose.model_dump(), "up": scene.up.tolist(), "walls": walls_of(scene)}
 
     def frame(self, request: ViewRequest) -> Reply:
-        selection, scene = request.selection, self._library[request.selection.scene].scene
+        selection, scene = request.selection, self._library[request.selection.scene].scene.frozen()
         camera = request.pose.camera(scene.up, request.width, request.height)
         visitor = self._visitors.get(request.visitor, lambda _: _Visitor())
-        is_marked = selection.edits is not None or selection.thing is not None
+        is_marked = selection.edits is not None or selection.thing is not None or selection.click is not None
         threshold = THRESHOLD if is_marked else selection.threshold
         # A heatmap is the same whatever the threshold and instance, so a change to either must not restart it.
         if selection.mode == "highlight" and not is_marked:
@@ -68,8 +70,9 @@ class Viewport:
             )
         with visitor.lock:
             is_forgotten = visitor.view is None
-            if visitor.view is None or visitor.selection != selection:
-                visitor.view, visitor.selection = self._live_view(scene, selection, is_marked), selection
+            if visitor.view is None or visitor.shown != (selection, scene.edits):
+                visitor.view = self._live_view(scene, selection, is_marked)
+                visitor.shown = selection, scene.edits
             color, heat = visitor.view.draw(camera, 1 if request.moving else _RESTING_SPP)
             # Others have pushed this visitor's samples out. Twice as many as before keep the picture improving.
             while is_forgotten and visitor.view.samples < min(SHARP, 2 * request.samples):
@@ -81,27 +84,30 @@ class Viewport:
         return {"picture": picture, "samples": samples, "sharp": samples >= SHARP}
 
     def answer(self, request: ViewRequest) -> Reply:
-        selection, scene = request.selection, self._library[request.selection.scene].scene
+        selection, scene = request.selection, self._library[request.selection.scene].scene.frozen()
         finding, instances = self._selections.finding(selection), self._selections.instances(selection)
         chosen, camera = self._selections.chosen(selection), request.pose.camera(scene.up, 96, 72)
-        heat = finding.heat_at(selection.level or None) if finding else None
-        reply = {
-            "found": bool(instances) and (finding is None or finding.found),
-            "instances": [_listed(scene, instance) for instance in instances],
-            "boxed": [_boxed(scene, instance, heat) for instance in chosen],
-            "in_view": bool(instances) and (finding is None or _is_in_view(scene, instances[0], camera)),
+        heat, score = (
+            finding.heat_at(selection.level or None) if finding else None,
+            self._selections.score(selection),
+        )
+        reply: Reply = {
+            "found": score >= FOUND,
+            "score": score,
+            "level": selection.level or (finding and finding.level),
+            "instances": [_listed(instance) for instance in instances],
+            "boxed": [_boxed(instance, heat) for instance in chosen],
+            "in_view": bool(instances)
+            and (selection.thing is not None or _is_in_view(scene, instances[0], camera)),
             "pose": request.pose.model_dump(),
             "notes": list(filter(None, [finding.understood, finding.reason])) if finding else [],
         }
         if finding and selection.edits is None and (ring := self._scored_peak(selection, request.view)):
             reply |= {"ring": ring, "in_view": True}
-        if finding:
-            reply |= {"score": finding.score, "level": selection.level or finding.level}
-        elif instances:
-            reply["name"] = instances[0].name
         if selection.edits is not None:
             instance, note = self._selections.mended(selection)
-            sides = from_all_sides(scene.renderer, instance.gaussians, scene.up, _SIDE_PIXELS)
+            alone = scene.renderer.with_splats(scene.renderer.splats.picked(instance.gaussians))
+            sides = from_all_sides(alone, scene.up, _SIDE_PIXELS, 4)
             reply |= {"notes": [note], "sides": pictures.data_url(pictures.as_image(sides), 88)}
         return reply
 
@@ -109,7 +115,7 @@ class Viewport:
         """If the view has a label for the text: the point in the scene that its hit or miss is scored on."""
         entry = self._library[selection.scene]
         scene, view = entry.scene, view or entry.scene.first_view
-        if selection.level or not labelled_query(entry.labels.get(view), selection.text):
+        if selection.level or entry.scene.edits or not labelled_query(entry.labels.get(view), selection.text):
             return None
         where = scene.query(selection.text, view, size=MAX_SIDE).view
         pixel = torch.tensor([*where.heatmap_peak, 0.5]) + 0.5
@@ -121,8 +127,9 @@ class Viewport:
     def _live_view(self, scene: Scene, selection: Selection, is_marked: bool) -> LiveView:
         renderer, finding = scene.renderer.with_depth(selection.depth), self._selections.finding(selection)
         if selection.mode == "highlight" and not is_marked:
+            is_found = self._selections.score(selection) >= FOUND
             return LiveView(
-                renderer, finding.heat_at(selection.level or None) if finding and finding.found else None
+                renderer, finding.heat_at(selection.level or None) if finding and is_found else None
             )
         if not (chosen := self._selections.chosen(selection)):
             return LiveView(renderer)
@@ -132,22 +139,25 @@ class Viewport:
         return LiveView(renderer, shown=members if selection.mode == "isolate" else ~members)
 
 
-def _listed(scene: Scene, instance: Thing) -> Reply:
-    pose = Pose.facing(instance.camera, scene.splats.means[instance.gaussians])
+def _listed(instance: Thing) -> Reply:
+    pose = Pose.facing(instance.camera, instance.points)
     return {"score": instance.score, "gaussians": len(instance.gaussians), "pose": pose.model_dump()}
 
 
-def _boxed(scene: Scene, instance: Thing, heat: torch.Tensor | None) -> Reply:
+def _boxed(instance: Thing, heat: torch.Tensor | None) -> Reply:
     """`peak` is the Gaussian nearest to the centroid of the hottest tenth, or of those that are as hot."""
     ids = instance.gaussians
     own = torch.ones(len(ids)) if heat is None else heat[ids]
-    hottest = scene.splats.means[ids[own >= own.topk(len(ids) // 10 + 1).values[-1]]]
+    hottest = instance.points[own >= own.topk(len(ids) // 10 + 1).values[-1]]
     return {
+        **{name: getattr(instance, name) for name in ("id", "name", "kind", "room")},
+        "size": instance.size.tolist(),
+        "whole": instance.parent and instance.parent.id,
         "corners": instance.upright.corners.tolist(),
         "peak": hottest[(hottest - hottest.mean(0)).norm(dim=1).argmin()].tolist(),
     }
 
 
 def _is_in_view(scene: Scene, instance: Thing, camera: Camera) -> bool:
-    framed = camera.locate(scene.splats.means[instance.gaussians])[1].float().mean()
+    framed = camera.locate(instance.points)[1].float().mean()
     return bool(framed > 0.8 and torch.isin(scene.renderer.ids(camera).cpu(), instance.gaussians).sum() > 8)

@@ -9,17 +9,20 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from langsplat_st.fields import vocabulary
+from langsplat_st.fields.nouns import ends_in
 from langsplat_st.things.looks import Looks
 from langsplat_st.things.scorers import Features, Weights, logits
 from langsplat_st.things.tree import PART, SURFACE, THING, Tree
 
 _MOST_PICKS = 200
+_DOUBT = 2  # the temperature at which nodes lend each other their odds
 _TINY = 0.02  # keeps the logarithm of a probability finite
 
 
 class Asked(NamedTuple):
     vector: Tensor  # [D]: a text's embedding. For a picture, a mix of the words that describe it.
     picture: Tensor | None = None  # [D]: the picture's own embedding
+    head: int | None = None  # the word of the bank that is a text's main noun
 
 
 class Ranker:
@@ -27,10 +30,10 @@ class Ranker:
         self.tree, self.looks, self.weights = tree, looks, weights
         self._best_words = np.sort(np.partition(looks.fits, -64, axis=1)[:, -64:], axis=1)
         self._smallness = np.log10(tree.pixels[tree.wholes] / tree.pixels.clip(min=1e-9) + 1e-9).clip(0)
+        pixels = tree.pixels.clip(min=1e-9).astype(float)
+        inner = (tree.holds * pixels).T * (1 / pixels)
+        self._ious = inner.maximum(inner.T).tocsr()
         self._centred = normalize(looks.embeddings - looks.embeddings.mean(0))
-        self._usual_words = (
-            np.sort(looks.fits[:, ~vocabulary.have_role("other")], axis=1)[:, -5:].mean(1).clip(0, 8)
-        )
 
     def picture_query(self, picture: Tensor) -> Asked:
         cosines = self.looks.words @ picture
@@ -38,13 +41,21 @@ class Ranker:
         return Asked(normalize(chances @ self.looks.words, dim=0), picture)
 
     def role_of(self, asked: Asked) -> str:
-        """The role, in the bank, of the word that is nearest to the query."""
-        return str(vocabulary.ROLES[int((self.looks.words @ asked.vector).argmax())])
+        """The role, in the bank, of the query's main noun, or else of the word that is nearest to it."""
+        word = int((self.looks.words @ asked.vector).argmax()) if asked.head is None else asked.head
+        return str(vocabulary.ROLES[word])
 
     def features(self, asked: Asked) -> dict[str, np.ndarray]:
         """For each node, what says that it fits the query better than the others do."""
-        tree, looks, is_whole = self.tree, self.looks, float(self.role_of(asked) != "part")
+        tree, looks, role = self.tree, self.looks, self.role_of(asked)
         fit, likeness = looks.fit_of(asked.vector).clip(min=-2), np.zeros(len(tree))
+        is_whole, is_surface = float(role != "part"), (tree.kinds == SURFACE) & (tree.names == role)
+        # A floor's plane says what it is, even if its picture is mostly of the furniture.
+        if is_surface.any():
+            cosines = (looks.words @ asked.vector).numpy()
+            named = (cosines[role == vocabulary.WORDS] - cosines.mean()) / cosines.std().clip(min=1e-6)
+            fit[is_surface] = np.maximum(fit[is_surface], (fit[is_surface] + named) / 2)
+        alone = np.maximum(looks.fit_alone(asked.vector), is_surface * fit)
         if asked.picture is not None:
             likeness = (self._centred @ normalize(asked.picture - looks.embeddings.mean(0), dim=0)).numpy()
         in_thing = (tree.kinds == PART) & (tree.kinds[tree.wholes] == THING)
@@ -53,20 +64,23 @@ class Ranker:
         return {
             "fit": fit,
             "its part fits": is_whole * (best_part - fit).clip(0, 2),
-            "cosine": (looks.embeddings @ asked.vector).numpy() / np.median(looks.spread),
             "rivals": np.log1p((self._best_words > fit[:, None] + 0.05).sum(1)),
-            "usual words": self._usual_words,
-            "thing": np.log(tree.chances + _TINY),
-            "listed": (tree.kinds == THING) * is_whole,
+            "fits alone too": np.minimum(fit - 1, alone),
+            "thing": np.log(np.maximum(tree.chances, is_surface) + _TINY),
             "its whole fits": in_thing * is_whole * np.exp((fit[tree.wholes] - fit).clip(max=0)),
             "size": np.log(tree.pixels / tree.pixels.max() + 1e-9).clip(-8, -3),
             "likeness": likeness,
         }
 
     def ranks(self, asked: Asked, features: Features) -> np.ndarray:
-        """[T]: the logit of each node's being the answer, up to a constant."""
+        """[T]: the logit of each node's being the answer, up to a constant.
+
+        Nodes that overlap lend each other their odds, by their IoU. So a thing that many nodes point to comes first.
+        """
         tree, ranks = self.tree, logits({**self.weights["rank"], "bias": 0}, features)
-        ranks[tree.weights[:, 0] == 0] = ranks.min() - 1
+        odds = np.exp((ranks - ranks.max()) / _DOUBT) * (tree.weights[:, 0] > 0)
+        ranks = ranks.max() + _DOUBT * np.log(self._ious @ odds + 1e-30)
+        ranks[tree.weights[:, 0] == 0] = ranks[tree.weights[:, 0] > 0].min(initial=0) - 1
         if self.role_of(asked) in vocabulary.SURFACES:  # a patch of floor stands for the whole floor
             patches = np.flatnonzero((tree.kinds[tree.wholes] == SURFACE) & (tree.kinds == PART))
             np.maximum.at(ranks, tree.wholes[patches], ranks[patches] + 1e-3)
@@ -104,21 +118,19 @@ class Ranker:
             | {name: np.array([value], float) for name, value in text.items()}
         )
 
-    def later_features(self, features: Features, ranks: np.ndarray, picks: np.ndarray) -> Features:
+    def later_features(self, asked: Asked, features: Features, picks: np.ndarray) -> Features:
         """What says that each later pick is another of the same."""
-        first, later, sizes = (
-            picks[0],
-            picks[1:],
-            np.log(np.linalg.norm(self.tree.boxes[:, 4], axis=1) + 1e-30),
-        )
+        (first, later), names, fit = (picks[0], picks[1:]), self.tree.names, features["fit"]
+        sizes = np.log(np.linalg.norm(self.tree.boxes[:, 4], axis=1) + 1e-30)
+        noun = "" if asked.head is None else vocabulary.WORDS[asked.head].split()[-1]
         return {
-            "fit": (features["fit"] + features["its part fits"])[later].clip(max=8),
-            "rivals": features["rivals"][later],
+            "fit": (fit + features["its part fits"])[later].clip(max=8),
+            "behind the first": (fit[first] - fit[later]).clip(-1, 3),
+            "thing": features["thing"][later],
             "other size": np.abs(sizes[later] - sizes[first]).clip(0, 2),
-            "support": self.looks.support[later],
-            "behind the first": (ranks[first] - ranks[later]).clip(0, 10),
             "like the first": (self._centred[later] @ self._centred[first]).numpy(),
-            "same name": (self.tree.names[later] == self.tree.names[first]).astype(float),
+            "same name": (names[later] == names[first]).astype(float),
+            "named as asked": np.array([ends_in(name, noun) for name in names[later]], float),
         }
 
     def chances(self, asked: Asked, features: Features, ranks: np.ndarray, picks: np.ndarray) -> np.ndarray:
@@ -126,5 +138,5 @@ class Ranker:
         if not len(picks):
             return np.zeros(0)
         first = expit(logits(self.weights["found"], self.first_features(asked, features, ranks, picks)))
-        later = expit(logits(self.weights["another"], self.later_features(features, ranks, picks)))
+        later = expit(logits(self.weights["another"], self.later_features(asked, features, picks)))
         return np.concatenate([first, np.minimum(later, first)])

@@ -9,12 +9,15 @@ import torch
 from torch import Tensor
 
 from langsplat_st.asking.finding import Finding, blended_heat
+from langsplat_st.asking.given_names import renamings, verdicts
+from langsplat_st.asking.in_rooms import InRoom, in_room
 from langsplat_st.asking.nodes import NodeFinding, Picks
 from langsplat_st.asking.phrases import Phrase, parsed
 from langsplat_st.asking.ranking import Asked, Ranker
 from langsplat_st.asking.relations import PlacedFinding, overlap
 from langsplat_st.asking.scored import ScoredFinding
 from langsplat_st.fields import LanguageField, ScoredField, SegmentField
+from langsplat_st.fields.nouns import head_of
 from langsplat_st.fields.queries import Queries, QueryEncoder, cleaned
 from langsplat_st.geometry import Camera
 from langsplat_st.models.masks import LEVELS
@@ -23,7 +26,7 @@ from langsplat_st.support.caches import RecentValues
 from langsplat_st.things.looks import Looks
 from langsplat_st.things.scorers import Weights
 from langsplat_st.things.thing import Things
-from langsplat_st.things.tree import SURFACE, Tree
+from langsplat_st.things.tree import PART, SURFACE, Tree
 
 _KEPT_FINDINGS = 64
 _SURFACE = re.compile(r"(?:(?:a|the|all|every) )*(floor|ground|wall|ceiling)s?\W*", re.I)
@@ -43,31 +46,42 @@ class Searcher:
         self.things, self._field, self._encoder, self._blind_spot = things, field, encoder, blind_spot
         self._weights, self._rankers = weights, RecentValues[int, Ranker](1)
         # A finding with no tree behind it holds a heat for every Gaussian.
-        self._findings = RecentValues[str, Finding](_KEPT_FINDINGS if things.tree else _KEPT_FINDINGS // 8)
+        self._findings = RecentValues[tuple[str, InRoom | None], Finding](
+            _KEPT_FINDINGS if things.tree else _KEPT_FINDINGS // 8
+        )
 
     @property
     def ranker(self) -> Ranker:
         tree, field = self.things.tree, self._field
         assert tree and isinstance(field, SegmentField)
-        looks = partial(Looks, field, tree.sources, tree.weights)
-        return self._rankers.get(0, lambda _: Ranker(tree, looks(self._encoder.words()), self._weights))
+
+        def made(_: int) -> Ranker:
+            looks = Looks(field, tree.sources, tree.weights, self._encoder.words(), renamings(self.things))
+            return Ranker(tree, looks, self._weights)
+
+        return self._rankers.get(0, made)
 
     def find(self, text: str, view: tuple[str | None, Camera] | None = None) -> Finding:
         """`view` is the name, if any, and the camera in which left and right are meant."""
-        phrase = parsed(text := cleaned(text))
-        if not phrase.is_about_place:
-            return self._findings.get(text, self._described)
+        if self.things.corrections.called(text := cleaned(text)):
+            return self.described(text)
+        room = in_room(text, self.things)
+        phrase = parsed(text := room.rest if room else text)
+        if not phrase.is_about_place or self.things.corrections.called(text):
+            return self.described(text, room) if phrase.is_about_place else self._kept(text, room)
         landmarks = self.find(phrase.landmark, view) if phrase.relation else None
-        placed = PlacedFinding(phrase, self.described(phrase.thing), landmarks, view)
-        return (
-            self.described(text)
-            if landmarks and self._is_one_description(text, phrase, placed, landmarks)
-            else placed
-        )
+        placed = PlacedFinding(phrase, self.described(phrase.thing, room), landmarks, view)
+        if room:
+            placed.understood = f"{placed.understood} Looked only {room}."
+        is_one = landmarks and self._is_one_description(text, phrase, placed, landmarks)
+        return self.described(text, room) if is_one else placed
 
-    def described(self, text: str) -> Finding:
+    def described(self, text: str, room: InRoom | None = None) -> Finding:
         """The finding of a text in which no word is read as a place."""
-        return self._findings.get(f'"{text}"', self._described)
+        return self._kept(f'"{text}"', room)
+
+    def _kept(self, text: str, room: InRoom | None) -> Finding:
+        return self._findings.get((text, room), lambda key: self._described(*key))
 
     def by_picture(self, pixels: Tensor) -> Finding:
         queries = self._encoder.encode_image(pixels)
@@ -75,7 +89,12 @@ class Searcher:
             return self.ranked(self.ranker.picture_query(queries.vectors[0].cpu()))
         return self._scored(queries, "")
 
-    def select(self, gaussian: int) -> Finding:
+    def of_node(self, node: int) -> Finding:
+        assert isinstance(self._field, SegmentField)
+        return NodeFinding(self.things, self._field, lambda _: Picks.certain([node]))
+
+    def select(self, gaussian: int, inside: int | None = None) -> Finding:
+        """If the Gaussian is `inside` a node, the next smaller one is taken; and after the smallest, the whole."""
         field, tree = self._field, self.things.tree
         if not isinstance(field, SegmentField) or not tree or not tree.owners[gaussian]:
             return ScoredFinding(
@@ -84,6 +103,9 @@ class Searcher:
         # Where nothing is listed, the whole is the node that is likeliest to be a thing.
         above = tree.above(int(tree.owners[gaussian]))
         whole = above.index(tree.wholes[above[0]] or max(above, key=tree.chances.__getitem__))
+        if inside in above:
+            outermost = max(whole, *(i for i, node in enumerate(above) if tree.kinds[node] != PART), 0)
+            return self.of_node(above[(above.index(inside) or outermost + 1) - 1])
         nodes = {None: whole, 3: whole, 2: max(whole - 1, 0), 1: 0}
         return NodeFinding(self.things, field, lambda level: Picks.certain([above[nodes[level]]]), LEVELS[-1])
 
@@ -101,8 +123,10 @@ class Searcher:
         vectors = torch.cat([*(queries.vectors[:1] for queries in asked.values()), asked[0].vectors[1:]])
         return self._field.blended_relevancy(Queries(vectors, len(asked), asked[0].is_image), render)
 
-    def ranked(self, asked: Asked) -> NodeFinding:
+    def ranked(self, asked: Asked, text: str = "", is_wanted: np.ndarray | None = None) -> NodeFinding:
+        """`text` is what was asked, for the names that a user has given. `is_wanted` [T] limits the answers."""
         ranker, features = self.ranker, self.ranker.features(asked)
+        called, is_allowed = verdicts(self.things, text)
         tree, ranks = ranker.tree, ranker.ranks(asked, features)
         steepness, is_simple = (
             self._encoder.settings.sharpness / _USUAL_SHARPNESS,
@@ -114,31 +138,46 @@ class Searcher:
             is_eligible = (
                 (tree.levels == level) | (is_simple & (tree.levels > level)) if level else tree.levels > 0
             )
-            nodes = ranker.picks(ranks, is_eligible)
+            nodes = ranker.picks(ranks, is_eligible & is_allowed)
             gaps = steepness * (ranks[nodes[:1]] - ranks[nodes])
-            return Picks(nodes, ranker.chances(asked, features, ranks, nodes), gaps)
+            picks = Picks(nodes, ranker.chances(asked, features, ranks, nodes), gaps)
+            picks = picks.led_by([node for node in called if is_eligible[node]], tree)
+            return picks if is_wanted is None else picks.among(is_wanted)
 
         assert isinstance(self._field, SegmentField)
-        return NodeFinding(self.things, self._field, picks_at)
+        return NodeFinding(self.things, self._field, picks_at, fits=features["fit"])
 
     def _scored(self, queries: Queries, name: str) -> Finding:
         assert isinstance(self._field, ScoredField)
         match = self._field.match(queries, self.things.visibility)
         return ScoredFinding(self.things, self._encoder.score(match.margin), match.heat, name, queries)
 
-    def _described(self, text: str) -> Finding:
+    def _described(self, text: str, room: InRoom | None) -> Finding:
         """The finding of a text that is all description, with what the user should know about it."""
         phrase, tree, field = parsed(text), self.things.tree, self._field
+        called, is_wanted = (
+            self.things.corrections.called(phrase.thing),
+            room.nodes(self.things) if room else None,
+        )
+        reason = None if called else self._encoder.why_unreadable(phrase.thing)
         if not (tree and isinstance(field, SegmentField)):
             finding = self._scored(self._encoder.encode([phrase.thing]), phrase.thing)
         elif len(surfaces := _surfaces_called(tree, phrase.thing)):
-            finding = NodeFinding(self.things, field, lambda _: Picks.certain(surfaces))
+            finding = NodeFinding(self.things, field, lambda _: Picks.certain(np.union1d(surfaces, called)))
+            room = None  # one floor may run through every room
+        elif called and self._encoder.why_unreadable(phrase.thing):
+            finding = NodeFinding(self.things, field, lambda _: Picks.certain([]).led_by(called, tree))
         else:
-            finding = self.ranked(Asked(self._encoder.vector(phrase.thing).cpu()))
-        if reason := self._encoder.why_unreadable(phrase.thing):
+            asked = Asked(self._encoder.vector(phrase.thing).cpu(), head=head_of(phrase.thing))
+            finding = self.ranked(asked, phrase.thing, is_wanted)
+        if room and not room.numbers and not reason:
+            names = ", ".join(each.name for each in self.things.rooms.rooms) if self.things.rooms else ""
+            reason = f'This scene has no room "{room.room}". It has: {names}.'
+        if reason:
             finding.score = 0.0
+        looked = f'Looked for "{phrase.thing}" {room}.' if room else None
         finding.understood, finding.reason = (
-            phrase.caveat,
+            " ".join(filter(None, [looked, None if called else phrase.caveat])) or None,
             reason or (None if finding.found else self._blind_spot),
         )
         return finding

@@ -100,7 +100,7 @@ def build(
         progress_bars(progress) as report,
     ):
         contents = carry_out(request, resolved, runner, report)
-    return Scene(contents, resolved, name=request.output.resolve().name)
+    return Scene(contents, resolved, name=request.output.resolve().name, folder=request.output.absolute())
 
 
 def _path(path: str | PathLike[str] | None) -> Path | None:

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-import torch
-
 from langsplat_st.capture.footage import Footage
 from langsplat_st.geometry import Camera, Splats
 from langsplat_st.scene import storage
@@ -43,9 +41,7 @@ def _has_views(header: storage.Header, views: Views, work: Path) -> bool:
         return header.origin.coverage is not None
     if isinstance(views, Footage):
         return views.is_posed_in(work / "poses")
-    shared = [(camera, header.cameras[name]) for name, camera in views.items() if name in header.cameras]
-    alike = [torch.allclose(new.position, old.position, rtol=1e-4, atol=1e-9) for new, old in shared]
-    return 2 * sum(alike) > len(alike)
+    return storage.have_same_poses(views, header.cameras)
 
 
 def _was_trained(origin: storage.Origin, work: Path) -> bool:

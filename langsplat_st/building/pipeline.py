@@ -18,7 +18,7 @@ from langsplat_st.fields.text_model import TextModel
 from langsplat_st.geometry import Camera, Splats
 from langsplat_st.render.renderer import Renderer, near_plane_for
 from langsplat_st.scene import storage
-from langsplat_st.scene.trees import candidates_of
+from langsplat_st.scene.trees import candidates_of, with_level_floor
 from langsplat_st.support.errors import InputError
 from langsplat_st.things.choosing import choose_tree
 from langsplat_st.things.scorers import FITTED
@@ -101,9 +101,11 @@ def build_scene(
             held_out=sorted(source.held_out),
             **source.record(),
         )
-        contents = storage.Contents(source.splats, source.cameras, field, origin)
+        photos = album.small_photos(views) if encoder else {}
+        contents = storage.Contents(source.splats, source.cameras, field, origin, photos=photos)
         if encoder:
             words = encoder.words(progress)
+            contents = contents if source.plan else with_level_floor(contents)
             progress("Choosing things", 0, "")
             contents = replace(contents, tree=choose_tree(candidates_of(contents, renderer, words), FITTED))
             progress("Choosing things", 1, "")

@@ -8,6 +8,8 @@ import typer
 from langsplat_st.cli import console, options
 from langsplat_st.support.errors import InputError
 
+_PREVIEW_SIDE = 480
+
 
 def extract(
     folder: options.SceneFolder,
@@ -35,6 +37,9 @@ def extract(
     rest: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write the rest of the scene to this splat file.")
     ] = None,
+    preview: Annotated[
+        bool, typer.Option("--preview", help="Also write a picture of it from three sides, as FILE.png.")
+    ] = False,
     instance: Annotated[
         str,
         typer.Option(metavar="N|all", help="Which match to extract, as `query` ranks them, or all of them."),
@@ -58,31 +63,36 @@ def extract(
     as_json: options.Json = False,
 ) -> None:
     """Cut an object out of a scene. With --rest, every Gaussian goes to exactly one of the two files."""
+    import torch
+
+    from langsplat_st.editing.close_ups import from_all_sides
     from langsplat_st.formats.frames import stood_at_origin
-    from langsplat_st.formats.splat_files import require_savable, save_together
+    from langsplat_st.formats.splat_files import add_splats, require_savable
     from langsplat_st.geometry.boxes import UprightBox
+    from langsplat_st.render.pictures import as_image
     from langsplat_st.scene import Scene
+    from langsplat_st.support.safe_writes import WriteBatch, require_writable
 
     instance = instance.strip().lower()
     if instance != "all" and not (instance.isdecimal() and int(instance) >= 1):
         raise InputError(f"--instance must be `all` or a whole number from 1, not {instance!r}.")
     if (text is None) == (not ids):
         raise InputError("Give either a text or --id.")
-    numbers = [word for given in ids or () for word in options.words(given)]
-    if wrong := [word for word in numbers if not word.isdecimal()]:
-        raise InputError(f"--id takes the numbers that `inventory` lists, not {wrong[0]!r}.")
+    numbers = options.ids("--id", ",".join(ids)) if ids else []
     if ids and (instance, level, threshold, guess, view) != ("1", None, 0.5, False, None):
         raise InputError("--instance, --level, --threshold, --guess and --view have no meaning with --id.")
     if rest and rest.resolve() == output.resolve():
         raise InputError(f"{rest}: -o and --rest must be two files.")
     for path in filter(None, (output, rest)):
         require_savable(path, overwrite)
+    if picture := output.with_suffix(".png") if preview else None:
+        require_writable(picture, overwrite)
 
-    scene = Scene.open(folder, device, embedder)
+    scene = Scene.open(folder, device, embedder).frozen()
     result: dict[str, object] = {"file": None, "rest": None, "gaussians": 0}
     notes: list[str] = []
     if text is None:
-        chosen = [scene.thing(number) for number in sorted(set(map(int, numbers)))]
+        chosen = [scene.thing(number) for number in sorted(numbers)]
         result = {"found": True, "score": chosen[0].score} | result
     else:
         finding = scene.find(text, view)
@@ -113,7 +123,16 @@ def extract(
     if upright:
         box = UprightBox.around(thing.means, scene.up)
         thing = stood_at_origin(thing, box.axes, box.centre - box.axes[2] * box.size[2] / 2)
-    save_together({output: thing} | ({rest: others} if rest else {}), overwrite)
+    with WriteBatch(overwrite) as batch:
+        add_splats(batch, {output: thing} | ({rest: others} if rest else {}))
+        if picture:
+            sides = from_all_sides(
+                scene.renderer.with_splats(thing), torch.tensor(thing.up), _PREVIEW_SIDE, 3
+            )
+            with batch.file(picture) as partial:
+                as_image(sides).save(partial)
+            notes.insert(0, f"{picture} shows it from three sides.")
+            result["preview"] = str(picture)
     sentence = f"Wrote {len(thing):,} Gaussians to {output}"
     if rest:
         sentence += f", and the other {len(others):,} to {rest}"

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from langsplat_st.cli import console, options
+from langsplat_st.cli.editing import scale_facts, scale_sentence
 
 
 def inventory(
@@ -32,16 +33,19 @@ def inventory(
     from langsplat_st.support.progress_bars import progress_bars
 
     inventory_files.require_free(output, overwrite)
-    scene = Scene.open(folder, device, embedder)
+    scene = Scene.open(folder, device, embedder).frozen()
     things = scene.inventory(None if classes is None else filter(str.strip, classes.split(",")))
     with progress_bars(True) as progress:
         inventory_files.write_inventory(scene, things, output, progress, overwrite)
     kinds = ", ".join(f"{name} ({count})" for name, count in Counter(t.name for t in things).most_common(10))
     doubts = sum(thing.doubtful for thing in things)
     console.show(
-        {"folder": str(output), "things": [thing.as_json() for thing in things]},
+        {"folder": str(output), "things": [thing.as_json() for thing in things]}
+        | {"rooms": [room.name for room in scene.rooms]}
+        | scale_facts(scene),
         f"Listed {len(things)} things in {output}."
         + (f" The commonest: {kinds}." if things else "")
-        + (f" Marked as doubtful, at the end: {doubts}." if doubts else ""),
+        + (f" Marked as doubtful, at the end: {doubts}." if doubts else "")
+        + f" {scale_sentence(scene)}",
         as_json,
     )

@@ -15,7 +15,9 @@ from langsplat_st.cli import (
     building,
     console,
     cutting,
+    editing,
     evaluating,
+    exporting,
     files,
     listing,
     rendering,
@@ -40,6 +42,8 @@ app.command()(building.build)
 app.command()(asking.query)
 app.command()(cutting.extract)
 app.command()(listing.inventory)
+app.command()(editing.edit)
+app.command()(exporting.export)
 app.command()(rendering.render)
 app.command()(sharing.share)
 app.command()(serving.app)

@@ -93,6 +93,14 @@ def words(text: str) -> list[str]:
     return text.replace(",", " ").split() or [text]
 
 
+def ids(flag: str, text: str) -> list[int]:
+    """Things' ids, in their order, from a list such as "3,7" or "#3 #7"."""
+    numbers = [word.removeprefix("#") for word in words(text)]
+    if wrong := [word for word in numbers if not word.isdecimal() or len(word) > 18]:
+        raise InputError(f"{flag} takes the numbers that `inventory` lists, not {wrong[0]!r}.")
+    return list(dict.fromkeys(map(int, numbers)))
+
+
 def runs_folder(output: Path | None) -> AbstractContextManager[Path]:
     """`output`, or else a new folder in runs/."""
     return nullcontext(output) if output else dated_folder(Path("runs"))

@@ -70,6 +70,9 @@ def app(
         Path | None,
         typer.Option(metavar="DIR", help="Where uploaded scenes are built. By default, your data folder."),
     ] = None,
+    read_only: Annotated[
+        bool, typer.Option("--read-only", help="Let visitors look, ask and download, but not edit or upload.")
+    ] = False,
     browser: Browser = True,
     embedder: options.TextModel = None,
     device: options.Device = "auto",
@@ -84,7 +87,7 @@ def app(
 
     address, places = Address(host, port, password), Places(labels, runs, uploads or Places().uploads)
     resolved = devices.resolve(device)
-    page = create_page(Library(folders or [_garage(None, resolved)], resolved, embedder, places))
+    page = create_page(Library(folders or [_garage(None, resolved)], resolved, embedder, places, read_only))
     url = start(page, address, browser)
     console.show({"url": url}, f"The app is at {url} (Ctrl+C stops it).", as_json)
     page.block_thread()

@@ -38,10 +38,11 @@ def share(
     texts = list(dict.fromkeys(map(cleaned, texts or ())))
     if len(texts) > MAX_QUERIES:
         raise InputError(f"A page holds up to {MAX_QUERIES} queries, and there are {len(texts)}.")
-    scene = Scene.open(folder, device, embedder)
+    scene = Scene.open(folder, device, embedder).frozen()
     findings = {text: scene.find(text) for text in texts}
+    answers = {text: finding.instances() if finding.found else [] for text, finding in findings.items()}
     with progress_bars(True) as progress:
-        things = write_page(scene, findings, output, title or scene.name, progress, overwrite)
+        things = write_page(scene, answers, output, title or scene.name, progress, overwrite)
     size, found = output.stat().st_size, {text: finding.found for text, finding in findings.items()}
     notes = "".join(f" Not found: {text!r}." for text in texts if not found[text])
     console.show(

@@ -113,13 +113,12 @@ def surroundings(thing: Thing, views: int) -> Surroundings:
     return Surroundings(rows, near, members, radius, chosen)
 
 
-def from_all_sides(renderer: Renderer, gaussians: Tensor, up: Tensor, side: int) -> Tensor:
-    """The Gaussians alone, on grey, from four sides: RGB [side,4*side,3]."""
-    alone = renderer.with_splats(renderer.splats.picked(gaussians))
+def from_all_sides(alone: Renderer, up: Tensor, side: int, count: int) -> Tensor:
+    """All of a renderer's Gaussians, on grey, from so many sides: RGB [side,count*side,3]."""
     box = UprightBox.around(alone.splats.means, up)
     radius = float(box.size.norm() / 2 + 2 * alone.splats.scales.nanmedian())
     distance = radius / math.sin(math.radians(_DEGREES / 2))
-    directions = [bearing(box.axes, turn, 20) for turn in (25, 115, 205, 295)]
+    directions = [bearing(box.axes, 25 + 360 * turn / count, 20) for turn in range(count)]
     cameras = [looking(box.centre + distance * d, -d, up, side, side, _DEGREES) for d in directions]
     return torch.cat([alone.color(camera, backdrop=0.5) for camera in cameras], dim=1)
 

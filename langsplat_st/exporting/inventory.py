@@ -6,18 +6,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import torch
 from PIL import Image
 
-from langsplat_st.render import pictures
-from langsplat_st.render.render_pass import RenderPass
+from langsplat_st.exporting.plan import Plan
+from langsplat_st.exporting.thumbnails import SIDE, thumbnail
 from langsplat_st.scene import Scene
 from langsplat_st.support.lengths import length_text
 from langsplat_st.support.progress import Progress
 from langsplat_st.support.safe_writes import WriteBatch, require_writable
 from langsplat_st.support.spreadsheets import formula_escaped
 from langsplat_st.things.thing import Thing
-from langsplat_st.views.floor_plan import FloorPlan
 
 TABLE, PLAN, THUMBNAILS = "inventory.csv", "floor_plan.png", "thumbnails"
 _COLUMNS = (
@@ -34,11 +32,14 @@ _COLUMNS = (
     "thumbnail",
     "doubtful",
     "rests_on",
+    "room",
+    "length_m",
+    "width_m",
+    "height_m",
+    "metres_are",
 )
 _THUMBNAIL_IN_ROW = re.compile(rb"(?m)^(\d+),.*,%b/\1\.jpg(?:,.*)?\r?$" % THUMBNAILS.encode())
-_THUMBNAIL_SIDE = 256
 _LENGTH_DIGITS = 5
-_FADING = 0.55  # how far the surroundings in a thumbnail fade to white
 
 
 def require_free(folder: Path, overwrite: bool) -> None:
@@ -59,25 +60,15 @@ def write_inventory(
             with batch.file(path) as partial:
                 thumbnail(scene, thing).save(partial, quality=88)
             progress("Drawing thumbnails", done / len(things), "")
-        centres = {thing.id: thing.corners.mean(0) for thing in things}
         with batch.file(folder / PLAN) as partial:
-            plan = FloorPlan(scene.renderer, scene.up, scene.cameras.values(), centres.values())
-            plan.with_numbers(centres).save(partial)
+            Plan(scene, things).numbered().save(partial)
         with (
             batch.file(folder / TABLE) as partial,
             partial.open("w", encoding="utf-8-sig", newline="") as file,
         ):
-            csv.writer(file).writerows([_COLUMNS, *map(_row, things)])
+            csv.writer(file).writerows([_COLUMNS, *(_row(scene, thing) for thing in things)])
     for path in earlier - set(paths):
         path.unlink(missing_ok=True)
-
-
-def thumbnail(scene: Scene, thing: Thing, side: int = _THUMBNAIL_SIDE) -> Image.Image:
-    """The thing among its surroundings, which are faded."""
-    camera = thing.camera.reduced(side)
-    own = RenderPass(scene.renderer, camera, None, None).blend(scene.members([thing])[:, None].float())
-    color = scene.color(camera)
-    return pictures.as_image(color.lerp(torch.ones_like(color), _FADING * (1 - 2 * own).clamp(0, 1)))
 
 
 def _earlier_thumbnails(folder: Path) -> set[Path]:
@@ -88,11 +79,11 @@ def _earlier_thumbnails(folder: Path) -> set[Path]:
 
 def _is_thumbnail(path: Path) -> bool:
     with suppress(OSError, Image.DecompressionBombError), Image.open(path, formats=["JPEG"]) as image:
-        return max(image.size) == _THUMBNAIL_SIDE and not image.getexif()
+        return max(image.size) == SIDE and not image.getexif()
     return False
 
 
-def _row(thing: Thing) -> list[object]:
+def _row(scene: Scene, thing: Thing) -> list[object]:
     lengths, extent = [*thing.center.tolist(), *thing.size.tolist()], float(thing.size.max())
     return [
         thing.id,
@@ -102,5 +93,8 @@ def _row(thing: Thing) -> list[object]:
         len(thing.gaussians),
         f"{THUMBNAILS}/{thing.id}.jpg",
         "yes" if thing.doubtful else "no",
-        f"{support.name} #{support.id}" if (support := thing.rests_on) else "",
+        formula_escaped(f"{support.name} #{support.id}") if (support := thing.rests_on) else "",
+        formula_escaped(thing.room or ""),
+        *(f"{scene.scale * side:.3f}" if scene.scale else "" for side in thing.size.tolist()),
+        "estimated" if scene.scale_is_estimate else "set" if scene.scale else "",
     ]

@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -88,6 +88,11 @@ class QueryEncoder:
         """A unit vector [D]."""
         with self._lock:
             return self._vectors.get(cleaned(text), self._embed)
+
+    def remember(self, vectors: Mapping[str, Tensor]) -> None:
+        """Takes texts' embeddings from another encoder of the same model and prompt."""
+        for text in vectors:
+            self._vectors.get(text, vectors.__getitem__)
 
     def encode(self, texts: Sequence[str]) -> Queries:
         return Queries(torch.stack([*map(self.vector, [*texts, *self.settings.negatives])]), len(texts))

@@ -122,26 +122,26 @@ def save_splats(
             cannot hold these splats. glTF needs at least one Gaussian, and holds at most 4 GB and harmonics
             up to degree 3. SPZ too holds up to degree 3, and cannot hold survey coordinates.
     """
-    save_together({Path(path): splats}, overwrite, spz_frame)
-
-
-def save_together(files: Mapping[Path, Splats], overwrite: bool, spz_frame: str | None = None) -> None:
-    """Writes several files. If any of them fails, none is written."""
+    require_savable(Path(path), overwrite)
     with WriteBatch(overwrite) as batch:
-        for path, splats in files.items():
-            require_savable(path, overwrite)
-            means, quats, scales, opacities, sh = (
-                t.detach().cpu().float() for t in (*splats.geometry, splats.sh)
-            )
-            plain, _ = _sanitized(
-                replace(splats, means=means, quats=quats, scales=scales, opacities=opacities, sh=sh)
-            )
-            with batch.file(path) as partial, about(path):
-                _require_spz(path, spz_frame)
-                if spz_frame is None:
-                    _WRITERS[path.suffix.lower()](plain, partial)
-                else:
-                    spz.write(plain, partial, spz_frame)
+        add_splats(batch, {Path(path): splats}, spz_frame)
+
+
+def add_splats(batch: WriteBatch, files: Mapping[Path, Splats], spz_frame: str | None = None) -> None:
+    """Adds files, which `require_savable` has passed, to a batch."""
+    for path, splats in files.items():
+        means, quats, scales, opacities, sh = (
+            t.detach().cpu().float() for t in (*splats.geometry, splats.sh)
+        )
+        plain, _ = _sanitized(
+            replace(splats, means=means, quats=quats, scales=scales, opacities=opacities, sh=sh)
+        )
+        with batch.file(path) as partial, about(path):
+            _require_spz(path, spz_frame)
+            if spz_frame is None:
+                _WRITERS[path.suffix.lower()](plain, partial)
+            else:
+                spz.write(plain, partial, spz_frame)
 
 
 def require_savable(path: Path, overwrite: bool = True) -> None:

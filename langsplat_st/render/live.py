@@ -14,7 +14,8 @@ from langsplat_st.render.renderer import Renderer
 class LiveView:
     def __init__(self, renderer: Renderer, heat: Tensor | None = None, shown: Tensor | None = None) -> None:
         """`heat` [N] is an optional value to render along with the colour. Gaussians outside `shown` [N] are hidden."""
-        splats = renderer.on_device
+        heat, shown = (None if rows is None else renderer.for_plain(rows) for rows in (heat, shown))
+        renderer, splats = renderer.plain, renderer.plain.on_device
         if shown is not None:
             renderer = renderer.with_splats(
                 replace(splats, opacities=splats.opacities * shown.to(renderer.device))

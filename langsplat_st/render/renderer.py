@@ -79,6 +79,15 @@ class Renderer:
     def near_plane(self) -> float:
         return self._options["near_plane"]
 
+    @property
+    def plain(self) -> "Renderer":
+        """A renderer whose `splats` are all that this one draws. It differs only for an edited scene."""
+        return self
+
+    def for_plain(self, rows: Tensor) -> Tensor:
+        """Turns a value for each of `splats` into one for each of `plain.splats`."""
+        return rows
+
     def with_splats(self, splats: Splats) -> "Renderer":
         """A renderer with the same device and options, for other splats."""
         return Renderer(splats, self.device, self.near_plane, self.depth_mode)

@@ -1,6 +1,5 @@
 """A built scene, and the queries and renders that it offers."""
 
-import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -16,10 +15,8 @@ from langsplat_st.asking.examples import Example, example_pixels
 from langsplat_st.asking.finding import Finding
 from langsplat_st.asking.peaks import best_level, best_map
 from langsplat_st.asking.relations import PlacedFinding
-from langsplat_st.asking.searching import Searcher
 from langsplat_st.editing.mending import clicked_piece
 from langsplat_st.editing.second_look import second_look
-from langsplat_st.fields import SegmentField
 from langsplat_st.fields.palette import Palette
 from langsplat_st.fields.queries import QueryEncoder, ScoringSettings, cleaned
 from langsplat_st.fields.text_model import TextModel
@@ -31,27 +28,24 @@ from langsplat_st.raster import checks
 from langsplat_st.render.render_pass import RenderPass
 from langsplat_st.render.renderer import Renderer
 from langsplat_st.scene import storage
+from langsplat_st.scene.editable import Editable
 from langsplat_st.scene.names import find_view
-from langsplat_st.scene.trees import tree_of
+from langsplat_st.scene.states import Built
 from langsplat_st.support import devices
 from langsplat_st.support.errors import InputError
 from langsplat_st.support.json_files import validated
 from langsplat_st.things.scorers import FITTED, Weights
-from langsplat_st.things.thing import Thing, Things
-from langsplat_st.things.tree import THING, Tree
-from langsplat_st.views.visibility import SceneVisibility
+from langsplat_st.things.thing import Thing
+from langsplat_st.things.tree import THING
 
 _CLICK_SAMPLES = 64
-# The most views that visibility is measured in. A field with no segments may have to score each one's pixels.
-_MOST_VIEWS, _MOST_SCORED_VIEWS = 128, 32
-_LOW_COVERAGE = 0.8
 _CONFIRMED = 0.8  # the score from which a match counts as confirmed
 _ROWS_AT_ONCE = 65_536  # features are computed in chunks, so a GPU never holds the whole result
 
 Click = tuple[Camera | str, float, float]
 
 
-class Scene:
+class Scene(Editable):
     """Gaussian splats with cameras and a language field. Get one from `Scene.open` or `ls.build`.
 
     Methods that render take `spp` and `seed`. `spp=None` uses sorted alpha blending, and a number uses stochastic
@@ -61,7 +55,7 @@ class Scene:
     A level is 1 (subpart), 2 (part) or 3 (whole). In shapes, N is the number of Gaussians and D the feature width.
 
     Attributes:
-        splats: The Gaussians, on the CPU.
+        splats: The Gaussians, on the CPU. No edit changes them, but everything else honours the edits.
         cameras: The camera of each view, by name.
         name: The scene's name, which is normally that of its folder.
         device: The device that renders.
@@ -77,10 +71,12 @@ class Scene:
         depth: str = "center",
         name: str | None = None,
         weights: Weights = FITTED,
+        folder: Path | None = None,
     ) -> None:
+        """Edits are saved in `folder`. With none, they last as long as this object."""
         self.splats, self.cameras = contents.splats_with_up, contents.cameras
         self.origin, self.device, self.name = contents.origin, device, name or contents.origin.source
-        self.renderer = Renderer(self.splats, device, self.origin.near_plane, depth)
+        renderer = Renderer(self.splats, device, self.origin.near_plane, depth)
         self.field = contents.field.placed_for(device)
         scoring = validated(ScoringSettings, self.origin.settings.get("scoring"), storage.MANIFEST)
         text_model = TextModel(self.origin.embedder, self.field.width, device, embedder)
@@ -88,7 +84,7 @@ class Scene:
             QueryEncoder(scoring, text_model, self.field.device),
             torch.tensor(self.splats.up),
         )
-        self._tree, self._weights, self._lock = contents.tree, weights, threading.Lock()
+        super().__init__(Built(replace(contents, field=self.field), renderer, self.encoder, weights), folder)
 
     @classmethod
     def open(
@@ -113,7 +109,14 @@ class Scene:
             InputError: If the folder does not hold a complete, undamaged scene.
         """
         path = Path(folder)
-        return cls(storage.read(path), devices.resolve(device), embedder, depth, path.resolve().name)
+        return cls(
+            storage.read(path),
+            devices.resolve(device),
+            embedder,
+            depth,
+            path.resolve().name,
+            folder=path.absolute(),
+        )
 
     @property
     def header(self) -> storage.Header:
@@ -121,9 +124,8 @@ class Scene:
 
     @property
     def contents(self) -> storage.Contents:
-        """What the scene's folder holds, on the CPU."""
-        field = self.field.placed_for(torch.device("cpu"))
-        return storage.Contents(self.splats, self.cameras, field, self.origin, self._tree)
+        """What the build made, on the CPU."""
+        return replace(self._built.contents.on_cpu(), splats=self.splats)
 
     @property
     def first_view(self) -> str:
@@ -240,32 +242,19 @@ class Scene:
             classes: Texts to search for instead. Whatever they find is listed, under the one that fits it best.
 
         Returns:
-            The things. Each has the same id in every call, with any `classes`, until the scene is rebuilt.
+            The things, as edited. Each has the same id in every call, with any `classes`, until the scene is rebuilt.
 
         Raises:
             InputError: If the scene's field was imported or trained, and so has no segments.
         """
         tree = self._required_tree()
         if classes is None:
-            return [self.searcher.things[node] for node in np.flatnonzero(tree.kinds == THING)]
+            things = [self.searcher.things[node] for node in np.flatnonzero(tree.kinds == THING)]
+            return sorted(things, key=lambda thing: -thing.score)
         names, found = self._of_classes(classes)
         if not names:
             raise InputError("`classes` is empty.")
         return [replace(thing, name=names[index]) for index, thing in found]
-
-    def thing(self, id: int | Tensor | Thing) -> Thing:
-        """The thing, surface or part that has this id.
-
-        Raises:
-            InputError: If there is none.
-        """
-        number, count = (
-            id.id if isinstance(id, Thing) else id.item() if isinstance(id, Tensor) else id,
-            len(self._required_tree()) - 1,
-        )
-        if not isinstance(number, int | np.integer) or not 1 <= number <= count:
-            raise InputError(f"This scene has no thing #{number}. Its ids run from 1 to {count}.")
-        return self.searcher.things[number]
 
     def labels(self) -> Tensor:
         """An int64 tensor [N] on the CPU: the id of the smallest thing or surface that has each Gaussian, or 0."""
@@ -332,7 +321,7 @@ class Scene:
                 members[clicked_piece(thing, members, gaussian, around, adding)] = adding
         if within is not None:
             members &= boxes.within(
-                self.splats.means, boxes.checked_corners("within", within, self.splats.offset)
+                self.renderer.splats.means, boxes.checked_corners("within", within, self.splats.offset)
             )
         if not members.any():
             raise InputError("Nothing of the thing would be left.")
@@ -375,10 +364,14 @@ class Scene:
             instances: Instances that were found in this scene.
 
         Returns:
-            The Gaussians of the instances, and all the other Gaussians. Both keep the scene's order. Of the source
+            The Gaussians of the instances, and all the others of `staged()`. Both keep the scene's order. Of the source
             file's comments, they keep only those that say how to draw or place them.
         """
-        chosen, splats = self.members(instances), comments.for_others(self.splats)
+        stage = self.state.stage
+        chosen, splats = (
+            self.members(instances)[stage.staged_rows()],
+            comments.for_others(stage.staged(fill=True)),
+        )
         return splats.picked(chosen), splats.picked(~chosen)
 
     def members(self, instances: Iterable[Thing]) -> Tensor:
@@ -509,36 +502,6 @@ class Scene:
             A map [H,W] of the expected camera-space z at each pixel, or 0 where the pixel is empty.
         """
         return self.renderer.depth(self._camera(camera), spp, seed)
-
-    @property
-    def searcher(self) -> Searcher:
-        with self._lock:
-            return self._searcher
-
-    @cached_property
-    def _searcher(self) -> Searcher:
-        """It is made on first use, because a scene of an earlier format needs its text model to get a tree."""
-        renderer, origin, tree, views = self.renderer.with_depth("center"), self.origin, None, []
-        if isinstance(self.field, SegmentField):
-            tree = self._tree or tree_of(self.contents, renderer, self.encoder.words())
-            views = [origin.views[view] for view in self.field.views.cpu().tolist()]
-        visibility = SceneVisibility(
-            renderer, self.cameras, origin.views, _MOST_VIEWS if tree else _MOST_SCORED_VIEWS
-        )
-        blind_spot = (
-            "Only a region of the scene was built, so it may be elsewhere." if origin.is_partial else None
-        )
-        if not blind_spot and origin.coverage is not None and origin.coverage < _LOW_COVERAGE:
-            blind_spot = f"The build saw only {origin.coverage:.0%} of the scene, so it may be in the rest."
-        things = Things(tree, visibility, self.cameras, views)
-        return Searcher(things, self.field, self.encoder, self._weights, blind_spot)
-
-    def _required_tree(self) -> Tree:
-        if not (tree := self.searcher.things.tree):
-            raise InputError(
-                "This scene's field has no segments, so its things cannot be listed. Build it with the default preset."
-            )
-        return tree
 
     def _of_classes(self, classes: Iterable[str]) -> tuple[list[str], list[tuple[int, Thing]]]:
         """The classes' names, and all that they find, surest first, each with the index of its class."""

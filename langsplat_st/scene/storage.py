@@ -4,10 +4,12 @@ Array files are named after their contents, and scene.json, which names them, is
 a build stops, the folder holds the whole of the old scene or the whole of the new.
 """
 
+import dataclasses
+import logging
 import math
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
@@ -17,6 +19,7 @@ import torch
 from filelock import FileLock, Timeout
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
+from langsplat_st.editing import log as edit_log
 from langsplat_st.fields import KINDS, LanguageField
 from langsplat_st.formats import comments
 from langsplat_st.geometry import Camera, Lens, Splats
@@ -30,11 +33,13 @@ from langsplat_st.support.texts import readable
 from langsplat_st.things.tree import Tree
 from langsplat_st.views.up import up_of_cameras
 
+log = logging.getLogger(__name__)
+
 FORMAT, VERSION = "langsplat-st scene", 4
 MANIFEST, CONTACT_SHEET, COVERAGE_PLAN = "scene.json", "contact_sheet.png", "coverage.png"
 _NEXT = {name: name.replace(".png", ".next.png") for name in (CONTACT_SHEET, COVERAGE_PLAN)}
 _MARKER = ".langsplat-st"  # marks a folder as a scene's, even before its first build has finished
-_ARRAY_FILE = re.compile(r"(splats|field|things)-[0-9a-f]{16}\.(safetensors|npz)")
+_ARRAY_FILE = re.compile(r"(splats|field|things|photos)-[0-9a-f]{16}\.(safetensors|npz)")
 _GEOMETRY = ("means", "quats", "scales", "opacities")
 _EXTRA = "extra."
 _Three = tuple[float, float, float]
@@ -51,7 +56,7 @@ class Origin(BaseModel):
     views: list[str] = []  # the views that the field was built from, if known
     held_out: list[str] = []
     near_plane: float = Field(default=0.01, gt=0)  # the near plane that the field was built with
-    up: tuple[float, float, float] | None = None  # set for planned views; otherwise derived from the cameras
+    up: tuple[float, float, float] | None = None  # if None, it is derived from the cameras
     coverage: float | None = None  # the share of the scene's detail that planned views see
     is_partial: bool = False  # whether the views were planned for a region only
     is_trained: bool | None = None  # whether the build trained the splats; None if the scene does not say
@@ -64,6 +69,10 @@ class Contents:
     field: LanguageField
     origin: Origin
     tree: Tree | None = None  # scenes of formats 1 and 2 have none, nor has a field that was imported
+    photos: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)  # small JPEG files, by view
+
+    def on_cpu(self) -> Self:
+        return replace(self, field=self.field.placed_for(torch.device("cpu")))
 
     @property
     def splats_with_up(self) -> Splats:
@@ -96,6 +105,7 @@ class _Manifest(BaseModel):
     splats_sha256: str
     field_sha256: str
     things_sha256: str | None = None
+    photos_sha256: str | None = None
     field_kind: str = Field(pattern=f"^({'|'.join(KINDS)})$")
     antialiased: bool = False
     offset: _Three = NO_OFFSET
@@ -170,7 +180,18 @@ def _contents(folder: Path, manifest: _Manifest) -> Contents:
         ) from error
     if not field.fits(len(splats), len(manifest.origin.views)):
         raise InputError(f"{folder / MANIFEST}: its field does not fit its Gaussians, or its list of views.")
-    return Contents(splats, _cameras(manifest), field, manifest.origin, tree)
+    photos = _read_part(folder, manifest.version, "photos", sha) if (sha := manifest.photos_sha256) else {}
+    by_view = {manifest.origin.views[int(index)]: file for index, file in photos.items()}
+    return Contents(splats, _cameras(manifest), field, manifest.origin, tree, by_view)
+
+
+def geometry_digest(splats: Splats) -> str:
+    return digest({name: getattr(splats, name).numpy() for name in _GEOMETRY})
+
+
+def stored_geometry(folder: Path) -> object:
+    """The `geometry_digest` of the scene that is in the folder now."""
+    return _read_versioned(folder).get("geometry_sha256")
 
 
 def has_splats(folder: Path, splats: Splats) -> bool:
@@ -304,11 +325,12 @@ def locked(folder: Path) -> Iterator[None]:
 def write(folder: Path, contents: Contents) -> None:
     """Replaces the scene in a folder that the caller has locked."""
     splats, field = contents.splats, contents.field
-    geometry = {name: getattr(splats, name).numpy() for name in _GEOMETRY}
+    photos = {str(contents.origin.views.index(view)): file for view, file in contents.photos.items()}
     parts = {
         "splats": _splat_arrays(splats),
         "field": {name: tensor.numpy() for name, tensor in field.tensors().items()},
         **({"things": contents.tree.arrays()} if contents.tree else {}),
+        **({"photos": photos} if photos else {}),
     }
     hashes = {kind: digest(arrays) for kind, arrays in parts.items()}
     paths = {kind: _part_path(folder, VERSION, kind, hashes[kind]) for kind in parts}
@@ -317,10 +339,11 @@ def write(folder: Path, contents: Contents) -> None:
     manifest = _Manifest(
         format=FORMAT,
         version=VERSION,
-        geometry_sha256=digest(geometry),
+        geometry_sha256=geometry_digest(splats),
         splats_sha256=hashes["splats"],
         field_sha256=hashes["field"],
         things_sha256=hashes.get("things"),
+        photos_sha256=hashes.get("photos"),
         field_kind=field.kind,
         antialiased=splats.antialiased,
         offset=splats.offset,
@@ -333,7 +356,8 @@ def write(folder: Path, contents: Contents) -> None:
         },
     )
     is_rebuild = is_scene(folder)
-    with replacing(folder / MANIFEST) as partial:
+    with edit_log.locked(folder) if is_rebuild else nullcontext(), replacing(folder / MANIFEST) as partial:
+        _carry_edits_over(folder, manifest.geometry_sha256, contents)
         partial.write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
     for name, waiting in _NEXT.items():
         if (folder / waiting).exists():
@@ -343,3 +367,30 @@ def write(folder: Path, contents: Contents) -> None:
     for path in folder.iterdir():
         if _ARRAY_FILE.fullmatch(path.name) and path not in paths.values():
             path.unlink()
+
+
+def _carry_edits_over(folder: Path, geometry: str, contents: Contents) -> None:
+    """Edits name rows of the old splats. If those are being replaced by others of the same capture, they follow."""
+    try:
+        if (old_geometry := str(stored_geometry(folder))) == geometry:
+            return
+        count = edit_log.count_for(folder, old_geometry)
+        old = read(folder) if count else None
+    except InputError:  # there is no scene yet, or a damaged one
+        return
+    if old and old.origin.coverage is None and have_same_poses(old.cameras, contents.cameras):
+        edit_log.carry_over(folder, old.splats, old_geometry, contents.splats, geometry)
+    elif old:
+        log.warning(
+            "The scene's %d edits were made to other splats, so they do not apply. They stay in %s, and apply again "
+            "if those splats are built here.",
+            count,
+            edit_log.FILE,
+        )
+
+
+def have_same_poses(first: Mapping[str, Camera], second: Mapping[str, Camera]) -> bool:
+    """Whether most of the views that both have are in the same place."""
+    shared = [(camera, second[name]) for name, camera in first.items() if name in second]
+    alike = [torch.allclose(one.position, other.position, rtol=1e-4, atol=1e-9) for one, other in shared]
+    return 2 * sum(alike) > len(alike)

@@ -16,6 +16,8 @@ from langsplat_st.support.errors import InputError
 from langsplat_st.support.user_folders import cache_folder
 from langsplat_st.things.candidates import Candidates
 from langsplat_st.things.choosing import choose_tree
+from langsplat_st.things.neighbours import drawn
+from langsplat_st.things.planes import levelled
 from langsplat_st.things.scorers import FITTED
 from langsplat_st.things.tree import Tree
 
@@ -32,6 +34,18 @@ def candidates_of(contents: storage.Contents, renderer: Renderer, words: Tensor)
         field = replace(field, pixels=torch.as_tensor(pixels) / _SPP)
     eyes = torch.stack([camera.position for camera in cameras]).numpy()
     return Candidates(contents.splats_with_up, field, eyes, words)
+
+
+def with_level_floor(contents: storage.Contents) -> storage.Contents:
+    field, splats = contents.field, contents.splats_with_up
+    assert isinstance(field, SegmentField) and field.pixels is not None
+    eyes = torch.stack([contents.cameras[name].position for name in contents.origin.views]).numpy()
+    up = levelled(splats, (field.pixels.numpy() + 1e-3) * drawn(splats), eyes)
+    return (
+        contents
+        if up == splats.up
+        else replace(contents, origin=contents.origin.model_copy(update={"up": up}))
+    )
 
 
 def tree_of(contents: storage.Contents, renderer: Renderer, words: Tensor) -> Tree:

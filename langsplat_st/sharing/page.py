@@ -1,18 +1,19 @@
 """Writes the page: the viewer's code, the packed splats, and the things that can be looked up."""
 
+import base64
 import html
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 from string import Template
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from langsplat_st.asking.finding import Finding
-from langsplat_st.exporting.inventory import thumbnail
+from langsplat_st.exporting.thumbnails import thumbnail
 from langsplat_st.fields import SegmentField
 from langsplat_st.render.pictures import data_url
 from langsplat_st.scene import Scene
@@ -36,13 +37,13 @@ def static(name: str) -> str:
 
 def write_page(
     scene: Scene,
-    findings: dict[str, Finding],
+    answers: Mapping[str, Sequence[Thing]],
     path: Path,
     title: str,
     progress: Progress,
     overwrite: bool = False,
 ) -> int:
-    """`findings` are the answers to offer beside the inventory, by their text. Returns the number of things."""
+    """`answers` are offered beside the inventory, by their text. Returns the number of things."""
     if len(scene.splats) > MAX_GAUSSIANS:
         raise InputError(
             f"The scene has {len(scene.splats):,} Gaussians, and a page holds {MAX_GAUSSIANS:,}."
@@ -50,15 +51,15 @@ def write_page(
     progress("Listing things", 0, "")
     things = scene.inventory() if isinstance(scene.field, SegmentField) else []
     progress("Listing things", 1, "")
-    answers = {text: finding.instances() if finding.found else [] for text, finding in findings.items()}
     groups: list[Sequence[Thing]] = [*answers.values(), *([thing] for thing in things)]
     labels = _labels(len(scene.splats), groups)
     names: list[dict[str, Any]] = [{"name": text} for text in answers]
-    names += [{"name": thing.name, "id": thing.id} for thing in things]
-    entries = [name | _entry(scene, group, labels) for name, group in zip(names, groups, strict=True)]
+    names += [{"name": thing.name, "id": thing.id, "room": thing.room} for thing in things]
+    entries = [name | _entry(group, labels) for name, group in zip(names, groups, strict=True)]
     home = scene.cameras[scene.first_view]
     data = {
-        "splats": packed(scene.splats, labels),
+        "splats": packed(scene.staged(), labels[scene.state.stage.staged_rows()]),
+        "walls": walls_of(scene),
         "up": scene.up.tolist(),
         "near": scene.renderer.near_plane,
         "home": Pose.of(home, distance_to_subject(scene.renderer, home)).model_dump(),
@@ -76,6 +77,20 @@ def write_page(
     return len(things)
 
 
+def walls_of(scene: Scene) -> list[dict[str, Any]]:
+    """For steering.js: each storey's map of walls. `axes` give a point's column, its row, and its height in storeys."""
+    return [
+        {
+            "corner": (cells.points_at(np.full(2, -0.5))).tolist(),
+            "axes": (cells.axes / torch.tensor([[cells.pitch], [cells.pitch], [storey.height]])).tolist(),
+            "width": cells.width,
+            "bits": base64.b64encode(np.packbits(storey.walls).tobytes()).decode(),
+        }
+        for storey in scene.storeys
+        for cells in [storey.map]
+    ]
+
+
 def _labels(count: int, groups: Sequence[Sequence[Thing]]) -> Tensor:
     """[N]: a number for each Gaussian, which is the same for two of them only if they are in the same groups."""
     labels, used = torch.zeros(count, dtype=torch.long), 1
@@ -89,11 +104,11 @@ def _labels(count: int, groups: Sequence[Sequence[Thing]]) -> Tensor:
     return labels
 
 
-def _entry(scene: Scene, group: Sequence[Thing], labels: Tensor) -> dict[str, Any]:
+def _entry(group: Sequence[Thing], labels: Tensor) -> dict[str, Any]:
     if not group:
         return {"count": 0, "labels": []}
     own = labels[torch.cat([instance.gaussians for instance in group])].unique()
-    pose = Pose.facing(group[0].camera, scene.splats.means[group[0].gaussians])
+    pose = Pose.facing(group[0].camera, group[0].points)
     return {"count": len(group), "labels": own.tolist(), "pose": pose.model_dump()}
 
 

@@ -109,6 +109,10 @@ class Candidates:
         # Soft splats and poor photos lower these everywhere, so they are measured from the scene's best candidates.
         qualities = evidence | {"named a thing": looks.chance_of(*vocabulary.THINGS), "name's fit": fit}
         is_best, lead = belief >= np.quantile(belief, 0.8), merits[outer] - merits[inner]
+        words = looks.words[looks.names]
+        alone = looks.fit_alone(words)
+        borrowed = (looks.fit_alone(words[inner], outer) - alone[inner]).clip(0, 2)
+        repeated = (0.5 + looks.fit_alone(words[outer], inner) - alone[outer]).clip(0, 1.5)
         return {name: values - values[is_best].mean() for name, values in qualities.items()} | {
             "named an everyday thing": looks.chance_of("common"),
             "named a surface": looks.chance_of(*vocabulary.SURFACES),
@@ -119,6 +123,12 @@ class Candidates:
             "outer is better": most(inner, (0.2 + lead) * np.maximum(alike, share)),
             "inner is better": most(outer, (0.2 - lead) * np.sqrt(share)),
             "outer is freer": most(inner, whole * (self._contact[inner] - self._contact[outer]).clip(min=0)),
+            "best of its name": np.exp(
+                2 * (looks.fits - looks.fits.max(0))[np.arange(len(sets)), looks.names]
+            ),
+            # Seen alone, a motorcycle's mirror is no motorcycle. Each cushion of a row is still a cushion.
+            "borrows its name": most(inner, belief[outer] * alike * borrowed),
+            "inner has its name": most(outer, belief[inner] * (share > 0.15) * (share < 0.7) * repeated),
             "outer's name fits better": most(inner, whole * (0.5 + fit[outer] - fit[inner]).clip(0, 1.5)),
         }
 

@@ -6,21 +6,20 @@ from scipy.special import expit, softmax
 from torch.nn.functional import normalize
 
 from langsplat_st.fields import vocabulary
-from langsplat_st.geometry import Splats
-from langsplat_st.geometry.boxes import UprightBox, rows_within
+from langsplat_st.geometry.boxes import UprightBox
 from langsplat_st.things.candidates import Candidates
 from langsplat_st.things.looks import Looks
 from langsplat_st.things.nesting import Nesting
+from langsplat_st.things.resting import support_of
 from langsplat_st.things.scorers import Weights, logits
 from langsplat_st.things.sets import Sets, rows_of
 from langsplat_st.things.tree import PART, SURFACE, THING, Tree, holding, leaves_of, wholes_of
-from langsplat_st.things.wholes import wholes, with_pieces_joined, with_storeys_joined
+from langsplat_st.things.wholes import wholes, with_storeys_joined
 
 _POSSIBLE = 0.2  # one that is this likely keeps its Gaussians where it touches a surface
 _LEAST_LEFT = 0.25  # of a surface. With less outside things, it was only the flat side of one.
-_DWARFED, _BORROWED = 4, 8  # how many times larger a neighbour is, and the logits that its name then loses
-_OUTSHONE = 15  # how many times larger it is, if it is a neighbour only in the picture
-_CONTACT = 0.12  # of a thing's diagonal: the gap within which it touches another
+# By how much a name must fit a neighbour better, when each is seen alone; and the logits that the name then loses.
+_LEAD, _BORROWED = 1.5, 8
 
 
 def chances_of(candidates: Candidates, weights: Weights) -> np.ndarray:
@@ -30,7 +29,7 @@ def chances_of(candidates: Candidates, weights: Weights) -> np.ndarray:
     if not len(candidates.sets):
         return np.zeros(0)
     chances = expit(logits(scorer, candidates.features(with_support)))
-    return with_pieces_joined(candidates, with_storeys_joined(candidates, chances))
+    return with_storeys_joined(candidates, chances)
 
 
 def _nested(candidates: Candidates, chances: np.ndarray) -> tuple[Nesting, np.ndarray, dict[int, str]]:
@@ -68,7 +67,9 @@ def choose_tree(candidates: Candidates, weights: Weights) -> Tree:
     scores = np.where(kinds == SURFACE, 1, chances * sureness**0.25).astype(np.float32)
     labels, rests_on = wholes_of(parents, kinds)[nesting.owners], np.zeros(len(parents), np.int32)
     for node in np.flatnonzero(kinds == THING).tolist():
-        rests_on[node] = _support_of(node, boxes, splats, labels, kinds, nodes.pixels, rows[node])
+        rests_on[node] = support_of(
+            node, rows[node], boxes.__getitem__, splats.means, labels, kinds, nodes.pixels
+        )
 
     # Ids go to the things first, from the surest down, then to the surfaces, and then to the parts.
     order = np.lexsort((-scores, kinds != THING, kinds == PART, np.arange(len(kinds)) > 0))
@@ -93,8 +94,8 @@ def _names(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each node's word, and the probability of that.
 
-    What stands around a thing colours its embedding. So it may not take the name of a far larger neighbour, nor
-    of one that lies on its line of sight from `eyes` [T,3].
+    What stands around a thing colours its embedding. So it may not take the name of a larger neighbour, or of one on
+    its line of sight from `eyes` [T,3], if that name fits the other far better when each is seen alone.
     """
     things, logits = (
         np.flatnonzero(kinds == THING),
@@ -108,36 +109,9 @@ def _names(
         is_in_line = (
             torch.linalg.cross(centres - centres[node], rays).norm(dim=1) < boxes[node].diagonal / 2
         ).numpy()
-        is_dwarfed = (is_near & (_DWARFED * pixels < pixels[node])) | (
-            is_in_line & (_OUTSHONE * pixels < pixels[node])
-        )
-        dwarfed = np.flatnonzero(is_dwarfed & (best == best[node]))
+        alone = looks.fit_alone(looks.words[best[node]])
+        is_outdone = (pixels < pixels[node]) & (alone < alone[node] - _LEAD)
+        dwarfed = np.flatnonzero((is_near | is_in_line) & is_outdone & (best == best[node]))
         logits[dwarfed] -= _BORROWED * (words @ words[best[node]]).clamp(min=0).numpy()
         best[dwarfed] = logits[dwarfed].argmax(1)
     return best, softmax(logits, axis=1).max(1)
-
-
-def _support_of(
-    node: int,
-    boxes: list[UprightBox],
-    splats: Splats,
-    labels: np.ndarray,
-    kinds: np.ndarray,
-    pixels: np.ndarray,
-    own: np.ndarray,
-) -> int:
-    """The thing or surface that shows most around a thing's foot, or else the surface that shows most around it."""
-    box = boxes[node]
-    diagonal = box.diagonal
-    near = rows_within(splats.means, box.centre + diagonal * torch.tensor([[-0.7], [0.7]])).numpy()
-    near = near[
-        box.holds(splats.means[near], _CONTACT * diagonal).numpy() & (labels[near] > 0) & ~np.isin(near, own)
-    ]
-    others = np.unique(labels[near])
-    is_lower = np.isin(labels[near], [other for other in others if boxes[other].bottom < box.bottom])
-    is_surface = kinds[labels[near]] == SURFACE
-    is_under = (splats.means[near] @ box.axes[2]).numpy() < box.bottom + 0.2 * float(box.size[2])
-    for touching in (near[is_under & (is_lower | is_surface)], near[is_surface]):
-        if len(touching):
-            return int(np.bincount(labels[touching], pixels[touching]).argmax())
-    return 0

@@ -69,8 +69,9 @@ def with_enclosed(
             sunk = share(near[hull.gaps <= 0])
             is_piece = (held > _HELD) & (share(near) > 0.9) & (candidates.in_surfaces < 0.5)
             is_rival = (chances > _LIKELY) & ~is_piece & (share(own) < _THING_HELD)
-            # A broad seat may have been taken for a floor.
-            is_free = ~candidates.is_surface[near] | (is_floor[near] & (heights[near] > hull.clear))
+            # A broad seat may have been taken for a floor. And no wall runs through the middle of a thing.
+            is_free = (is_floor[near] | (hull.gaps < -_MARGIN)) & (heights[near] > hull.clear)
+            is_free |= ~candidates.is_surface[near]
             is_free &= heights[near] > hull.floor  # the floor that it hides stays
             is_added = (hull.gaps <= _MARGIN) | (by_gaussian[near] @ is_piece > 0)
             is_added &= is_free & (by_gaussian[near] @ is_rival == 0)
@@ -78,7 +79,7 @@ def with_enclosed(
                 is_small = 3 * sets.sizes[other] < sets.pixels[own].sum()
                 is_theirs, (bottom, top) = np.isin(near, found[other]), _ends(heights[sets.rows[other]])
                 is_named = held[other] > _THING_HELD and names[other] == names[index]
-                if is_named and are_joined(candidates, found[other], own):
+                if is_named and _are_joined(candidates, found[other], own):
                     is_added |= is_theirs
                     del found[other]
                     continue
@@ -107,7 +108,7 @@ def _without_floor(
     return own if is_spill.all() else own[~is_spill]
 
 
-def are_joined(candidates: Candidates, piece: np.ndarray, whole: np.ndarray) -> bool:
+def _are_joined(candidates: Candidates, piece: np.ndarray, whole: np.ndarray) -> bool:
     """Whether a piece has a long border with the rest of a whole, as in a sofa, but not in a row of chairs."""
     rest = np.setdiff1d(whole[~candidates.is_surface[whole]], piece)
     return bool(np.isin(piece, candidates.graph.around(rest)).sum() > np.sqrt(len(piece)))
@@ -132,8 +133,8 @@ def _hull(candidates: Candidates, own: np.ndarray, heights: np.ndarray, is_floor
     main = candidates.graph.main_body(own[~candidates.is_surface[own]], candidates.sets.pixels)
     if not len(main):
         return None
-    some = own[:: len(own) // _SAMPLES + 1]
-    some = some[_gaps(means[some], means[main[:: len(main) // _SAMPLES + 1]]) <= _STRAY]
+    some, main = (rows[:: len(rows) // _SAMPLES + 1] for rows in (own, main))
+    some = np.union1d(main, some[_gaps(means[some], means[main]) <= _STRAY])
     points, (bottom, top) = means[some], _ends(heights[some])
     (low, high), legs = _ends(points), _LONGEST_LEGS * (top - bottom)
     if top - bottom < _LEAST_HEIGHT * (radius := np.linalg.norm(high - low) / 2):

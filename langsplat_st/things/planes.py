@@ -4,14 +4,18 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy.spatial import KDTree
 
 from langsplat_st.geometry import Splats
+from langsplat_st.geometry.flats import flat_of
 from langsplat_st.geometry.rotations import rotations
 
 _SAMPLES, _PATCH, _TRIALS, _MOST_PLANES = 30_000, 24, 60, 80
 _LEAST_SHARE = 0.003  # of the samples
 _LEVEL, _UPRIGHT = 0.8, 0.35  # bounds on the cosine between a plane's normal and up
+_FEW_VIEWS, _STEP = 0.2, 0.1  # of the views; and of their usual distance, the height of a step in a floor
+_SAME_UP = 0.998  # the cosine of 3.6°
 _MOST_BEYOND = 0.25  # of a floor's or a ceiling's own share of the scene, that may lie beyond it
 _STRAYS = 0.04  # of the scene, that may lie beyond any
 _LEAST_HEIGHT, _LEAST_ANGLE = (
@@ -66,6 +70,19 @@ def find_planes(splats: Splats, pixels: np.ndarray, eyes: np.ndarray) -> list[Pl
         if abs(normal @ up) > _LEVEL:
             name, reach = ("floor", 2 * reach) if normal @ up > 0 else ("ceiling", reach)
             is_sure = _bounds_the_scene(samples, point, normal, inliers, name)
+            # An upper storey's floor has views below it. The top of a bed is only above the real floor.
+            lower = [
+                p
+                for (p, _), plane in zip(placed, found, strict=True)
+                if plane.name == "floor" and plane.is_sure
+            ]
+            is_raised = name == "floor" and lower and (point - lower[0]) @ up > _STEP * distance
+            if (
+                is_raised
+                and ((eyes - point) @ up < 0).mean() < _FEW_VIEWS
+                and samples.weights[inliers].sum() < _STRAYS
+            ):
+                continue
         else:
             name, is_sure, inliers = (
                 "wall",
@@ -88,6 +105,18 @@ def find_planes(splats: Splats, pixels: np.ndarray, eyes: np.ndarray) -> list[Pl
             found.append(Plane(name, rows, fits, is_sure))
             placed.append((point, normal))
     return found
+
+
+def levelled(splats: Splats, pixels: np.ndarray, eyes: np.ndarray) -> tuple[float, float, float]:
+    """The up direction of the main floor, if it is far from `splats.up`. Cameras that all face one way hide a tilt."""
+    floors = [plane for plane in find_planes(splats, pixels, eyes) if plane.name == "floor" and plane.is_sure]
+    main, up = (
+        max(floors, key=lambda plane: pixels[plane.gaussians].sum(), default=None),
+        torch.tensor(splats.up),
+    )
+    flat = main and flat_of(splats, main.gaussians)
+    x, y, z = (flat.facing(up).normal if flat and _LEVEL < abs(flat.normal @ up) < _SAME_UP else up).tolist()
+    return x, y, z
 
 
 def _bounds_the_scene(

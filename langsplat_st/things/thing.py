@@ -1,7 +1,7 @@
 """One object in 3D, as users get it: from a query, the inventory, a click or an id."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -12,6 +12,8 @@ from torch import Tensor
 
 from langsplat_st.geometry.boxes import UprightBox, trimmed_corners
 from langsplat_st.geometry.camera import Camera, looking
+from langsplat_st.things.corrections import Corrections
+from langsplat_st.things.rooms import Rooms
 from langsplat_st.things.tree import KINDS, Tree
 from langsplat_st.views.visibility import SceneVisibility
 
@@ -65,9 +67,14 @@ class Thing:
         return self.things.linked(self.id, "rests_on")
 
     @property
+    def room(self) -> str | None:
+        """The name of the room that its centre is in."""
+        return self.things.rooms.name_at(self.upright.centre) if self.things.rooms else None
+
+    @property
     def center(self) -> Tensor:
         """The centre [3] of `box`."""
-        return self.things.splats.in_file_coordinates(self.corners.mean(0))
+        return self.things.splats.in_file_coordinates(self.middle)
 
     @property
     def box(self) -> Tensor:
@@ -99,7 +106,7 @@ class Thing:
         """A new camera that frames it."""
         # It goes on the best view's line of sight, which is known to be clear. It may move closer than that view but
         # never farther, where it could be behind a wall.
-        centre, tangent = self.corners.mean(0), math.tan(math.radians(_DEGREES / 2))
+        centre, tangent = self.middle, math.tan(math.radians(_DEGREES / 2))
         away = self.things.cameras[self.view].position - centre
         fitting = (
             0.65
@@ -117,6 +124,16 @@ class Thing:
         """`box`, relative to `offset`."""
         return trimmed_corners(self.things.splats, self.gaussians)
 
+    @property
+    def points(self) -> Tensor:
+        """The centres [P,3] of its Gaussians, where they now are, relative to `offset`."""
+        return self.things.splats.means[self.gaussians]
+
+    @property
+    def middle(self) -> Tensor:
+        """`center`, relative to `offset`."""
+        return self.corners.mean(0)
+
     def with_gaussians(self, gaussians: Tensor) -> "Thing":
         """The same with exactly these Gaussians, and boxes to match. The scene's own thing is not changed."""
         return replace(self, gaussians=gaussians, upright=self.things.box_around(gaussians))
@@ -126,7 +143,10 @@ class Thing:
         camera, viewmat, tree = self.camera, self.camera.viewmat.double(), self.things.tree
         viewmat[:3, 3] -= viewmat[:3, :3] @ viewmat.new_tensor(self.offset)
         return {
-            **{name: getattr(self, name) for name in ("id", "name", "kind", "score", "doubtful", "view")},
+            **{
+                name: getattr(self, name)
+                for name in ("id", "name", "kind", "score", "doubtful", "view", "room")
+            },
             **{name: getattr(self, name).tolist() for name in ("center", "box", "size", "axes")},
             "parent": (tree and int(tree.parents[self.id])) or None,
             "rests_on": (tree and int(tree.rests_on[self.id])) or None,
@@ -152,8 +172,11 @@ class Things:
         visibility: SceneVisibility,
         cameras: Mapping[str, Camera],
         segment_views: Sequence[str],
+        corrections: Corrections | None = None,
+        find_rooms: Callable[[], Rooms] | None = None,
     ) -> None:
         """`segment_views` names the view that shows each of the field's segments best."""
+        self.corrections, self._find_rooms = corrections or Corrections(), find_rooms
         self.tree, self.visibility, self.cameras, self.splats = (
             tree,
             visibility,
@@ -163,15 +186,19 @@ class Things:
         self.owners = torch.from_numpy(tree.owners if tree else np.zeros(0, np.int32)).to(
             visibility.renderer.device
         )
-        known = (tree.weights[:, 0] > 0).nonzero()[0] if tree else ()
-        self.views = {int(node): segment_views[tree.sources[node, 0]] for node in known if tree}
+        known = set((tree.weights[:, 0] > 0).nonzero()[0].tolist() if tree else ()) - self.corrections.changed
+        self.views = {node: segment_views[tree.sources[node, 0]] for node in known if tree}
+
+    @cached_property
+    def rooms(self) -> Rooms | None:
+        return self._find_rooms() if self.tree and self._find_rooms else None
 
     def __getitem__(self, node: int | np.integer) -> Thing:
         tree = self.tree
         assert tree
-        box, rows = torch.from_numpy(tree.boxes[node]), torch.from_numpy(tree.rows(int(node))).long()
+        rows = torch.from_numpy(tree.rows(int(node))).long()
         name, kind, score = str(tree.names[node]), KINDS[tree.kinds[node]], float(tree.scores[node])
-        return Thing(int(node), name, kind, score, rows, UprightBox(box[0], box[1:4], box[4]), self)
+        return Thing(int(node), name, kind, score, rows, tree.box(int(node)), self)
 
     def linked(self, node: int, link: str) -> Thing | None:
         other = getattr(self.tree, link)[node] if self.tree else 0

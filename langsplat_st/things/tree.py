@@ -8,7 +8,10 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import torch
 from scipy import sparse
+
+from langsplat_st.geometry.boxes import UprightBox
 
 KINDS = ("part", "thing", "surface")
 PART, THING, SURFACE = range(len(KINDS))
@@ -40,9 +43,13 @@ class Tree:
     def __len__(self) -> int:
         return len(self.parents)
 
-    def rows(self, node: int) -> np.ndarray:
+    def rows(self, node: int | np.integer) -> np.ndarray:
         """The node's Gaussians, with those of its parts, in ascending order."""
         return np.sort(self._leaves[self.holds[[node]].indices].indices)
+
+    def box(self, node: int | np.integer) -> UprightBox:
+        values = torch.from_numpy(self.boxes[node])
+        return UprightBox(values[0], values[1:4], values[4])
 
     def above(self, node: int) -> list[int]:
         """The node and those that it lies in, from the inside out, without the root."""
@@ -80,9 +87,14 @@ def holding(parents: np.ndarray) -> sparse.csr_array:
 
 
 def wholes_of(parents: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    return nearest_above(parents, kinds != PART)
+
+
+def nearest_above(parents: np.ndarray, is_wanted: np.ndarray) -> np.ndarray:
+    """[T]: the smallest wanted node that each node is, or lies in; or else 0."""
     nodes = np.arange(len(parents))
-    while (is_part := (kinds[nodes] == PART) & (nodes > 0)).any():
-        nodes = np.where(is_part, parents[nodes], nodes)
+    while (goes_on := ~is_wanted[nodes] & (nodes > 0)).any():
+        nodes = np.where(goes_on, parents[nodes], nodes)
     return nodes
 
 

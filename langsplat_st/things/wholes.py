@@ -7,18 +7,18 @@ from langsplat_st.fields import vocabulary
 from langsplat_st.geometry.boxes import UprightBox
 from langsplat_st.geometry.directions import level_frame
 from langsplat_st.things.candidates import Candidates
-from langsplat_st.things.enclosing import are_joined, with_enclosed
+from langsplat_st.things.enclosing import with_enclosed
 from langsplat_st.things.tree import leaves_of
 
 _LISTED, _MAYBE, _SURE = 0.5, 0.3, 0.8  # chances of being a thing
 _MOST_INNER, _MOST_ALIKE = 0.35, 0.9  # for a thing inside another: its share of that, and `Looks.alike`
 _MOST_SCRAP, _MOST_STACKED, _MOST_REACH = 0.6, 2.5, 5  # a piece's radius, over the thing's
+_BORROWED = 0.5  # of fit
 _SHARED_NAME = 1.0  # two pieces share a name if one word fits each within this of its own best
 _LEAST_TALL = 0.2  # of its radius. A flatter thing, such as a rug, is only stood on.
 _SAME_SPOT = 0.75  # a storey has more than this of its whole's footprint, and less than this of its height
 _AS_REAL, _AS_LIKELY = 0.8, 0.15  # the whole needs this much of the storey's support, and of its chance
 _SAME_NAME = 0.6  # and this much `Looks.alike`
-_SEVERAL = 3
 _STOREY = 0.3  # of its own chance, that a storey keeps
 _HIDDEN_MARGIN = 0.15  # of a thing's diagonal
 _HANGS = 0.8  # of a loose piece's links to anything else, that must go to one thing
@@ -43,23 +43,6 @@ def with_storeys_joined(candidates: Candidates, chances: np.ndarray) -> np.ndarr
     inner, outer, doubts = inner[is_storey], outer[is_storey], 1 - chances
     np.multiply.at(doubts, outer, 1 - chances[inner])
     return np.where(np.isin(np.arange(len(chances)), inner), _STOREY * chances, 1 - doubts)
-
-
-def with_pieces_joined(candidates: Candidates, chances: np.ndarray) -> np.ndarray:
-    """Puts a whole ahead of the small pieces that are joined to it and only borrow its name, as a motorcycle's do.
-
-    The whole must be likely itself, or be possible and have several such pieces.
-    """
-    (inner, outer), sets, raised = candidates.nested, candidates.sets, chances.copy()
-    is_piece = (chances[inner] >= _LISTED) & (chances[outer] >= _MAYBE)
-    is_piece &= sets.sizes[inner] < _MOST_INNER * sets.sizes[outer]
-    is_piece &= candidates.looks.alike(inner, outer) > _MOST_ALIKE
-    for whole in np.unique(outer[is_piece]):
-        own = inner[is_piece & (outer == whole)]
-        pieces = [piece for piece in own if are_joined(candidates, sets.rows[piece], sets.rows[whole])]
-        if len(pieces) >= (1 if chances[whole] >= _LISTED else _SEVERAL):
-            raised[whole] = 1 - (1 - chances[whole]) * (1 - chances[pieces].max())
-    return raised
 
 
 def wholes(candidates: Candidates, chances: np.ndarray) -> dict[int, np.ndarray]:
@@ -97,7 +80,11 @@ def _listed(candidates: Candidates, chances: np.ndarray) -> list[int]:
     )
     is_alike = candidates.looks.alike(likely[inner], likely[outer]) > _MOST_ALIKE
     rivals[inner, outer] = rivals[outer, inner] = is_alike | (sizes[inner] > _MOST_INNER * sizes[outer])
-    for index in range(len(likely)):
+    # A small piece that has the name only from its surroundings gives way to the whole, however likely it is.
+    name = candidates.looks.words[candidates.looks.names[likely[outer]]]
+    lead = candidates.looks.fit_alone(name, likely[outer]) - candidates.looks.fit_alone(name, likely[inner])
+    borrowers = inner[is_alike & (lead > _BORROWED) & (sizes[inner] < _MOST_INNER * sizes[outer])]
+    for index in np.argsort(np.isin(np.arange(len(likely)), borrowers), kind="stable"):
         is_listed[index] = not is_listed[rivals[index]].any()
     return likely[is_listed].tolist()
 

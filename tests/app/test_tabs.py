@@ -76,7 +76,10 @@ def test_explore(tab, monkeypatch):
         chooser.value.set_files({"name": "a.png", "mimeType": "image/png", "buffer": contents})
         expect(tab.get_by_text(words)).to_be_visible()
     assert seen[0][0, 0].tolist() == [0, 0, 0]  # as in the library, a transparent corner is black
+    press(tab, "Find")  # with no words, which must not erase the answer
     assert cut_out(tab, "selection.ply") == {"green": 144}
+    go_to(tab, "Compare")
+    expect(tab.locator("#comparison")).to_contain_text("Agree")
     expect(verdict).to_contain_text("Found")
 
 
@@ -97,12 +100,28 @@ def test_the_inventory_and_mending(tab, served):
     expect(tab.locator(".vp-sides")).to_be_visible()
     tab.wait_for_timeout(1200)  # for the flight home
     click_square(tab, other)
+    expect(tab.locator(".edits-log li")).to_have_count(1)
     assert cut_out(tab, file) == {first: 144, other: 144}
-    press(tab, "Remove")
-    click_square(tab, first)
-    assert cut_out(tab, file) == {other: 144}
-    press(tab, "Undo")
+    press(tab, "Take pieces off")
+    click_square(tab, other)
+    expect(tab.locator(".edits-log li")).to_have_count(2)
+    assert cut_out(tab, file) == {first: 144}
+    tab.get_by_role("button", name="Undo: keep").click()
+    expect(tab.locator(".edits-log li")).to_have_count(1)
     assert cut_out(tab, file) == {first: 144, other: 144}
+
+    canvas, channels = tab.locator(".vp canvas"), [name in (first, other) for name in toy.SQUARES]
+    tab.get_by_label("Isolate").check()
+    until(lambda: [color > 1 for color in canvas.evaluate(COLORS)] == channels)
+    tab.get_by_label("Highlight").check()
+    tab.get_by_label("Subpart").check()
+    assert cut_out(tab, file) == {first: 144, other: 144}
+    tab.reload()
+    assert len(served.library["scene"].scene.inventory()) == 2
+    expect(tab.locator(".vp-rate")).to_contain_text("samples")
+    tab.get_by_label("Best").check()
+    ask(tab, first, "Found")
+    assert cut_out(tab, f"{first}.ply") == {first: 144, other: 144}
 
 
 def test_compare(tab):
@@ -131,6 +150,12 @@ def test_evaluate(tab, served):
     go_to(tab, "Evaluate")
     press(tab, "Run the evaluation")
     expect(tab.locator("#evaluation")).to_contain_text("3/3 (100.0%)")
+    expect(tab.locator("#strip img")).to_be_visible()
+    tab.reload()
+    expect(tab.locator(".vp-rate")).to_contain_text("samples")
+    go_to(tab, "Evaluate")
+    expect(tab.locator("#evaluation")).to_contain_text("3/3 (100.0%)")
+    assert len(list(served.places.runs.iterdir())) == 1
     expect(tab.locator("#strip img")).to_be_visible()
     first = tab.locator("#strip img").get_attribute("src")
     choose(tab, "Open a query", "blue (view_1)")
@@ -172,7 +197,9 @@ def test_scenes(tab, served, capture, held):
     upload(tab, "wrong.txt", b"words")
     press(tab, "Build")
     expect(tab.locator("#building")).to_contain_text("Upload a file that ends in")
-    tab.get_by_label("Clear").click()
+    tab.reload()
+    go_to(tab, "Scenes")
+    expect(tab.locator("#building")).to_contain_text("Upload a file that ends in")
     upload(tab, "Mön & toy.v2.PLY", (capture / "splats.ply").read_bytes())
     expect(tab.locator("#building")).not_to_contain_text("Upload a file")
     go_on = held(model_jobs, "segment", lambda worker, *_: worker.report(0))

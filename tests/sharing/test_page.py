@@ -98,11 +98,16 @@ def test_things_and_queries_are_looked_up_and_shown(built, command, tmp_path):
         assert at_rest(page).mean((0, 1)).gt(0.005).tolist() == [False, False, True]
         page.get_by_label("Hide").check()
         assert at_rest(page).mean((0, 1)).gt(0.005).tolist() == [True, True, False]
+        page.get_by_role("button", name="blue").click()  # the only result
+        expect(page.get_by_role("status")).to_contain_text("Selected")
+        page.get_by_label("Search").fill("giraffe")
+        expect(page.get_by_role("status")).to_contain_text("was not found")
         page.get_by_label("Search").fill("")
         page.get_by_role("button", name="giraffe").click()
         expect(page.get_by_role("status")).to_contain_text("was not found")
 
         page.get_by_label("Highlight").check()
+        page.get_by_role("button", name="Home").click()
         at_rest(page)
         x, y = toy.pixel_of(camera_of(page), toy.SQUARES["red"]).tolist()
         page.locator("canvas").click(position={"x": x, "y": y})

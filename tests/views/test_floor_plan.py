@@ -11,5 +11,5 @@ def test_a_floor_plan_takes_in_things_that_stand_far_from_most_of_the_gaussians(
     marks = list(torch.tensor([far, *toy.SQUARES.values()]))
     cameras, up = toy.cameras().values(), torch.tensor([0, -1.0, 0])
     plan = FloorPlan(Renderer(toy.splats(), "cpu"), up, cameras, marks)
-    assert all(0 < share < 1 for mark in marks for share in plan.place_of(mark))
+    assert all(0 < x < plan.image.width and 0 < y < plan.image.height for x, y in map(plan.pixels_of, marks))
     assert plan.image.height <= plan.image.width

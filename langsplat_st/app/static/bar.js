@@ -37,7 +37,10 @@ function showView() {
   part(".bar-labelled").replaceChildren(...(buttons.length ? ["Labelled in this view:", ...buttons] : []));
 }
 
-part("form").onsubmit = (event) => (event.preventDefault(), askText(text.value));
+part("form").onsubmit = (event) => {
+  event.preventDefault();
+  if (text.value.trim() || !app.state.question.picture) askText(text.value);
+};
 part(".bar-picture").onclick = () => {
   made("input", { type: "file", accept: "image/*", onchange: ({ target }) => askPicture(target.files[0]) }).click();
 };
@@ -51,7 +54,8 @@ setInterval(() => document.hidden || app.set({ listings: app.state.listings + 1 
 app.derive(({ listings }) => ({ listings }), server.scenes, (reply) => {
   if (!reply?.names || app.same(reply.names, app.state.names)) return;
   list(scenes, reply.names.map((name) => [name, name]));
-  app.set({ names: reply.names, scene: app.state.scene ?? reply.names[0] });
+  const first = reply.names.includes(app.earlier.scene) ? app.earlier : { scene: reply.names[0] };
+  app.set({ names: reply.names, ...(!app.state.scene && first) });
   scenes.value = app.state.scene;
 });
 app.derive(({ scene }) => scene && { scene }, server.views, (reply) => {

@@ -3,11 +3,11 @@
 const POLL_MS = 700, IDLE = "Everyone who can open this page will see the scene, also after a restart.";
 // The secret that lets this browser cancel its own build.
 const owner = (window.buildOwner = localStorage.langsplatOwner ??= crypto.getRandomValues(new Uint32Array(4)).join("-"));
-let status = null, outdated; // `outdated` numbers the last outcome that the visitor has seen and moved on from
+let status = null, outdated = localStorage.langsplatSeen; // `outdated` names the last outcome that the visitor has seen and moved on from
 let awaited = false;
 
 function show() {
-  const { running, mine, done, words, outcome } = status ?? {}, isNews = outcome && outcome.number !== outdated;
+  const { running, mine, done, words, outcome } = status ?? {}, isNews = outcome && outcome.key !== outdated;
   part(".building-start").disabled = Boolean(running);
   part(".building-cancel").disabled = !(running && mine);
   Object.assign(part("progress"), { hidden: !running, value: done ?? 0 });
@@ -15,17 +15,15 @@ function show() {
 }
 
 function moveOn() {
-  outdated = status?.outcome?.number;
+  outdated = localStorage.langsplatSeen = status?.outcome?.key;
   show();
 }
 
 async function follow() {
   for (; ; await app.pause(POLL_MS)) {
     if (status && !status.running && !awaited && app.state.tab !== "scenes") continue;
-    const isFirst = !status;
     status = await app.call(server.status, { owner });
-    const { outcome, running, mine } = status, isNews = outcome && outcome.number !== outdated;
-    if (isFirst) outdated = outcome?.number;
+    const { outcome, running, mine } = status, isNews = outcome && outcome.key !== outdated;
     if (awaited && isNews) app.set({ listings: app.state.listings + 1 });
     // A visitor who has gone on to another tab is not taken away from the scene that they are looking at.
     if (awaited && isNews && outcome.scene && app.state.tab === "scenes") app.set({ scene: outcome.scene });
@@ -36,5 +34,5 @@ async function follow() {
 
 part(".building-start").onclick = () => (moveOn(), (awaited = true), trigger("click"));
 part(".building-cancel").onclick = () => app.call(server.cancel, { owner });
-app.watch(({ upload }) => upload, moveOn);
+app.watch(({ upload }) => upload, (upload) => upload && moveOn());
 follow();

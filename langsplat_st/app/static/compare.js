@@ -1,8 +1,8 @@
 // Sorted and stochastic rendering of Explore's camera, side by side.
 
-function inputsOf({ tab, camera, scene, question: { text, seen_from }, level, depth, show, spp, problems }) {
+function inputsOf({ tab, camera, scene, question, version, level, depth, show, spp, problems }) {
   if (tab !== "compare" || !camera || problems.spp) return null;
-  return { selection: { scene, text, seen_from, level, depth }, pose: camera.pose, show, spp };
+  return { selection: { scene, ...question, level, depth }, version, pose: camera.pose, show, spp };
 }
 
 app.derive(inputsOf, server.compared, (reply, inputs) => {

@@ -5,22 +5,27 @@
 const app = (window.app ??= (() => {
   const INITIAL = {
     tab: "explore", offline: false, problems: {}, listings: 0, upload: 0,
-    names: [], scene: null, view: "", camera: null, walking: false, flights: 0,
+    names: [], scene: null, log: null, version: "", chosen: [], tool: null, into: 0, mayBeGone: false,
+    view: "", camera: null, walking: false, flights: 0,
     question: {}, asked: 0, level: 0, threshold: 0.5, instance: 0, guess: false, edits: null, adding: true,
     mode: "highlight", depth: "center", show: "color", spp: 1, methods: [0, 1, 4], seeds: 2,
     // What the visitor has asked the server to make.
-    cut: 0, page: 0, listing: false, scoring: false, evaluation: null, evaluated: null, strip: 0,
+    cut: 0, page: 0, exported: null, listing: false, scoring: false, evaluation: null, evaluated: null, strip: 0,
   };
   // A field returns to its initial value when any of these others changes, unless it is set at the same time.
   const ANSWER = ["scene", "question", "level", "threshold"];
   const DEPENDS_ON = {
     view: ["scene"],
     camera: ["scene", "view"],
+    log: ["scene"],
+    version: ["scene"],
+    mayBeGone: ["question"],
     instance: ANSWER,
     guess: ANSWER,
-    edits: [...ANSWER, "instance"],
-    cut: [...ANSWER, "instance", "guess", "edits"],
-    page: ["scene", "question"],
+    edits: ["scene", "question", "instance"],
+    cut: [...ANSWER, "instance", "guess", "edits", "version"],
+    page: [...ANSWER, "version", "edits"],
+    exported: ["scene", "version"],
     scoring: ["scene", "view", "question"],
     evaluation: ["scene"],
     strip: ["evaluation"],
@@ -30,7 +35,9 @@ const app = (window.app ??= (() => {
 
   return {
     state: INITIAL,
+    earlier: JSON.parse(sessionStorage.langsplat ?? "{}"), // what this tab showed before a reload
     same,
+    canEdit: () => Boolean(app.state.log && !app.state.log.why_not),
     pause: (ms) => new Promise((resolve) => setTimeout(resolve, ms)),
 
     set(change) {
@@ -40,7 +47,12 @@ const app = (window.app ??= (() => {
       for (const [field, causes] of Object.entries(DEPENDS_ON)) {
         if (!(field in change) && causes.some((cause) => !same(before[cause], next[cause]))) next[field] = INITIAL[field];
       }
+      // Merging outlasts the choice of the second thing. Moving does not.
+      const isOver = next.scene !== before.scene || (next.tool === "move" && !same(before.question, next.question));
+      if (isOver && !("tool" in change)) next.tool = null;
       app.state = next;
+      const evaluation = next.scene ? next.evaluation && { ...next.evaluation, is_earlier: true } : app.earlier.evaluation;
+      sessionStorage.langsplat = JSON.stringify({ scene: next.scene ?? app.earlier.scene, evaluation });
       for (const watcher of watchers) watcher();
     },
 

@@ -2,6 +2,7 @@
 // Only one frame is requested at a time, for the latest pose, so a slow server skips poses instead of lagging.
 
 const MOVING_WIDTH = 640, RESTING_WIDTH = 1120, REST_MS = 140, FLIGHT_MS = 700;
+const FARTHEST = 4; // a drag takes a thing no more than this many times as far from the camera
 const LEVELS = ["", "subpart", "part", "whole"];
 
 const canvas = part("canvas"), context2d = canvas.getContext("2d", { alpha: false });
@@ -10,6 +11,7 @@ const visitor = crypto.getRandomValues(new Uint32Array(4)).join("-");
 let answer = null; // the server's reply for the present selection, and that selection
 let awaitingAnswer = false; // sharpening stops meanwhile, to leave the server's cores to the answer
 let shown = null; // the picture on the canvas, and the request that it answers
+let shift = null; // how far the selection has been dragged, until its move has been answered
 let flight = null, movedAt = 0, changes = 0, drawing = false, frameTimes = [], received = 0, flownFor = "";
 
 const questionOf = ({ scene, text, click, thing, picture }) => [scene, text, click, thing, picture];
@@ -18,7 +20,7 @@ const isVisible = () => canvas.clientWidth > 0 && !document.hidden;
 // While a changed setting is being answered, the answer before it stays. A new question takes it away.
 function drawnSelection() {
   const { scene, mode, depth } = app.state;
-  return { ...(answer?.selection ?? { scene }), mode: answer?.selection.edits ? "highlight" : mode, depth };
+  return { ...(answer?.selection ?? { scene }), mode, depth, version: app.state.version };
 }
 
 function redraw() {
@@ -68,7 +70,7 @@ function paint() {
   const { width, height } = shown.image, { camera, mode, edits } = app.state;
   if (canvas.width !== width) Object.assign(canvas, { width, height });
   context2d.drawImage(shown.image, 0, 0);
-  const boxed = camera && (mode === "highlight" || edits) ? (answer?.boxed ?? []) : [];
+  const boxed = camera && (mode === "highlight" || edits || shift) ? (answer?.boxed ?? []) : [];
   const place = (point) => projected(shown.asked.pose, camera.up, point)?.map((x, i) => x * width + [width, height][i] / 2);
   canvas.dataset.boxes = boxed.length;
   const radius = width / 80, ring = (at) => (context2d.moveTo(at[0] + radius, at[1]), context2d.arc(...at, radius, 0, 2 * Math.PI));
@@ -84,22 +86,23 @@ function paint() {
   if (scored) context2d.beginPath(), ring(scored), stroke();
   for (const box of boxed) {
     context2d.beginPath();
-    const corners = box.corners.map(place), peak = !answer.ring && place(box.peak);
+    const corners = box.corners.map((corner) => place(shift ? add(corner, shift) : corner)), peak = !answer.ring && !shift && place(box.peak);
     corners.forEach((from, n) => {
       for (const to of [1, 2, 4].filter((bit) => !(n & bit)).map((bit) => corners[n | bit])) {
         if (from && to) context2d.moveTo(...from), context2d.lineTo(...to);
       }
     });
-    if (peak && !edits) ring(peak);
+    if (peak && !edits && !answer.selection.click && !answer.selection.thing) ring(peak);
     stroke();
   }
 }
 
-function verdictOf({ selection, error, found, score, level, name, notes }) {
+function verdictOf({ selection, error, found, score, level, boxed, notes }) {
   if (error) return error;
   if (selection.edits) return ["Mending: click the scene to add or remove a piece.", ...notes].join(" ");
-  if (selection.click) return found ? `Selected, at the ${LEVELS[level]} level.` : "Nothing is there.";
-  if (selection.thing) return `Selected: ${name} (#${selection.thing}).`;
+  const [{ id, name, kind } = {}] = boxed, selected = id ? `Selected: ${name} (#${id})${kind === "part" ? ", which is not listed" : ""}.` : "Selected.";
+  if (selection.click) return found ? `${selected}${id ? " Click it again for a part." : ""}` : "Nothing is there.";
+  if (selection.thing) return selected;
   const what = selection.picture ? "the picture's thing" : `“${selection.text}”`, scored = `score ${score.toFixed(2)}`;
   return [found ? `Found ${what}: ${scored}, ${LEVELS[level]} level.` : `Not found: ${what} (${scored}).`, ...notes].join(" ");
 }
@@ -117,15 +120,19 @@ function listInstances() {
     const words = !answer.found ? "Show the best guess" : question.click || question.thing ? "Fly to it" : `#${rank + 1} · ${score.toFixed(2)}`;
     return button(words, rank, `${gaussians.toLocaleString()} Gaussians`);
   });
+  const whole = answer?.boxed?.length === 1 && answer.boxed[0].whole;
+  const others = [each.length > 1 && button("All", null, "Every instance"), whole && made("button", { onclick: () => app.ask({ thing: whole }) }, "Its whole")];
   const focused = [...part(".vp-instances").children].indexOf(document.activeElement);
-  part(".vp-instances").replaceChildren(...each, ...(each.length > 1 ? [button("All", null, "Every instance")] : []));
+  part(".vp-instances").replaceChildren(...each, ...others.filter(Boolean));
   part(".vp-instances").children[focused]?.focus();
 }
 
 function answered(reply, inputs) {
   const { scene, question, asked, edits, tab, camera } = app.state;
   const before = drawnSelection();
+  if (reply?.error && app.state.mayBeGone) return app.set({ question: {} }); // an undo has taken the thing away
   awaitingAnswer = Boolean(inputs && !reply);
+  if (reply || !inputs) shift = null;
   if (reply) answer = { ...reply, selection: reply.error ? { scene } : inputs.selection };
   else if (!inputs || !app.same(questionOf(inputs.selection), questionOf(answer?.selection ?? {}))) answer = null;
   const waiting = edits ? "Mending…" : "Looking…";
@@ -134,6 +141,8 @@ function answered(reply, inputs) {
   showPicture(".vp-example", question.picture);
   showPicture(".vp-sides", edits && answer?.sides);
   part(".vp-sides").classList.toggle("stale", !reply);
+  const chosen = (answer?.boxed ?? []).map(({ id, name, kind, room, size }) => ({ id, name, kind, room, size }));
+  if (!app.same(chosen, app.state.chosen)) app.set({ chosen });
   listInstances();
   showLegend();
   paint();
@@ -151,12 +160,28 @@ function showLegend() {
 function clicked(point, event) {
   const { edits, adding, mode } = app.state, click = { pose: shown?.asked.pose, point };
   if (!shown) return;
-  if (edits) app.set({ edits: [...edits, { click, adding: adding !== event.altKey }] });
-  else if (mode === "highlight" || !answer?.found) app.ask({ click }); // otherwise, what is there may be hidden
+  const mending = { click, adding: adding !== event.altKey }, inside = app.state.chosen.length === 1 ? app.state.chosen[0].id : null;
+  if (edits && app.canEdit()) app.edit({ action: "keep" }, () => ({ ...app.selection(), edits: [mending] }));
+  else if (edits) app.set({ edits: [...edits, mending] });
+  else if (mode === "highlight" || !answer?.found) app.ask({ click, inside }); // otherwise, what is there may be hidden
+}
+
+// With the Move tool, a drag takes the selection across the level plane of its foot, as if it were held there.
+function dragThing(x, y, isDone) {
+  const { camera: { pose, up } } = app.state, corners = answer?.boxed?.[0]?.corners;
+  if (!corners) return;
+  const foot = corners.filter((_, n) => !(n & 1)).reduce((sum, corner) => add(sum, corner, 0.25), [0, 0, 0]);
+  const { forward, right, down } = axesOf(pose, up), from = projected(pose, up, foot), drop = dot(add(foot, pose.eye, -1), up);
+  const ray = from && add(add(scaled(forward, focalOf(pose)), right, from[0] + x), down, from[1] + y);
+  const reach = ray && drop / dot(ray, up), distance = Math.hypot(...add(foot, pose.eye, -1));
+  if (reach > 0 && reach * Math.hypot(...ray) < FARTHEST * distance) shift = add(add(pose.eye, ray, reach), foot, -1);
+  paint();
+  if (isDone && shift) app.edit({ action: "move", by: shift });
 }
 
 const goHome = () => app.moveTo(app.state.camera?.home, true);
-steerWith(canvas, { camera: () => app.state.camera && { ...app.state.camera, walking: app.state.walking }, steer: app.moveTo, click: clicked, goHome });
+const steered = () => app.state.camera && { ...app.state.camera, walking: app.state.walking, carry: app.state.tool === "move" && dragThing };
+steerWith(canvas, { camera: steered, steer: app.moveTo, click: clicked, goHome });
 part(".vp-home").onclick = goHome;
 part(".vp-walk").onclick = () => (app.set({ walking: !app.state.walking }), canvas.focus());
 
@@ -165,7 +190,7 @@ app.watch(({ walking }) => walking, (walking) => {
   part(".vp-hint").textContent = hintFor(walking);
 });
 app.watch(({ scene }) => scene, () => ((shown = answer = null), (part(".vp-rate").textContent = ""), paint()));
-app.watch(({ mode, depth }) => [mode, depth], () => (showLegend(), redraw()));
+app.watch(({ mode, depth, version }) => [mode, depth, version], () => (showLegend(), redraw()));
 let flights = 0;
 app.watch(({ camera, flights }) => [camera?.pose, flights], ([, count]) => {
   flight = count > flights && shown ? { from: shown.asked.pose, start: performance.now() } : null;
@@ -174,11 +199,11 @@ app.watch(({ camera, flights }) => [camera?.pose, flights], ([, count]) => {
 });
 app.derive(({ scene, view }) => scene && { scene, view }, server.stand, (reply) => {
   if (reply?.error) say(".vp-verdict", reply.error, true);
-  else if (reply) app.set({ camera: { pose: reply.pose, home: reply.pose, up: reply.up } });
+  else if (reply) app.set({ camera: { pose: reply.pose, home: reply.pose, up: reply.up, walls: reply.walls } });
 });
 const hasQuestion = ({ text, click, thing, picture }) => text || click || thing || picture;
 app.derive(
-  (state) => (state.camera && hasQuestion(state.question) ? { selection: app.selection(), asked: state.asked, view: state.view } : null),
+  (state) => (state.camera && hasQuestion(state.question) ? { selection: app.selection(), asked: state.asked, view: state.view, version: state.version } : null),
   (inputs) => server.answer({ ...inputs, pose: app.state.camera.pose }),
   answered,
 );

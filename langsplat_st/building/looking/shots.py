@@ -3,10 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
+from io import BytesIO
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from PIL import Image
 
 from langsplat_st.capture.photos import Picture
 from langsplat_st.geometry import Camera, Lens, Splats
@@ -16,6 +18,7 @@ from langsplat_st.render.renderer import Renderer
 ZOOM = 2  # a window has this many times less than its view's width and height
 CLOSE_UP_SCALE = 0.75  # of the size that SAM usually sees. A close-up shows few things, and large.
 _KEPT_PIXELS = 2**27
+_KEPT_SIDE = 960  # of the photos that a scene keeps, for pictures of its things
 _SPARES, _LEAST_SPARES = 3, 32  # the photos that later rounds choose from: for each first view, and at least
 _DARK = 0.25  # splats whose median colour is darker than this are rendered on white
 
@@ -67,6 +70,16 @@ class Album:
                 camera = camera if photos is None else load().camera
             shots[name] = Shot(name, name, camera, load, renderer)
         self.first, self.spares = [shots[name] for name in first], [shots[name] for name in spares]
+
+    def small_photos(self, views: Sequence[str]) -> dict[str, np.ndarray]:
+        """These views' photos as the bytes of JPEG files, for a scene to keep. A rendered view has none."""
+        files = {}
+        for shot in () if self.is_rendered else (s for s in (*self.first, *self.spares) if s.name in views):
+            image = Image.fromarray(shot.load().pixels.numpy())
+            image.thumbnail((_KEPT_SIDE, _KEPT_SIDE))
+            image.save(file := BytesIO(), "JPEG", quality=82)
+            files[shot.name] = np.frombuffer(file.getvalue(), np.uint8)
+        return files
 
     def window(self, whole: Shot, x: float, y: float, side: int) -> Shot:
         """The part of a view that starts at these fractions of its width and height. A render gets this `side`."""

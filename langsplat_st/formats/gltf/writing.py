@@ -1,4 +1,4 @@
-"""Writes splats as one glTF primitive with float32 attributes.
+"""Writes splats as glTF primitives with float32 attributes.
 
 The conversion to glTF's frame is applied to the data itself, because some viewers ignore a node's transform.
 """
@@ -7,6 +7,8 @@ import base64
 import json
 import logging
 import struct
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -42,30 +44,55 @@ def write(splats: Splats, path: Path) -> None:
     is_turned = not torch.equal(standing, torch.eye(4, dtype=standing.dtype))
     kept = (comments.without_place if is_turned else comments.without_up)(splats.comments)
     splats = frames.transformed(splats, frames.FROM_GLTF @ standing)
-    notes = {"antialiased": splats.antialiased, "comments": kept}
-    arrays = {name: np.ascontiguousarray(values, "<f4") for name, values in _attributes(splats).items()}
-    ends = np.cumsum([0, *(array.nbytes for array in arrays.values())]).tolist()
+    place = {"translation": splats.offset} if any(splats.offset) else {}
+    write_nodes([(replace(splats, comments=kept), place)], path)
+
+
+def write_nodes(
+    nodes: Sequence[tuple[Splats, dict[str, Any]]], path: Path, about: dict[str, Any] | None = None
+) -> None:
+    """Each node is splats in glTF's frame, and its JSON. `about` is the scene's `extras`."""
+    arrays, accessors, meshes = list[np.ndarray](), list[dict[str, Any]](), []
+    for splats, _ in nodes:
+        own = {name: np.ascontiguousarray(values, "<f4") for name, values in _attributes(splats).items()}
+        numbers = {name: number for number, name in enumerate(own, len(arrays))}
+        arrays += own.values()
+        accessors += [
+            {
+                "bufferView": numbers[name],
+                "componentType": FLOAT,
+                "count": len(array),
+                "type": TYPES[array.shape[1]],
+            }
+            for name, array in own.items()
+        ]
+        accessors[numbers["POSITION"]] |= {
+            "min": own["POSITION"].min(0).tolist(),
+            "max": own["POSITION"].max(0).tolist(),
+        }
+        notes = {"antialiased": splats.antialiased, "comments": splats.comments}
+        primitive = {
+            "mode": _POINTS,
+            "attributes": numbers,
+            "extensions": {EXTENSION: {"kernel": "ellipse", "colorSpace": "srgb_rec709_display"}},
+            **(
+                {"extras": {name: note for name, note in notes.items() if note}}
+                if any(notes.values())
+                else {}
+            ),
+        }
+        meshes.append({"primitives": [primitive]})
+    ends = np.cumsum([0, *(array.nbytes for array in arrays)]).tolist()
     if ends[-1] > _LARGEST_GLB:
         raise InputError("glTF holds at most 4 GB. Write a .ply")
-    accessors: list[dict[str, Any]] = [
-        {"bufferView": i, "componentType": FLOAT, "count": len(splats), "type": TYPES[array.shape[1]]}
-        for i, array in enumerate(arrays.values())
-    ]
-    accessors[0] |= {"min": arrays["POSITION"].min(0).tolist(), "max": arrays["POSITION"].max(0).tolist()}
-    primitive = {
-        "mode": _POINTS,
-        "attributes": {name: i for i, name in enumerate(arrays)},
-        "extensions": {EXTENSION: {"kernel": "ellipse", "colorSpace": "srgb_rec709_display"}},
-        **({"extras": {name: note for name, note in notes.items() if note}} if any(notes.values()) else {}),
-    }
     buffer: dict[str, Any] = {"byteLength": ends[-1]}
     root = {
         "asset": {"version": "2.0", "generator": "langsplat_st"},
         "extensionsUsed": [EXTENSION],
         "scene": 0,
-        "scenes": [{"nodes": [0]}],
-        "nodes": [{"mesh": 0} | ({"translation": splats.offset} if any(splats.offset) else {})],
-        "meshes": [{"primitives": [primitive]}],
+        "scenes": [{"nodes": list(range(len(nodes)))} | ({"extras": about} if about else {})],
+        "nodes": [{"mesh": number} | node for number, (_, node) in enumerate(nodes)],
+        "meshes": meshes,
         "accessors": accessors,
         "bufferViews": [
             {"buffer": 0, "byteOffset": start, "byteLength": end - start, "target": _VERTEX_DATA}
@@ -77,7 +104,7 @@ def write(splats: Splats, path: Path) -> None:
         if path.suffix.lower() == ".gltf":  # embed the buffer, so that the output is a single file
             buffer["uri"] = (
                 "data:application/octet-stream;base64,"
-                + base64.b64encode(b"".join(a.tobytes() for a in arrays.values())).decode()
+                + base64.b64encode(b"".join(a.tobytes() for a in arrays)).decode()
             )
             file.write(json.dumps(root).encode())
             return
@@ -85,7 +112,7 @@ def write(splats: Splats, path: Path) -> None:
         text += b" " * (-len(text) % 4)
         file.write(struct.pack("<4sIII4s", MAGIC, 2, 28 + len(text) + ends[-1], len(text), JSON_CHUNK) + text)
         file.write(struct.pack("<I4s", ends[-1], BINARY_CHUNK))
-        file.writelines(array.data for array in arrays.values())
+        file.writelines(array.data for array in arrays)
 
 
 def _attributes(splats: Splats) -> dict[str, Tensor | np.ndarray]:

@@ -33,9 +33,11 @@ uniform uint group;
 
 out vec2 offset; // from the centre, in standard deviations
 out float nearness; // the centre's depth over that of the Gaussian's plane
-flat out uvec4 value; // the colour and the label
-flat out uint key;
-flat out vec3 facts; // the opacity, the depth, and how far from that a fragment may lie
+// The rest are the same at every corner. They are not declared flat, because ANGLE rewrites the index buffer for each
+// draw that has flat values. So whole numbers go as floats, in pieces that rounding restores exactly.
+out vec4 value; // the colour and the label
+out vec2 key; // 16 bits each
+out vec3 facts; // the opacity, the depth, and how far from that a fragment may lie
 
 ivec2 texel(int index) { return ivec2(index % ${TEXTURE_WIDTH}, index / ${TEXTURE_WIDTH}); }
 vec4 bytes(uint word) { return vec4(uvec4(word) >> uvec4(0, 8, 16, 24) & 255u) / 255.0; }
@@ -103,8 +105,9 @@ void main() {
   color = clamp(color, 0.0, 16.0);
   if (look == ${TINTED}u) color = mix(color, vec3(1.0, 0.6, 0.0), 0.45);
   if (look == ${MUTED}u) color = 0.6 * mix(color, vec3(dot(color, vec3(1.0 / 3.0))), 0.5);
-  value = uvec4(color * STEPS + 0.5, place.w + 1u);
-  key = scramble(scramble(uint(id)) + scramble(group + 1u)) | 1u;
+  value = vec4(floor(color * STEPS + 0.5), place.w + 1u) + 0.5;
+  uint bits = scramble(scramble(uint(id)) + scramble(group + 1u)) | 1u;
+  key = vec2(bits >> 16, bits & 65535u) + 0.5;
 }`;
 
 const SPLAT_FRAGMENTS = `
@@ -112,18 +115,18 @@ uniform uint group, turn;
 uniform float near;
 in vec2 offset;
 in float nearness;
-flat in uvec4 value;
-flat in uint key;
-flat in vec3 facts;
+in vec4 value;
+in vec2 key;
+in vec3 facts;
 out uvec4 result;
 
 void main() {
   float alpha = min(0.99, facts.x * exp(-0.5 * dot(offset, offset)));
   uvec2 pixel = uvec2(gl_FragCoord.xy);
   // The four samples of a group share one random point on a circle, and turn it by quarters.
-  uint drawn = (scramble((pixel.y << 16 | pixel.x) ^ scramble(~group)) | 1u) * key + turn;
+  uint drawn = (scramble((pixel.y << 16 | pixel.x) ^ scramble(~group)) | 1u) * (uint(key.x) << 16 | uint(key.y)) + turn;
   if (alpha < 1.0 / 255.0 || float(drawn) >= alpha * 4294967296.0) discard;
-  result = value;
+  result = uvec4(value);
 #if PLANE
   float depth = facts.y / (nearness > 1e-9 ? nearness : 1.0);
   gl_FragDepth = bufferDepth(max(near, clamp(depth, facts.y - facts.z, facts.y + facts.z)), near);

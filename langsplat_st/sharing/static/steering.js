@@ -1,6 +1,7 @@
 // Moves a camera by mouse, touch and keys. The app and the shared page both use it; orbit.js comes before it.
 
 const CLICK_PIXELS = 5, STRIDE = 0.06; // a stride is this fraction of the home view's distance
+const CLEARANCE = 3; // from a wall, in cells of its map
 
 function hintFor(walking) {
   if (matchMedia("(pointer: coarse)").matches) {
@@ -13,11 +14,33 @@ function hintFor(walking) {
     : "Drag or arrows to orbit · with Shift to pan · scroll or + − to zoom · click to select · H for home";
 }
 
-// `camera()` gives {pose, home, up, walking}, or null. `click` gets a point as fractions of the canvas's size.
-function steerWith(canvas, { camera, steer, click, goHome }) {
-  const pointers = new Map();
-  let travelled = 0;
+// Whether a step from one point to another goes into a wall, or comes close to one. A walker who is in a wall may leave it.
+function meetsWall(walls, from, to) {
+  return (walls ?? []).some((storey) => {
+    const bits = atob(storey.bits);
+    const [start, end] = [from, to].map((point) => storey.axes.map((axis) => dot(axis, add(point, storey.corner, -1))));
+    const isWall = ([x, y]) => {
+      const at = Math.floor(y) * storey.width + Math.floor(x);
+      return x >= 0 && x < storey.width && (bits.charCodeAt(at >> 3) >> (7 - (at & 7))) & 1;
+    };
+    const step = add(end, start, -1), length = Math.hypot(step[0], step[1]);
+    if (!(length > 1e-6 && start[2] > 0 && start[2] < 1) || isWall(start)) return false;
+    const count = Math.min(2000, Math.ceil(2 * (length + CLEARANCE)));
+    return Array.from({ length: count }, (_, i) => add(start, step, (i + 1) / 2 / length)).some(isWall);
+  });
+}
 
+// `camera()` gives {pose, home, up, walls, walking, carry}, or null. `click` gets a point as fractions of the canvas's
+// size. If there is a `carry`, a plain drag calls that instead, with its length in canvas widths and whether it has ended.
+function steerWith(canvas, { camera, steer: steerFreely, click, goHome }) {
+  const pointers = new Map();
+  let travelled = 0, start = null;
+
+  function steer(pose) {
+    const c = camera();
+    if (!(c.walking && meetsWall(c.walls, c.pose.eye, pose.eye))) steerFreely(pose);
+  }
+  const carried = (event, isDone) => camera()?.carry?.(...[event.clientX, event.clientY].map((at, i) => (at - start[i]) / canvas.clientWidth), isDone);
   const moved = (how) => camera() && steer(how(camera()));
   const reach = ({ home, up }) => axesOf(home, up).distance;
   const nearer = (c, factor) =>
@@ -29,6 +52,7 @@ function steerWith(canvas, { camera, steer, click, goHome }) {
     canvas.setPointerCapture(event.pointerId);
     travelled = pointers.size || event.button ? Infinity : 0;
     pointers.set(event.pointerId, [event.clientX, event.clientY]);
+    start = camera()?.carry && !travelled && !event.shiftKey ? [event.clientX, event.clientY] : null;
   };
   canvas.onpointermove = (event) => {
     const from = pointers.get(event.pointerId), to = [event.clientX, event.clientY];
@@ -36,6 +60,7 @@ function steerWith(canvas, { camera, steer, click, goHome }) {
     pointers.set(event.pointerId, to);
     travelled += Math.hypot(to[0] - from[0], to[1] - from[1]);
     if (travelled < CLICK_PIXELS) return;
+    if (start && camera()?.carry) return carried(event, false);
     const [x, y] = [0, 1].map((i) => (to[i] - from[i]) / canvas.clientWidth);
     const other = [...pointers].find(([id]) => id !== event.pointerId)?.[1];
     const apart = (point) => Math.hypot(point[0] - other[0], point[1] - other[1]) || 1;
@@ -45,6 +70,7 @@ function steerWith(canvas, { camera, steer, click, goHome }) {
   };
   canvas.onpointercancel = (event) => pointers.delete(event.pointerId);
   canvas.onpointerup = (event) => {
+    if (pointers.has(event.pointerId) && start && travelled >= CLICK_PIXELS && camera()?.carry) carried(event, true);
     if (!pointers.delete(event.pointerId) || travelled >= CLICK_PIXELS || !camera()) return;
     const share = (offset, size) => Math.max(0, Math.min(1, offset / size));
     click([share(event.offsetX, canvas.clientWidth), share(event.offsetY, canvas.clientHeight)], event);

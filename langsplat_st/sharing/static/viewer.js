@@ -4,10 +4,11 @@
 const SHARP = 128, FLIGHT_MS = 700, MOST_PIXELS = 2 ** 21, MOST_PER_FRAME = 8;
 
 const part = (name) => document.querySelector(name);
-const data = JSON.parse(part("#data").textContent), { up, home, entries } = data;
+const data = JSON.parse(part("#data").textContent), { up, home, walls, entries } = data;
 const canvas = part("canvas"), search = part("[type=search]");
 part("#data").remove();
 
+let tapped = null; // the entry that a second tap deselects
 let pose = home, flight = null, chosen = [], renderer = null, drawing = false, changed = true, seed = 0;
 const pressed = (name) => part(name).getAttribute("aria-pressed") === "true";
 
@@ -72,7 +73,8 @@ function select(next, words) {
 }
 
 function choose(entry, flying) {
-  if (!entry || String(chosen.map((e) => e === entry)) === "true") return select([], "");
+  tapped = entry === tapped ? null : entry;
+  if (!tapped) return select([], "");
   select([entry], entry.count ? `Selected: ${entry.name}.` : `“${entry.name}” was not found in this scene.`);
   if (flying && entry.pose) moveTo(entry.pose, true);
 }
@@ -82,10 +84,12 @@ function lookUp() {
   const plain = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
   const words = plain(search.value).split(/\s+/).filter(Boolean);
   const fits = (entry) => (word) =>
-    word.replace("#", "") === String(entry.id) || plain(entry.name).includes(word.length > 3 ? word.replace(/e?s$/, "") : word);
+    word.replace("#", "") === String(entry.id) || plain(`${entry.name} ${entry.room ?? ""}`).includes(word.length > 3 ? word.replace(/e?s$/, "") : word);
   const matches = entries.filter((entry) => words.every(fits(entry)));
   for (const entry of entries) entry.button.parentNode.hidden = !matches.includes(entry);
-  const count = matches.length === 1 ? "1 match." : `${matches.length} matches.`;
+  const found = matches.filter((entry) => entry.count).length;
+  const count = found ? `${found} match${found === 1 ? "" : "es"}.` : `“${matches[0]?.name}” was not found in this scene.`;
+  tapped = null;
   if (!words.length) select([], entries.length ? "Choose a thing, here or in the picture." : "This scene has no list of things.");
   else select(matches, matches.length ? count : `No name here has “${search.value.trim()}”.`);
 }
@@ -93,7 +97,7 @@ function lookUp() {
 function listEntries() {
   const made = (tag, properties) => Object.assign(document.createElement(tag), properties);
   for (const entry of entries) {
-    const note = entry.id ? `#${entry.id}` : entry.count ? `${entry.count} found` : "not found";
+    const note = entry.id ? `${entry.room ?? ""} #${entry.id}` : entry.count ? `${entry.count} found` : "not found";
     entry.button = part("ul").appendChild(made("li")).appendChild(made("button", { onclick: () => choose(entry, true) }));
     if (entry.thumbnail) entry.button.append(made("img", { src: entry.thumbnail, alt: "" }));
     entry.button.append(made("span", { textContent: entry.name }), made("small", { textContent: note }));
@@ -124,7 +128,7 @@ const goHome = () => moveTo(home, true), begin = () => start().catch((error) => 
 listEntries();
 lookUp();
 showHint();
-steerWith(canvas, { camera: () => ({ pose, home, up, walking: pressed("#walk") }), steer: moveTo, click: pick, goHome });
+steerWith(canvas, { camera: () => ({ pose, home, up, walls, walking: pressed("#walk") }), steer: moveTo, click: pick, goHome });
 search.oninput = lookUp;
 search.onkeydown = (event) => {
   if (event.key === "Enter" && chosen[0]?.pose) moveTo(chosen[0].pose, true);
