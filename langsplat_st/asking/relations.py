@@ -137,9 +137,8 @@ class PlacedFinding(Finding):
         things = self._in_view(subject.instances(level, threshold))
         if len(things) == 1 and pick in ("leftmost", "rightmost") and isinstance(subject, NodeFinding):
             # The words imply a pair, so the next best match will do as the other one if it is of about the same size.
-            others = self._in_view(
-                [self.things[node] for node in subject.picks.nodes[:_PAIR_PICKS] if node != things[0].id]
-            )
+            likeliest = subject.picks.nodes[np.argsort(-subject.picks.chances, kind="stable")[:_PAIR_PICKS]]
+            others = self._in_view([self.things[node] for node in likeliest if node != things[0].id])
             alike = [t for t in others if 1 / _PAIR < t.upright.diagonal / things[0].upright.diagonal < _PAIR]
             things += [replace(other, score=things[0].score) for other in alike[:1]]
         if landmarks:

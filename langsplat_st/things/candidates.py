@@ -85,7 +85,8 @@ class Candidates:
     def features(self, with_support: bool) -> dict[str, np.ndarray]:
         """What tells a thing from a part of one, from a group of them, and from a scrap of wall.
 
-        Scenes of earlier formats stored only agreement, which then stands in for the other evidence.
+        Scenes of earlier formats stored only agreement, which then stands in for the other evidence. Nor do they have
+        embeddings of segments that are seen alone.
         """
         sets, looks = self.sets, self.looks
         evidence = self.evidence if with_support else {"agreement": self.evidence["agreement"]}
@@ -113,6 +114,11 @@ class Candidates:
         alone = looks.fit_alone(words)
         borrowed = (looks.fit_alone(words[inner], outer) - alone[inner]).clip(0, 2)
         repeated = (0.5 + looks.fit_alone(words[outer], inner) - alone[outer]).clip(0, 1.5)
+        # Seen alone, a motorcycle's mirror is no motorcycle. Each cushion of a row is still a cushion.
+        seen_alone = {
+            "borrows its name": most(inner, belief[outer] * alike * borrowed),
+            "inner has its name": most(outer, belief[inner] * (share > 0.15) * (share < 0.7) * repeated),
+        }
         return {name: values - values[is_best].mean() for name, values in qualities.items()} | {
             "named an everyday thing": looks.chance_of("common"),
             "named a surface": looks.chance_of(*vocabulary.SURFACES),
@@ -126,9 +132,7 @@ class Candidates:
             "best of its name": np.exp(
                 2 * (looks.fits - looks.fits.max(0))[np.arange(len(sets)), looks.names]
             ),
-            # Seen alone, a motorcycle's mirror is no motorcycle. Each cushion of a row is still a cushion.
-            "borrows its name": most(inner, belief[outer] * alike * borrowed),
-            "inner has its name": most(outer, belief[inner] * (share > 0.15) * (share < 0.7) * repeated),
+            **(seen_alone if with_support else {}),
             "outer's name fits better": most(inner, whole * (0.5 + fit[outer] - fit[inner]).clip(0, 1.5)),
         }
 

@@ -14,6 +14,15 @@ COLORS = """(canvas) => {
     return sums.slice(0, 3);
 }"""
 
+# Whether any pixel is red, any green and any blue. The white lines of a box are none of them.
+PRIMARIES = """(canvas) => {
+    const {data} = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height), seen = [false, false, false];
+    for (let i = 0; i < data.length; i += 4) {
+        for (const c of [0, 1, 2]) seen[c] ||= data[i + c] > 100 + Math.max(data[i + (c + 1) % 3], data[i + (c + 2) % 3]);
+    }
+    return seen;
+}"""
+
 
 def ask(tab, text, verdict=None):
     tab.get_by_label("What are you looking for?").fill(text)

@@ -14,6 +14,7 @@ from langsplat_st.views.poses import Pose
 from tests import toy
 from tests.app.steps import (
     COLORS,
+    PRIMARIES,
     ask,
     choose,
     click_square,
@@ -112,7 +113,7 @@ def test_the_inventory_and_mending(tab, served):
 
     canvas, channels = tab.locator(".vp canvas"), [name in (first, other) for name in toy.SQUARES]
     tab.get_by_label("Isolate").check()
-    until(lambda: [color > 1 for color in canvas.evaluate(COLORS)] == channels)
+    until(lambda: canvas.evaluate(PRIMARIES) == channels)
     tab.get_by_label("Highlight").check()
     tab.get_by_label("Subpart").check()
     assert cut_out(tab, file) == {first: 144, other: 144}
