@@ -1,12 +1,15 @@
 """`rasterization` and `visibility`: check the arguments, choose the device's stages, and chain them."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from langsplat_st.raster import backends, checks, differentiable
+from langsplat_st.raster import backends, checks, differentiable, resolving
+from langsplat_st.raster.chunks import View
+from langsplat_st.raster.memory import empty
 from langsplat_st.raster.stages import (
     CONIC,
     DEPTH,
@@ -39,6 +42,7 @@ def rasterization(
     backgrounds: Tensor | None = None,
     spp: int | None = None,
     seed: int | Tensor | None = None,
+    resolve: bool = False,
     depth: str = "center",
     estimator: str = "two_winners",
     render_mode: str = "RGB",
@@ -73,6 +77,9 @@ def rasterization(
             gives an unbiased estimate of the sorted image.
         seed: Fixes the samples, whatever the number of threads. None draws a seed from torch's generator. An int64
             tensor of one element is read on the device, so that a CUDA graph can be replayed with new samples.
+        resolve: With `spp`, whether to blend the winners of each small block of pixels exactly. One sample is then as
+            smooth as dozens of plain ones, but the image is biased. Its gradient uses the same samples, and no
+            `estimator`.
         depth: The depth by which a pixel's fragments are ordered. "center" is the camera z of the Gaussian's mean.
             "plane" is where the ray meets a plane through the mean, which avoids popping as the camera turns. "volume"
             is a collision point sampled along the ray, so that overlapping Gaussians mix; it needs `spp`.
@@ -115,10 +122,13 @@ def rasterization(
     if backgrounds is not None:
         backgrounds = checks.tensor("backgrounds", backgrounds, device, (cameras, colors.shape[-1]))
     checks.one_of("estimator", estimator, ("two_winners", "replay"))
-    sampling = None
+    sampling, resolve = None, checks.resolvable(resolve, spp, depth)
     if spp is not None:
         sampling = Sampling(
-            checks.integer("spp", spp, 1, checks.MAX_SPP), checks.seed_on(device, seed), estimator == "replay"
+            checks.integer("spp", spp, 1, checks.MAX_SPP),
+            checks.seed_on(device, seed),
+            estimator == "replay",
+            resolve,
         )
     else:
         checks.sortable(depth)
@@ -234,6 +244,24 @@ def view_colors(means: Tensor, sh: Tensor, degree: int, viewmat: Tensor) -> Tens
         viewmat.contiguous(),
         everywhere,
     )
+
+
+def resolver(
+    winners: Gaussians, view: View, depth: str, places: Tensor
+) -> Callable[[Tensor], tuple[Tensor, Tensor]]:
+    """A function from the winners' rows [U,D] to a resolved image and its alphas. `places` [S,H,W] index `winners`."""
+    stages, mode = backends.stages_for(places.device), "antialiased" if view.antialiased else "classic"
+    screens, orders = _projected(stages, winners, view.viewmat[None], view.K[None], view.frustum, depth, mode)
+    screen = Screen(screens.footprints[0], screens.radii[0])
+
+    def resolved(rows: Tensor) -> tuple[Tensor, Tensor]:
+        rows = checks.tensor("rows", rows.detach(), places.device, (len(winners.means), "D"))
+        checks.fits_in_memory(shape := (*places.shape[1:], rows.shape[1]), places.device)
+        image, alphas = empty(shape, places.device), empty((*shape[:2], 1), places.device)
+        resolving.blend(backends.stages_for(places.device), screen, orders[0], places, rows, image, alphas)
+        return image, alphas
+
+    return resolved
 
 
 def _projected(

@@ -117,6 +117,14 @@ def sortable(depth: str) -> None:
         raise InputError('`depth="volume"` samples where rays collide, so it cannot be sorted. Give `spp`.')
 
 
+def resolvable(resolve: bool, spp: int | None, depth: str) -> bool:
+    if resolve and spp is None:
+        raise InputError("`resolve` smooths a sampled picture, so give `spp`, such as 1.")
+    if resolve and depth == "volume":
+        raise InputError('`depth="volume"` has no order to blend in, so it cannot take `resolve`.')
+    return bool(resolve)
+
+
 def has_gradient(orders: Sequence[Order], sampling: Sampling | None) -> None:
     depth = DEPTHS[max((order.mode for order in orders), default=0)]
     if depth == "volume" or (depth == "plane" and sampling is None):

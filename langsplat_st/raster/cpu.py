@@ -158,6 +158,16 @@ class CpuStages:
             spp, seed, replay = sampling
             run("blend_stochastic_backward", *screen, *order, rows, spp, _number(seed), replay, *gradient)
 
+    def resolve(
+        self, screen: Screen, order: Order, ids: Tensor, rows: Tensor, image: Tensor, alphas: Tensor
+    ) -> None:
+        run("resolve", *screen, *order, ids, rows, image, alphas)
+
+    def resolve_backward(
+        self, screen: Screen, order: Order, ids: Tensor, rows: Tensor, gradient: BlendGradient
+    ) -> None:
+        run("resolve_backward", *screen, *order, ids, rows, *gradient)
+
     def gather_backward(self, ids: Tensor, v_image: Tensor, v_rows: Tensor) -> None:
         for plane in ids:
             v_rows.index_add_(0, plane[plane >= 0], v_image[plane >= 0], alpha=1 / len(ids))

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import Function, once_differentiable
 
-from langsplat_st.raster import checks
+from langsplat_st.raster import checks, resolving
 from langsplat_st.raster.memory import empty
 from langsplat_st.raster.stages import (
     ABSOLUTE,
@@ -105,10 +105,31 @@ def blend_forward(
     image, alphas = empty(shape, device), empty((*shape[:3], 1), device)
     with timing.stage("blending", fine=True):
         lists = [
-            stages.blend(_screen(screens, c), orders[c], rows[c], sampling, image[c], alphas[c])
+            _resolved(stages, _screen(screens, c), orders[c], rows[c], sampling, image[c], alphas[c])
+            if sampling and sampling.resolve
+            else stages.blend(_screen(screens, c), orders[c], rows[c], sampling, image[c], alphas[c])
             for c in range(shape[0])
         ]
     return image, alphas, lists
+
+
+def _resolved(
+    stages: Stages,
+    screen: Screen,
+    order: Order,
+    rows: Rows,
+    sampling: Sampling,
+    image: Tensor,
+    alphas: Tensor,
+) -> Tensor:
+    """Returns the winners, which the backward pass blends again."""
+    checks.fits_in_memory(shape := (sampling.spp, *image.shape[:2]), image.device)
+    ids = empty(shape, image.device, torch.int32)
+    stages.find_winners(screen, order, sampling.seed, ids)
+    resolving.blend(
+        stages, screen, order, ids, rows if isinstance(rows, Tensor) else rows(None), image, alphas
+    )
+    return ids
 
 
 def gather(stages: Stages, ids: Tensor, rows: Tensor) -> Tensor:
@@ -233,6 +254,11 @@ class _Blend(Function):
             picture, opacity = (None, None) if image is None else (image[c], alphas[c])
             forward = Blended(rows[c], picture, opacity, ctx.lists[c])
             with timing.stage("blending", fine=True):
+                if ctx.sampling and ctx.sampling.resolve:
+                    resolving.blend_backward(
+                        ctx.stages, screen, ctx.orders[c], ctx.lists[c], rows[c], gradient
+                    )
+                    continue
                 ctx.stages.blend_backward(
                     screen,
                     ctx.orders[c],

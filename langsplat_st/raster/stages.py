@@ -18,6 +18,7 @@ ABSOLUTE = slice(5, 7)  # only in the gradient that blending gives: see kernels/
 
 MIN_ALPHA, MAX_ALPHA = 1 / 255, 0.99  # a fainter fragment is dropped, and a more opaque one is capped
 DEPTHS, SHAPE_WIDTH = ("center", "plane", "volume"), 10  # as in kernels/depths.h
+MOST_RESOLVED = 8  # samples per pixel in one pass, as in kernels/resolving.h
 
 
 class Gaussians(NamedTuple):
@@ -65,6 +66,7 @@ class Sampling(NamedTuple):
     spp: int
     seed: Seed
     replay: bool = False  # the backward estimator: StochasticSplats' replay if true, else two winners
+    resolve: bool = False
 
 
 class Blended(NamedTuple):
@@ -168,6 +170,16 @@ class Stages(Protocol):
 
         The columns ABSOLUTE of the footprints' gradient get gsplat's absgrad, or without `absolute`, anything.
         """
+
+    def resolve(
+        self, screen: Screen, order: Order, ids: Tensor, rows: Tensor, image: Tensor, alphas: Tensor
+    ) -> None:
+        """Blends the winners `ids` [S,H,W] as kernels/resolving.h says. S is at most MOST_RESOLVED."""
+
+    def resolve_backward(
+        self, screen: Screen, order: Order, ids: Tensor, rows: Tensor, gradient: BlendGradient
+    ) -> None:
+        """The gradient of `resolve`, with its candidates and their boosts held fixed."""
 
     def gather_backward(self, ids: Tensor, v_image: Tensor, v_rows: Tensor) -> None:
         """Adds to `v_rows` [N,D]."""

@@ -13,6 +13,7 @@ from langsplat_st.geometry.rotations import rotations
 from langsplat_st.raster.stages import MAX_ALPHA, MIN_ALPHA
 
 _WORD = 0xFFFFFFFF
+RESOLVED_MARGIN = 5
 
 
 class Projection(NamedTuple):
@@ -50,7 +51,12 @@ def shade(sh: Tensor, degree: int, means: Tensor, viewmat: Tensor) -> Tensor:
 
 
 def alphas(
-    projection: Projection, opacities: Tensor, width: int, height: int, near_plane: float = 0.01
+    projection: Projection,
+    opacities: Tensor,
+    width: int,
+    height: int,
+    near_plane: float = 0.01,
+    least: float = MIN_ALPHA,
 ) -> Tensor:
     """The opacity of every fragment, [N,H,W]."""
     centres = (
@@ -59,7 +65,7 @@ def alphas(
     offsets = centres.to(opacities) - projection.means2d[:, None, None]
     distances = torch.einsum("nhwi,nij,nhwj->nhw", offsets, projection.covariances.inverse(), offsets)
     alpha = (opacities[:, None, None] * torch.exp(-distances / 2)).clamp(max=MAX_ALPHA)
-    return torch.where((alpha >= MIN_ALPHA) & (projection.depths >= near_plane)[:, None, None], alpha, 0)
+    return torch.where((alpha >= least) & (projection.depths >= near_plane)[:, None, None], alpha, 0)
 
 
 def plane_depths(
@@ -127,3 +133,27 @@ def winners(alpha: Tensor, depths: Tensor, spp: int, seed: int) -> Tensor:
         nearest = torch.where(accepted, _per_fragment(depths, alpha), torch.inf).argmin(0)
         ids.append(torch.where(accepted.any(0), nearest, -1))
     return torch.stack(ids).int()
+
+
+def resolved_weights(alpha: Tensor, depths: Tensor, ids: Tensor) -> Tensor:
+    """The weights [N,H,W] of resolving the winners `ids` [S,H,W] in one pass, as in kernels/resolving.h.
+
+    `alpha` and `depths` have a margin of RESOLVED_MARGIN pixels on every side, and no alpha is dropped for being faint.
+    """
+    (spp, height, width), margin, depths = ids.shape, RESOLVED_MARGIN, _per_fragment(depths, alpha)
+    swaps = {(0, 1): (4, 1), (3, 2): (-1, 2), (2, 0): (2, 4), (1, 3): (1, -1)}
+    block = torch.tensor([swaps.get((x, y), (x, y)) for x in range(4) for y in range(4)])
+    around = torch.cartesian_prod(*[torch.arange(-2, 6)] * 2)
+    window, out = around[(around - 1.5).norm(dim=1) < 3.6], torch.zeros_like(alpha)
+    for corner in torch.cartesian_prod(torch.arange(-1, width + 1, 4), torch.arange(-1, height + 1, 4)):
+        x, y = (corner + window).T
+        met = ids[:, y.clamp(0, height - 1), x.clamp(0, width - 1)].long()
+        listed, (x, y) = met[met >= 0].unique()[:, None], (corner + block + margin).T
+        if not len(listed):
+            continue
+        own, order = alpha[listed, y, x][..., None], depths[listed, y, x][..., None]
+        chances = 1 - torch.exp(-1.2 * met.numel() * weights(own, order).mean(1, keepdim=True))
+        raised = own / chances.detach().clamp(min=0.22)
+        blended = weights(torch.where(raised >= MIN_ALPHA, raised.clamp(max=MAX_ALPHA), 0), order)[..., 0]
+        out[listed, y, x] = blended if (met < 0).any() else blended / blended.sum(0).clamp(min=1e-12)
+    return out[:, margin:-margin, margin:-margin]

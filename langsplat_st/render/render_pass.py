@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from torch import Tensor
 
 from langsplat_st.geometry import Camera
-from langsplat_st.raster import checks, gather
+from langsplat_st.raster import checks
 from langsplat_st.render.renderer import Renderer, Winners
 from langsplat_st.support import timing
 
@@ -22,10 +22,17 @@ class RenderPass:
     """
 
     def __init__(
-        self, renderer: Renderer, camera: Camera, spp: int | None, seed: int | None, keep: bool = True
+        self,
+        renderer: Renderer,
+        camera: Camera,
+        spp: int | None,
+        seed: int | None,
+        keep: bool = True,
+        resolve: bool = False,
     ) -> None:
         self.camera, self.device, self._renderer, self._keep = camera, renderer.device, renderer, keep
         self._spp = None if spp is None else checks.integer("spp", spp, 1, checks.MAX_SPP)
+        self._resolve = checks.resolvable(resolve, spp, renderer.depth_mode)
         self._seed = 0 if spp is None else checks.seed(seed)
 
     def blend(self, rows: Tensor) -> Tensor:
@@ -38,8 +45,8 @@ class RenderPass:
         rows = rows_of(winners.ids if winners else None).to(self.device)
         with timing.stage("rasterization"):
             if winners:
-                return gather(winners.places, rows)
-            return self._renderer.rasterize(rows, self.camera, self._spp, self._seed)
+                return winners.blend(rows)
+            return self._renderer.rasterize(rows, self.camera, self._spp, self._seed, resolve=self._resolve)
 
     @property
     def rows_needed(self) -> int:
@@ -62,5 +69,5 @@ class RenderPass:
             return None
         with timing.stage("rasterization"):
             return (self._renderer.kept_winners if self._keep else self._renderer.winners)(
-                camera, spp, self._seed
+                camera, spp, self._seed, self._resolve
             )

@@ -1,18 +1,20 @@
 """Renders one set of splats from any camera."""
 
 import copy
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from langsplat_st.geometry import Camera, Splats
-from langsplat_st.raster import checks, rasterization, visibility
-from langsplat_st.raster.api import view_colors
+from langsplat_st.raster import checks, gather, rasterization, visibility
+from langsplat_st.raster.api import resolver, view_colors
 from langsplat_st.raster.chunks import View
 from langsplat_st.raster.differentiable import needs_gradient
 from langsplat_st.raster.prepared import PreparedSplats
-from langsplat_st.raster.stages import DEPTHS
+from langsplat_st.raster.stages import DEPTHS, Gaussians
+from langsplat_st.render.spp import Method
 from langsplat_st.support import devices
 
 _FAR_PLANE, _RADIUS_CLIP, _EPS2D = 1e10, 0.0, 0.3  # the defaults of `rasterization`
@@ -33,6 +35,13 @@ class Winners(NamedTuple):
 
     ids: Tensor  # [U]: the Gaussians that win at least one sample
     places: Tensor  # [S,H,W]: each sample's index into `ids`, or -1 if it sees nothing
+    resolved: Callable[[Tensor], tuple[Tensor, Tensor]] | None = (
+        None  # gives an image and its alphas, from rows
+    )
+
+    def blend(self, rows: Tensor) -> Tensor:
+        """An image [H,W,D], from a row [U,D] for each of `ids`."""
+        return self.resolved(rows)[0] if self.resolved else gather(self.places, rows)
 
 
 class Renderer:
@@ -41,7 +50,8 @@ class Renderer:
     On a CPU, the first frame groups the Gaussians into chunks of neighbours. From then on, a frame skips the chunks
     that are out of view or, with `spp`, hidden. So the splats must not be changed afterwards: make a new renderer.
 
-    In every method, `spp=None` is sorted blending, and `seed=None` draws new samples. Results are on `device`.
+    In every method, `spp=None` is sorted blending, and `seed=None` draws new samples. With `resolve`, a sampled
+    picture is smooth but biased, as in `rasterization`. Results are on `device`.
 
     Args:
         splats: The Gaussians.
@@ -104,26 +114,41 @@ class Renderer:
         other._options["near_plane"] = near_plane
         return other
 
-    def describe(self, spp: int | None) -> str:
+    def describe(self, spp: int | None, resolve: bool = False) -> str:
         """Returns the method and device as text to show beside a timing, such as "4 SPP, on the GPU"."""
-        method = "sorted" if spp is None else f"{spp} SPP"
-        return f"{method}, on the {'GPU' if self.device.type == 'cuda' else 'CPU'}"
+        return f"{Method(spp, resolve)}, on the {'GPU' if self.device.type == 'cuda' else 'CPU'}"
 
     def color(
-        self, camera: Camera, spp: int | None = None, seed: int | None = 0, backdrop: float = 0.0
+        self,
+        camera: Camera,
+        spp: int | None = None,
+        seed: int | None = 0,
+        backdrop: float = 0.0,
+        *,
+        resolve: bool = False,
     ) -> Tensor:
         """Renders RGB [H,W,3] in [0, 1], over a background of the grey level `backdrop`."""
-        image, alphas = self._blend("color", camera, spp, seed)
+        image, alphas = self._blend("color", camera, spp, seed, resolve)
         return (image + backdrop * (1 - alphas) if backdrop else image).clamp_(0, 1)
 
-    def depth(self, camera: Camera, spp: int | None = None, seed: int | None = 0) -> Tensor:
+    def depth(
+        self, camera: Camera, spp: int | None = None, seed: int | None = 0, *, resolve: bool = False
+    ) -> Tensor:
         """Renders a map [H,W] of the expected camera z of what each pixel sees, or 0 where it sees nothing."""
-        image, alphas = self._blend("depth", camera, spp, seed)
+        image, alphas = self._blend("depth", camera, spp, seed, resolve)
         return (image / alphas.clamp(min=1e-10))[..., 0]
 
-    def rasterize(self, rows: Tensor, camera: Camera, spp: int | None = None, seed: int | None = 0) -> Tensor:
+    def rasterize(
+        self,
+        rows: Tensor,
+        camera: Camera,
+        spp: int | None = None,
+        seed: int | None = 0,
+        *,
+        resolve: bool = False,
+    ) -> Tensor:
         """Blends any values [N,D], a row for each Gaussian, into an image [H,W,D]."""
-        return self._blend(rows, camera, spp, seed)[0]
+        return self._blend(rows, camera, spp, seed, resolve)[0]
 
     def ids(self, camera: Camera, spp: int = 1, seed: int | None = 0) -> Tensor:
         """Finds the Gaussian that each sample sees: int32 [S,H,W], with -1 for none, as `visibility` does."""
@@ -133,7 +158,11 @@ class Renderer:
             *self.on_device.geometry, *camera.arguments(self.device), spp, seed, **self._options
         )[0]
 
-    def winners(self, camera: Camera, spp: int, seed: int | None) -> Winners:
+    def winners(self, camera: Camera, spp: int, seed: int | None, resolve: bool = False) -> Winners:
+        if checks.resolvable(resolve, spp, self.depth_mode):
+            ids, places, _ = self.winners(camera, spp, seed)
+            own = Gaussians(*(part.detach().index_select(0, ids).float() for part in self.on_device.geometry))
+            return Winners(ids, places, resolver(own, self._view(camera), self.depth_mode, places))
         ids = self.ids(camera, spp, seed)
         if self._prepared:
             return Winners(self._prepared.list_winners(ids).long(), ids)
@@ -150,21 +179,34 @@ class Renderer:
             return self._prepared.shaded(ids.int(), viewmat.float().contiguous())
         return view_colors(splats.means[ids], splats.sh[ids], splats.sh_degree, viewmat)
 
-    def kept_winners(self, camera: Camera, spp: int, seed: int) -> Winners:
+    def depths_of(self, ids: Tensor, camera: Camera) -> Tensor:
+        """[U,1]."""
+        forward = camera.viewmat[2].to(ids.device)
+        return (self.on_device.means[ids] * forward[:3]).sum(1, keepdim=True) + forward[3]
+
+    def kept_winners(self, camera: Camera, spp: int, seed: int, resolve: bool) -> Winners:
         """Like `winners`, but returns the cached result if the arguments are the same as in the last call."""
-        key = (camera.viewmat.tolist(), camera.K.tolist(), camera.width, camera.height, spp, seed)
+        key = (camera.viewmat.tolist(), camera.K.tolist(), camera.width, camera.height, spp, seed, resolve)
         kept = self._kept  # read once: another thread may replace it
         if kept is None or kept[0] != key:
-            kept = self._kept = key, self.winners(camera, spp, seed)
+            kept = self._kept = key, self.winners(camera, spp, seed, resolve)
         return kept[1]
 
     def _blend(
-        self, rows: Tensor | str, camera: Camera, spp: int | None, seed: int | None
+        self, rows: Tensor | str, camera: Camera, spp: int | None, seed: int | None, resolve: bool
     ) -> tuple[Tensor, Tensor]:
         splats = self.on_device
         values, is_shaded = (rows, False) if isinstance(rows, Tensor) else (splats.sh, True)
         if self._prepared and not needs_gradient(*splats.geometry, values, camera.viewmat):
-            return self._prepared.blend(rows, self._view(camera), self.depth_mode, spp, seed)
+            if not checks.resolvable(resolve, spp, self.depth_mode):
+                return self._prepared.blend(rows, self._view(camera), self.depth_mode, spp, seed)
+            ids, _, resolved = self.winners(camera, spp or 1, seed, resolve)
+            assert resolved
+            if isinstance(rows, Tensor):
+                return resolved(
+                    checks.colors(rows, None, 1, splats.means).flatten(0, -2).index_select(0, ids)
+                )
+            return resolved(self.colors_of(ids, camera) if rows == "color" else self.depths_of(ids, camera))
         image, alphas, _ = rasterization(
             *splats.geometry,
             values,
@@ -173,6 +215,7 @@ class Renderer:
             render_mode="D" if is_shaded and rows == "depth" else "RGB",
             spp=spp,
             seed=seed,
+            resolve=resolve,
             **self._options,
         )
         return image[0], alphas[0]

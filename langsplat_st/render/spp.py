@@ -1,8 +1,25 @@
 """Parses a user's choice of samples per pixel (SPP). In the rest of the package, None means sorted blending."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from langsplat_st.support.errors import InputError
+
+
+class Method(NamedTuple):
+    """A way to render."""
+
+    spp: int | None  # None sorts
+    resolve: bool = False
+
+    def __str__(self) -> str:
+        return "sorted" if self.spp is None else f"{self.spp} SPP{' resolved' * self.resolve}"
+
+
+def methods_of(spps: Iterable[int | None], resolve: bool) -> list[Method]:
+    """With `resolve`, each number of samples comes twice: plain, and then resolved."""
+    plain = [Method(spp) for spp in spps]
+    return plain + [Method(method.spp, True) for method in plain if method.spp and resolve]
 
 
 def parse_spp(value: int | str | None) -> int | None:

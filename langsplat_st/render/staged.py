@@ -35,13 +35,13 @@ class StagedRenderer(Renderer):
         ids = self.plain.ids(camera, spp, seed)
         return torch.where(ids >= 0, self._whole()[1][ids], -1).int()
 
-    def winners(self, camera: Camera, spp: int, seed: int | None) -> Winners:
-        ids, places = self.plain.winners(camera, spp, seed)
-        return Winners(self._whole()[1][ids], places)
+    def winners(self, camera: Camera, spp: int, seed: int | None, resolve: bool = False) -> Winners:
+        winners = self.plain.winners(camera, spp, seed, resolve)
+        return winners._replace(ids=self._whole()[1][winners.ids])
 
     def _blend(
-        self, rows: Tensor | str, camera: Camera, spp: int | None, seed: int | None
+        self, rows: Tensor | str, camera: Camera, spp: int | None, seed: int | None, resolve: bool
     ) -> tuple[Tensor, Tensor]:
         return self.plain._blend(
-            self.for_plain(rows) if isinstance(rows, Tensor) else rows, camera, spp, seed
+            self.for_plain(rows) if isinstance(rows, Tensor) else rows, camera, spp, seed, resolve
         )

@@ -171,6 +171,16 @@ inline unsigned __ballot_sync(unsigned, int vote, int line = __builtin_LINE()) {
   return votes;
 }
 
+inline unsigned __match_any_sync(unsigned, int value, int line = __builtin_LINE()) {
+  emulator::stop_at(line, value);
+  unsigned same = 0;
+  for (int lane = 0; lane < emulator::kLanes; ++lane)
+    same |= unsigned(emulator::exchanged[lane] == unsigned(value)) << lane;
+  return same;
+}
+
+inline void __syncwarp(int line = __builtin_LINE()) { emulator::stop_at(line, 0); }
+
 // Only one fibre runs at a time, so a plain sum is atomic.
 template <class T>
 T atomicAdd(T* sum, T value) {

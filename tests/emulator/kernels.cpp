@@ -9,6 +9,7 @@
 #include "cuda/gather.cu"
 #include "cuda/gaussians.cu"
 #include "cuda/lists.cu"
+#include "cuda/resolved.cu"
 #include "cuda/sampled.cu"
 #include "cuda/sampled_backward.cu"
 #include "cuda/sorted.cu"
@@ -51,6 +52,10 @@ const std::map<std::string, Kernel> kKernels = {
     KERNEL(lists, write_keys),
     KERNEL(lists, place_by_key),
     KERNEL(lists, mark_lines),
+    KERNEL(resolved, resolve_center),
+    KERNEL(resolved, resolve_plane),
+    KERNEL(resolved, resolve_backward_center),
+    KERNEL(resolved, resolve_backward_plane),
     BY_SAMPLES(sampled, winners_center),
     BY_SAMPLES(sampled, winners_plane),
     BY_SAMPLES(sampled, winners_volume),

@@ -130,6 +130,17 @@ class CudaStages:
         arguments = (*frame, screen.footprints, rows.shape[1], rows, image, alphas, *gradient)
         self._launch(f"sorted_backward.blend_backward_{each}", frame.tiles, blocks, arguments)
 
+    def resolve(
+        self, screen: Screen, order: Order, ids: Tensor, rows: Tensor, image: Tensor, alphas: Tensor
+    ) -> None:
+        with timing.stage("gathering", fine=True):
+            self._for_blocks("resolve", screen, order, ids, rows, image, alphas)
+
+    def resolve_backward(
+        self, screen: Screen, order: Order, ids: Tensor, rows: Tensor, gradient: BlendGradient
+    ) -> None:
+        self._for_blocks("resolve_backward", screen, order, ids, rows, *gradient)
+
     def gather_backward(self, ids: Tensor, v_image: Tensor, v_rows: Tensor) -> None:
         count, channels = v_rows.shape
         self._for_units("gather_backward", ids, channels, count, v_image, v_rows)
@@ -226,6 +237,15 @@ class CudaStages:
             shift = _team_shift(units)
             sizes = (pixels, units, shift, samples)
             self._launch(f"gather.{kernel}", blocks_for(pixels << shift), 1, (*sizes, ids, *arguments))
+
+    def _for_blocks(
+        self, kernel: str, screen: Screen, order: Order, ids: Tensor, rows: Tensor, *more: Tensor
+    ) -> None:
+        """Starts a warp for each resolved block."""
+        spp, height, width = ids.shape
+        threads = 32 * ((width + 1) // 4 + 1) * ((height + 1) // 4 + 1)
+        arguments = (width, height, spp, ids, screen.footprints, order.shapes, rows.shape[1], rows, *more)
+        self._launch(f"resolved.{kernel}_{DEPTHS[order.mode]}", blocks_for(threads), 1, arguments)
 
     def _for_gaussians(self, kernel: str, means: Tensor, *arguments: Argument) -> None:
         if count := means.shape[0]:

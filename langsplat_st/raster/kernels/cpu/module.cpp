@@ -23,6 +23,7 @@ using Shapes = Array<float, -1, 10>;
 using Rows = Array<const float, -1, -1>;
 using Image = Array<float, -1, -1, -1>;
 using Ids = Array<int, -1>;
+using Winners = Array<const int, -1, -1, -1>;
 using Extents = Array<int, -1, 4>;         // each row is an ls::Extent
 using Open = Array<std::int64_t, -1, -1>;  // the ls::Blocks of each tile
 
@@ -156,7 +157,7 @@ long list_winners(Ids ids, long gaussians, Ids listed, int threads) {
 }
 
 // `alphas` may be empty.
-void gather(Array<const int, -1, -1, -1> ids, Rows rows, Image image, Image alphas, int threads) {
+void gather(Winners ids, Rows rows, Image image, Image alphas, int threads) {
   const nb::gil_scoped_release unlocked;
   ls::gather_rows(ids.data(), int(ids.shape(0)), int(ids.shape(2)), int(ids.shape(1)),
                   {long(rows.shape(1)), rows.data(), image.data(), alphas.size() ? alphas.data() : nullptr},
@@ -181,6 +182,24 @@ void blend_stochastic_backward(Footprints footprints, Radii radii, int order, Sh
       ordered(screen_of(footprints, radii, v_image.shape(1), v_image.shape(0)), order, shapes, {}),
       {long(rows.shape(1)), rows.data(), nullptr, nullptr},
       {v_image.data(), v_alphas.data(), v_rows.data(), rows_of(v_footprints)}, spp, seed, replay, threads);
+}
+
+void resolve(Footprints footprints, Radii radii, int order, Shapes shapes, Winners winners, Rows rows,
+             Image image, Image alphas, int threads) {
+  const nb::gil_scoped_release unlocked;
+  ls::blend_resolved(ordered(screen_of(footprints, radii, image.shape(1), image.shape(0)), order, shapes, {}),
+                     winners.data(), int(winners.shape(0)),
+                     {long(rows.shape(1)), rows.data(), image.data(), alphas.data()}, threads);
+}
+
+void resolve_backward(Footprints footprints, Radii radii, int order, Shapes shapes, Winners winners,
+                      Rows rows, Image v_image, Image v_alphas, Array<float, -1, -1> v_rows,
+                      Footprints v_footprints, int threads) {
+  const nb::gil_scoped_release unlocked;
+  ls::blend_resolved_backward(
+      ordered(screen_of(footprints, radii, v_image.shape(1), v_image.shape(0)), order, shapes, {}),
+      winners.data(), int(winners.shape(0)), {long(rows.shape(1)), rows.data(), nullptr, nullptr},
+      {v_image.data(), v_alphas.data(), v_rows.data(), rows_of(v_footprints)}, threads);
 }
 
 void project_backward(Array<const float, -1, 3> means, Array<const float, -1, 4> quats,
@@ -247,6 +266,8 @@ LS_DEFINE_MODULE(LS_MODULE, m) {
   m.def("gather", gather);
   m.def("blend_sorted_backward", blend_sorted_backward);
   m.def("blend_stochastic_backward", blend_stochastic_backward);
+  m.def("resolve", resolve);
+  m.def("resolve_backward", resolve_backward);
   m.def("project_backward", project_backward);
   m.def("shade_backward", shade_backward);
   m.def("blur", blur);

@@ -99,6 +99,13 @@ void blend_sorted_backward(const Screen& screen, const Canvas& canvas, const Can
 void blend_stochastic_backward(const Screen& screen, const Canvas& canvas, const CanvasGradient& gradient,
                                int spp, unsigned long long seed, bool replay, int threads);
 
+// Resolves `winners` [spp,H,W], which index the screen and the canvas's rows. `spp` is at most kMostResolved.
+void blend_resolved(const Screen& screen, const int* winners, int spp, const Canvas& canvas, int threads);
+
+// Only the canvas's rows are read.
+void blend_resolved_backward(const Screen& screen, const int* winners, int spp, const Canvas& canvas,
+                             const CanvasGradient& gradient, int threads);
+
 struct GaussianGradients {
   float *means, *quats, *scales, *opacities;
   float* affine;  // [N,12], or null: see gradients.h
