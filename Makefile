@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+HEADSET := .venv/node_modules/iwer
 BUILD_INPUTS := pyproject.toml constraints.txt CMakeLists.txt \
 	$(wildcard configs/* data_manifests/* langsplat_st/raster/kernels/*.h langsplat_st/raster/kernels/cpu/*)
 
@@ -15,7 +16,7 @@ demo: $(INSTALLED)
 	$(BIN)/langsplat-st demo $(ARGS)
 
 # Most tests keep only one core busy, so two run at once.
-test: $(INSTALLED)
+test: $(INSTALLED) $(if $(shell command -v npm),$(HEADSET))
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(INSTALLED)
@@ -35,6 +36,10 @@ $(INSTALLED): $(BUILD_INPUTS)
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install $(PINS) --editable '.[dev]'
 	touch $@
+
+# An emulator of WebXR, for one test.
+$(HEADSET): | $(INSTALLED)
+	npm install --prefix .venv --no-save --no-audit --no-fund --ignore-scripts iwer@2.5.0
 
 # The GPU's tests, and then its times. It installs nothing, and uses .venv unless PYTHON is given.
 GPU_PYTHON := $(if $(and $(filter file,$(origin PYTHON)),$(wildcard $(INSTALLED))),$(BIN)/python,$(PYTHON))

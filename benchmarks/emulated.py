@@ -18,7 +18,7 @@ import langsplat_st as ls
 from benchmarks.views import at_1080p, viewed
 from langsplat_st.raster import backends
 from langsplat_st.raster.cuda.stages import CudaStages
-from langsplat_st.support.markdown import method_name
+from langsplat_st.render.spp import Method
 
 
 def main() -> None:
@@ -37,7 +37,7 @@ def main() -> None:
         for spp in (1, 4, None):
             frame(splats, spp, camera.arguments("cpu"))
             alphas = emulator.take_alpha_count() / (camera.width * camera.height)
-            print(f"{method_name(spp)}: {alphas:.1f} evaluations of alpha a pixel at 1920x1080")
+            print(f"{Method(spp)}: {alphas:.1f} evaluations of alpha a pixel at 1920x1080")
 
     # Time the real launcher with a driver that runs no kernels. The scene is tiny, because torch's operations run on
     # the CPU here and would otherwise count as host time.
@@ -55,7 +55,7 @@ def main() -> None:
     ):
         for spp in (1, None):
             seconds = timeit.repeat(partial(frame, few, spp, view), number=1, repeat=2000)
-            print(f"{method_name(spp)}: {1000 * statistics.median(seconds):.3f} ms on the host")
+            print(f"{Method(spp)}: {1000 * statistics.median(seconds):.3f} ms on the host")
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from benchmarks.views import at_1080p, viewed
 from langsplat_st.bench import frames, peer, synthetic
 from langsplat_st.bench.frames import Method
 from langsplat_st.support import devices
-from langsplat_st.support.markdown import markdown_table, method_name
+from langsplat_st.support.markdown import markdown_table
 
 _SECONDS = 1.0
 
@@ -93,7 +93,7 @@ def main() -> None:
     small, large = camera, at_1080p(camera)
     higher = 0.01 * torch.randn(len(splats), 15, 3)  # so that every file costs the same to shade
     drawn = replace(splats, sh=torch.cat([splats.sh[:, :1], higher], dim=1)).to(device)
-    methods = [Method(spp) for spp in (None, 1, 4, 16)]
+    methods = [*map(Method, (None, 1, 4, 16)), Method(1, resolve=True)]
     if reason := peer.why_unavailable():
         print(f"gsplat is left out: {reason}.")
     else:
@@ -110,7 +110,7 @@ def main() -> None:
     rows.append(
         ["The host's part of the first", *(f"{host_ms(forward(drawn, large, None, m)):.2f}" for m in methods)]
     )
-    names = [method_name(m.spp) if m.renderer == "ours" else m.renderer for m in methods]
+    names = map(str, methods)
     print(f"{torch.cuda.get_device_name(device)}, torch {torch.__version__}, {len(splats):,} Gaussians")
     print(markdown_table(["ms", *names], rows))
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from langsplat_st.asking.answers import Answer
     from langsplat_st.building.api import build
+    from langsplat_st.capture.camera_files import load_cameras
     from langsplat_st.evaluation.api import evaluate
     from langsplat_st.evaluation.results import Results
     from langsplat_st.exporting.api import export
@@ -36,6 +37,7 @@ __all__ = [
     "evaluate",
     "export",
     "gather",
+    "load_cameras",
     "load_splats",
     "rasterization",
     "save_splats",
@@ -47,6 +49,7 @@ __all__ = [
 _NAMES_BY_MODULE = {
     "asking.answers": ("Answer",),
     "building.api": ("build",),
+    "capture.camera_files": ("load_cameras",),
     "evaluation.api": ("evaluate",),
     "evaluation.results": ("Results",),
     "exporting.api": ("export",),

@@ -11,8 +11,8 @@ expect.set_options(timeout=20_000)
 
 
 @contextmanager
-def opened(url, own, size=(1280, 900), flags=()):
-    """Fails if the page throws, or asks for an address that does not start with `own`."""
+def opened(url, own, size=(1280, 900), flags=(), script=None):
+    """Fails if the page throws, or asks for an address that does not start with `own`. `script` runs first."""
     if not shutil.which("chromium"):
         pytest.skip("needs chromium")
     with sync_playwright() as playwright:
@@ -26,6 +26,8 @@ def opened(url, own, size=(1280, 900), flags=()):
         page.set_default_timeout(20_000)
         page.route(lambda asked: not asked.startswith(own), elsewhere)
         page.on("pageerror", lambda error: slips.append(error))
+        if script:
+            page.add_init_script(script)
         page.goto(url)
         yield page
         assert not slips

@@ -8,6 +8,7 @@ from langsplat_st.app.common import Reply, part, served
 from langsplat_st.app.library import Library
 from langsplat_st.app.view_requests import MAX_SIDE, Checked, SceneRequest
 from langsplat_st.evaluation import asked
+from langsplat_st.evaluation.run import SORTED
 from langsplat_st.fields.queries import MAX_QUERY_LENGTH
 from langsplat_st.render.pictures import data_url
 
@@ -35,7 +36,7 @@ def create(library: Library) -> None:
             return {}
         scene = entry.scene.as_built  # edits must not flatter a score
         answer = scene.query(request.text, view, size=MAX_SIDE)
-        scored = asked.score_answer(scene, request.scene, label, query, answer, None, library.places.runs)
+        scored = asked.score_answer(scene, request.scene, label, query, answer, SORTED, library.places.runs)
         words = f"This query has a label in this view: a {'hit' if scored.trial.found.hit else 'miss'}."
         if scored.why_unlogged:
             return {"error": f"{words} {scored.why_unlogged}", "picture": data_url(scored.picture, 90)}

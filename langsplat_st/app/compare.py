@@ -12,6 +12,7 @@ from langsplat_st.app.selections import Selections
 from langsplat_st.app.view_requests import MAX_SPP, ViewRequest
 from langsplat_st.evaluation.comparison import Comparison, Show, Side, compare
 from langsplat_st.render import pictures
+from langsplat_st.render.spp import methods_of
 
 _GAIN = 2  # amplifies the difference image, which would otherwise be too faint to see
 
@@ -31,7 +32,7 @@ def create(library: Library, selections: Selections) -> None:
             request.pose.camera(scene.up, request.width, request.height),
             not finding or finding.found,
         )
-        result = compare(
+        results = compare(
             scene, camera, request.show, request.spp, finding, selection.level or None, selection.depth
         )
         under = scene.color(camera).cpu() if request.show == "relevancy" else None
@@ -41,16 +42,21 @@ def create(library: Library, selections: Selections) -> None:
                 return pictures.ringed(pictures.as_image(side.values), side.peak if found else None)
             return pictures.answer_over(under, side.heat, side.peak, found)
 
-        difference = pictures.as_image(pictures.colored("magma", _GAIN * result.difference))
-        methods = [scene.renderer.describe(n).replace("sorted", "Sorted") for n in (None, request.spp)]
+        shown = [picture(side) for side in (results[0].exact, *(result.sampled for result in results))]
+        shown += [
+            pictures.as_image(pictures.colored("magma", _GAIN * result.difference)) for result in results
+        ]
+        names = [scene.renderer.describe(*method) for method in methods_of([None, request.spp], resolve=True)]
         note = "The camera, the level and the depth are those of Explore."
         if selection.depth == "volume":
-            note += " Volume depth cannot be sorted, so the sorted picture has plane depth."
+            note += " Volume depth cannot be sorted or resolved, so those two pictures have plane depth."
         return {
-            "pictures": [
-                pictures.data_url(i) for i in (picture(result.exact), picture(result.sampled), difference)
+            "pictures": [pictures.data_url(image) for image in shown],
+            "table": [
+                ["Method", "Time", "PSNR against sorted", "Peaks"],
+                [names[0].replace("sorted", "Sorted"), f"{results[0].exact.milliseconds:.0f} ms", "", ""],
+                *([name, *_figures(result, found)] for name, result in zip(names[1:], results, strict=True)),
             ],
-            "table": [[*methods, "PSNR", "Peaks"], _figures(result, found)],
             "note": note,
         }
 
@@ -68,5 +74,4 @@ def _figures(result: Comparison, found: bool) -> list[str]:
     if result.peaks_apart is not None:
         peaks = f"{'Agree: on one thing' if result.peaks_agree else 'Differ'}, {result.peaks_apart:.0f} pixels apart"
         peaks += "" if found else " (not found, so both are guesses)"
-    times = [f"{side.milliseconds:.0f} ms" for side in (result.exact, result.sampled)]
-    return [*times, f"{result.psnr:.1f} dB", peaks]
+    return [f"{result.sampled.milliseconds:.0f} ms", f"{result.psnr:.1f} dB", peaks]

@@ -14,6 +14,7 @@ from langsplat_st.app.view_requests import MAX_SIDE, MAX_SPP
 from langsplat_st.evaluation import asked
 from langsplat_st.raster import checks
 from langsplat_st.render import pictures
+from langsplat_st.render.spp import Method
 from langsplat_st.support.errors import LangSplatError
 
 _AT_ONCE = 4
@@ -40,22 +41,32 @@ def create(library: Library) -> None:
                 entry.scene.frozen(),
                 None if rendering == "sorted" else checks.integer("spp", spp, 1, MAX_SPP),
             )
-            start = time.perf_counter()
-            answer = chosen.query(text or "", view[:1000] if view else None, samples, size=MAX_SIDE)
+            start, resolve = time.perf_counter(), rendering == "resolved"
+            answer = chosen.query(
+                text or "", view[:1000] if view else None, samples, size=MAX_SIDE, resolve=resolve
+            )
             where, result = answer.view, answer.as_json()
-            took = f"Answered in {1000 * (time.perf_counter() - start):.0f} ms ({chosen.renderer.describe(samples)})."
+            method = chosen.renderer.describe(samples, resolve)
+            took = f"Answered in {1000 * (time.perf_counter() - start):.0f} ms ({method})."
             label = entry.labels.get(where.name) if view else None
             if label and (labelled := asked.labelled_query(label, text)):
                 built = chosen.as_built  # edits must not flatter a score
-                plain = built.query(text, where.name, samples, size=MAX_SIDE) if chosen.edits else answer
+                plain = (
+                    built.query(text, where.name, samples, size=MAX_SIDE, resolve=resolve)
+                    if chosen.edits
+                    else answer
+                )
                 scored = asked.score_answer(
-                    built, scene, label, labelled, plain, samples, library.places.runs
+                    built, scene, label, labelled, plain, Method(samples, resolve), library.places.runs
                 )
                 result["hit"], took = (
                     scored.trial.found.hit,
                     " ".join(filter(None, [took, scored.why_unlogged])),
                 )
-        color, heat = chosen.color(where.camera, samples).cpu(), answer.finding.contrast(where.heatmap).cpu()
+        color, heat = (
+            chosen.color(where.camera, samples, resolve=resolve).cpu(),
+            answer.finding.contrast(where.heatmap).cpu(),
+        )
         return (
             pictures.answer_over(color, heat, where.ring, answer.found),
             f"{answer.summary()}\n{took}",
@@ -66,7 +77,7 @@ def create(library: Library) -> None:
         inputs = [
             gr.Textbox(label="What to look for"),
             gr.Textbox("", label="A view's name; by default, the best"),
-            gr.Radio(["sorted", "stochastic"], value="sorted", label="Rendering"),
+            gr.Radio(["sorted", "stochastic", "resolved"], value="sorted", label="Rendering"),
             gr.Slider(1, MAX_SPP, value=1, step=1, precision=0, label="Samples per pixel"),
             gr.Textbox(library.names[0], label="The scene's name"),
         ]

@@ -15,12 +15,14 @@ from langsplat_st.app.library import Library
 from langsplat_st.app.view_requests import Checked, SceneRequest
 from langsplat_st.evaluation.api import evaluate
 from langsplat_st.render.pictures import data_url
+from langsplat_st.render.spp import Method
 from langsplat_st.support.caches import RecentValues
 from langsplat_st.support.errors import InputError
-from langsplat_st.support.markdown import method_name, table_cells
+from langsplat_st.support.markdown import table_cells
 from langsplat_st.support.run_folders import dated_folder
 
 _SPPS, _MOST_SEEDS = (0, 1, 2, 4, 8, 16), 10  # an SPP of 0 stands for sorted rendering
+_RESOLVED_TOO = -1
 _NO_LABELS = "This scene has no labels. To evaluate it, start the app with --labels DIR."
 
 
@@ -30,7 +32,7 @@ class _AboutRun(Checked):
 
 
 class _NewRun(SceneRequest, _AboutRun):
-    methods: tuple[Literal[0, 1, 2, 4, 8, 16], ...] = Field(min_length=1)
+    methods: tuple[Literal[-1, 0, 1, 2, 4, 8, 16], ...] = Field(min_length=1)
     seeds: int = Field(ge=1, le=_MOST_SEEDS)
     is_earlier: bool = False  # then it is only looked up, and never started
 
@@ -74,7 +76,13 @@ def create(library: Library) -> None:
         with dated_folder(places.runs) as folder:
             spp = [n or None for n in _SPPS if n in request.methods]
             scores = evaluate(
-                entry.scene, places.labels, spp=spp, seeds=request.seeds, output=folder, progress=report
+                entry.scene,
+                places.labels,
+                spp=spp,
+                resolve=_RESOLVED_TOO in request.methods,
+                seeds=request.seeds,
+                output=folder,
+                progress=report,
             )
         record.strips = sorted(
             folder.glob("pictures/*/*.png"), key=lambda path: int(path.name.partition("-")[0])
@@ -98,7 +106,12 @@ def create(library: Library) -> None:
         return {"picture": data_url(Image.open(strips[request.strip]), 92)}
 
     with gr.Row(equal_height=True):
-        methods = [(method_name(n or None), n) for n in _SPPS]
-        bind("methods", gr.CheckboxGroup(methods, value=[0, 1, 4], label="Methods", scale=3, min_width=300))
+        methods = [*((str(Method(n or None)), n) for n in _SPPS), ("Resolved too", _RESOLVED_TOO)]
+        bind(
+            "methods",
+            gr.CheckboxGroup(
+                methods, value=[0, 1, 4, _RESOLVED_TOO], label="Methods", scale=3, min_width=300
+            ),
+        )
         bind("seeds", gr.Slider(1, _MOST_SEEDS, value=2, step=1, precision=0, label="Seeds", scale=2))
     part("evaluate", [served(about), served(run, threading.Semaphore(1)), served(progress), served(strip)])

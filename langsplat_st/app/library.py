@@ -108,5 +108,6 @@ class Library:
 
 def _warmed(scene: Scene) -> Scene:
     """Runs one query, so that a missing model is reported at once and no visitor waits for the model to load."""
-    scene.query("object", scene.first_view, spp=1, size=64).finding.instances()
+    if scene.encoder.model.exists:
+        scene.query("object", scene.first_view, spp=1, size=64).finding.instances()
     return scene

@@ -25,8 +25,7 @@ from langsplat_st.things.thing import Thing
 from langsplat_st.views.paths import distance_to_subject
 from langsplat_st.views.poses import Pose
 
-SHARP = 96  # the samples per pixel after which a still camera's picture is no longer refined
-_RESTING_SPP, _CATCHING_UP_SPP = 3, 8
+_RESTING_SPP, _CATCHING_UP_SPP = 4, 8
 _KEPT_VISITORS = 12  # visitors whose accumulated samples are kept
 _AT_ONCE = 3
 _MARKED = 0.62  # the heat that a selection is drawn with, which is yellow
@@ -75,13 +74,13 @@ class Viewport:
                 visitor.shown = selection, scene.edits
             color, heat = visitor.view.draw(camera, 1 if request.moving else _RESTING_SPP)
             # Others have pushed this visitor's samples out. Twice as many as before keep the picture improving.
-            while is_forgotten and visitor.view.samples < min(SHARP, 2 * request.samples):
+            while is_forgotten and visitor.view.samples < min(visitor.view.sharp_at, 2 * request.samples):
                 require_listener()
                 color, heat = visitor.view.draw(camera, _CATCHING_UP_SPP)
-            samples = visitor.view.samples
+            samples, sharp_at = visitor.view.samples, visitor.view.sharp_at
         image = pictures.as_image(color) if heat is None else pictures.heat_over(color, heat, None, threshold)
         picture = pictures.data_url(image, 75 if request.moving else 92)
-        return {"picture": picture, "samples": samples, "sharp": samples >= SHARP}
+        return {"picture": picture, "samples": samples, "sharp": samples >= sharp_at}
 
     def answer(self, request: ViewRequest) -> Reply:
         selection, scene = request.selection, self._library[request.selection.scene].scene.frozen()

@@ -100,12 +100,8 @@ class Finding(ABC):
         return peak_of(heat), False
 
     def contrast(self, heat: Tensor) -> Tensor:
-        """A map, stretched for display. LERF's relevancy stays near 0.5, so the top half of its range fills [0, 1]."""
-        return (
-            heat
-            if self.is_relative
-            else (2 * (heat - heat.min()) / (heat.max() - heat.min() + 1e-9) - 1).clamp(0, 1)
-        )
+        """A map, as it is best displayed."""
+        return heat if self.is_relative else stretched(heat)
 
     def dimmed(self, heat: Tensor) -> Tensor:
         """Scales a relative map by the score, so that a thing which is not found stays under 0.5."""
@@ -117,6 +113,11 @@ class Finding(ABC):
 
     @abstractmethod
     def _instances(self, level: int, threshold: float) -> list[Thing]: ...
+
+
+def stretched(heat: Tensor) -> Tensor:
+    """The top half of a map's range, in [0, 1]. That suits LERF's relevancy, which stays near 0.5."""
+    return (2 * (heat - heat.min()) / (heat.max() - heat.min() + 1e-9) - 1).clamp(0, 1)
 
 
 def blended_heat(findings: Sequence[Finding], render: RenderPass) -> Tensor:

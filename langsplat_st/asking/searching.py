@@ -89,6 +89,17 @@ class Searcher:
             return self.ranked(self.ranker.picture_query(queries.vectors[0].cpu()))
         return self._scored(queries, "")
 
+    def by_vector(self, vector: Tensor) -> Finding:
+        """`vector` [D] has unit length. With no text model, nothing says how near a real match must be."""
+        if self.things.tree:
+            return self.ranked(Asked(vector))
+        if self._encoder.model.exists:
+            return self._scored(self._encoder.with_negatives(vector), "")
+        field, vector = self._field, vector.to(self._field.device)
+        assert isinstance(field, ScoredField)
+        queries = Queries(vector[None], 1, field.usual_cosine(vector))
+        return ScoredFinding(self.things, 1.0, field.match(queries, self.things.visibility).heat, "", queries)
+
     def of_node(self, node: int) -> Finding:
         assert isinstance(self._field, SegmentField)
         return NodeFinding(self.things, self._field, lambda _: Picks.certain([node]))
@@ -121,7 +132,7 @@ class Searcher:
         if len(asked) < len(findings):
             return torch.cat([self.maps([finding], render) for finding in findings])
         vectors = torch.cat([*(queries.vectors[:1] for queries in asked.values()), asked[0].vectors[1:]])
-        return self._field.blended_relevancy(Queries(vectors, len(asked), asked[0].is_image), render)
+        return self._field.blended_relevancy(Queries(vectors, len(asked), asked[0].baseline), render)
 
     def ranked(self, asked: Asked, text: str = "", is_wanted: np.ndarray | None = None) -> NodeFinding:
         """`text` is what was asked, for the names that a user has given. `is_wanted` [T] limits the answers."""

@@ -15,6 +15,7 @@ from langsplat_st.bench import peer
 from langsplat_st.geometry import Camera, Splats
 from langsplat_st.geometry.splats import SH_DC
 from langsplat_st.raster import rasterization
+from langsplat_st.render import spp
 from langsplat_st.support import timing
 
 STAGES = ("projection", "binning", "blending", "gathering", "other")
@@ -30,11 +31,17 @@ class Timed:
 class Method(NamedTuple):
     spp: int | None  # None sorts
     renderer: str = "ours"  # or "gsplat", which only sorts
+    resolve: bool = False
+
+    def __str__(self) -> str:
+        return str(spp.Method(self.spp, self.resolve)) + (" (gsplat)" if self.renderer == "gsplat" else "")
 
     @property
     def rasterization(self) -> Callable[..., tuple[Tensor, Tensor, dict[str, Any]]]:
         return (
-            peer.rasterization if self.renderer == "gsplat" else partial(rasterization, spp=self.spp, seed=0)
+            peer.rasterization
+            if self.renderer == "gsplat"
+            else partial(rasterization, spp=self.spp, seed=0, resolve=self.resolve)
         )
 
 
@@ -47,11 +54,11 @@ def draw(splats: Splats, rows: Tensor, camera: Camera, method: Method) -> Tensor
     return method.rasterization(*splats.geometry, rows, *camera.arguments(rows.device))[0]
 
 
-def psnr(splats: Splats, camera: Camera, spp: int) -> float:
+def psnr(splats: Splats, camera: Camera, method: Method) -> float:
     """The stochastic image's PSNR against the sorted image, capped at 120 dB."""
     rows = rows_of(splats, 3)
     error = (
-        (draw(splats, rows, camera, Method(spp)) - draw(splats, rows, camera, Method(None)))
+        (draw(splats, rows, camera, method) - draw(splats, rows, camera, Method(None)))
         .nan_to_num()
         .square()
         .mean()

@@ -10,6 +10,7 @@ import torch
 from langsplat_st.bench import floor, frames, peer
 from langsplat_st.geometry import Camera, Splats
 from langsplat_st.raster import checks
+from langsplat_st.render.spp import methods_of
 from langsplat_st.support.errors import InputError
 from langsplat_st.support.progress import Progress, silent
 
@@ -24,12 +25,14 @@ class BenchSettings:
     channels: Sequence[int] = (3, 32, 768)  # the sweeps of resolution, Gaussians and threads use the first
     sweeps: Sequence[str] = SWEEPS
     seconds: float = 0.5  # spent on each measurement
+    resolve: bool = False  # whether each number of samples is also timed resolved
 
 
 @dataclass(frozen=True)
 class Row:
     sweep: str
     spp: int | str  # a number, or "sorted"
+    resolve: bool
     renderer: str  # "ours" or "gsplat"
     channels: int
     width: int
@@ -39,7 +42,7 @@ class Row:
     ms: float
     stages: dict[str, float]
     psnr: float | None  # of the forward picture against the sorted one
-    floor: floor.Floor | None  # for the sweep of channels
+    floor: floor.Floor | None  # for the sweep of channels, unless resolved
 
 
 class _Case(NamedTuple):
@@ -68,14 +71,15 @@ def run(
             for method in methods:
                 spp = method.spp
                 progress("Timing", len(rows) / len(cases) / len(methods), case.sweep)
-                picture = (case.camera.width, case.gaussians, spp)
+                picture = (case.camera.width, case.gaussians, method)
                 if spp and picture not in psnrs:
-                    psnrs[picture] = frames.psnr(drawn, case.camera, spp)
+                    psnrs[picture] = frames.psnr(drawn, case.camera, method)
                 time = measure(drawn, values, case.camera, method, settings.seconds)
                 rows.append(
                     Row(
                         sweep=case.sweep,
                         spp=spp or "sorted",
+                        resolve=method.resolve,
                         renderer=method.renderer,
                         channels=case.channels,
                         width=case.camera.width,
@@ -85,7 +89,9 @@ def run(
                         ms=time.ms,
                         stages=time.stages,
                         psnr=psnrs.get(picture),
-                        floor=work.floor(case.channels, spp, rates) if case.sweep == "channels" else None,
+                        floor=work.floor(case.channels, spp, rates)
+                        if case.sweep == "channels" and not method.resolve
+                        else None,
                     )
                 )
     finally:
@@ -96,7 +102,9 @@ def run(
 
 def _methods(settings: BenchSettings, device: torch.device) -> list[frames.Method]:
     """On a GPU, gsplat is timed beside our sorted rendering if it can be."""
-    methods = [frames.Method(spp) for spp in settings.spps]
+    methods = [
+        frames.Method(spp, resolve=resolve) for spp, resolve in methods_of(settings.spps, settings.resolve)
+    ]
     if device.type != "cuda" or None not in settings.spps:
         return methods
     if reason := peer.why_unavailable():

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from langsplat_st.bench.frames import STAGES
+from langsplat_st.bench.frames import STAGES, Method
 from langsplat_st.bench.sweeps import Row
-from langsplat_st.support.markdown import markdown_table, method_name
+from langsplat_st.support.markdown import markdown_table
 
 TITLES = {
     "channels": "Forward, by channels",
@@ -27,7 +27,7 @@ def varied(row: Row) -> str:
 
 
 def method(row: Row) -> str:
-    return method_name(row.spp) + (" (gsplat)" if row.renderer == "gsplat" else "")
+    return str(Method(row.spp if isinstance(row.spp, int) else None, row.renderer, row.resolve))
 
 
 def markdown(rows: Sequence[Row]) -> str:
@@ -49,6 +49,8 @@ def _cells(row: Row) -> list[str]:
             f"{least.ms:.2f}",
             f"{row.ms / least.ms:.1f}",
         ]
+    elif row.sweep == "channels":
+        cells += [""] * 4
     return cells
 
 
@@ -58,7 +60,7 @@ def _crossovers(rows: Sequence[Row]) -> list[str]:
         sampled = {
             r.spp: r.ms
             for r in rows
-            if r.sweep == "channels" and r.channels == exact.channels and r.spp != "sorted"
+            if r.sweep == "channels" and r.channels == exact.channels and r.spp != "sorted" and not r.resolve
         }
         if slower := [spp for spp, ms in sampled.items() if ms > exact.ms]:
             lines.append(

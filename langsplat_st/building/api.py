@@ -59,7 +59,8 @@ def build(
             `Camera`, or the path of a cameras.json, a transforms.json or a COLMAP model.
         segmenter: The SAM weights: a name on Hugging Face, or a path.
         model: The open_clip model, likewise.
-        features: A .npy file [N,D] with a ready feature of `model` for each Gaussian.
+        features: A .npy file with a ready feature for each Gaussian, [N,D], or one for each level, [3,N,D]. Give
+            their `model` to ask with texts. Without it, the scene is asked with a vector or a click.
         autoencoder: The best_ckpt.pth of a LangSplat model, if it is not beside the model.
         reuse_features: Whether to use a capture's language_features/ folder in place of running the models.
         spz_frame: The coordinate frame of an SPZ file, as in `load_splats`.

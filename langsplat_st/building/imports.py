@@ -12,6 +12,7 @@ from langsplat_st.building.model_jobs import find_embedder
 from langsplat_st.building.pipeline import Source
 from langsplat_st.building.settings import Settings, load_settings
 from langsplat_st.fields import DenseField, LatentField
+from langsplat_st.models.masks import LEVELS
 from langsplat_st.models.model_files import ModelId
 from langsplat_st.scene.storage import Contents, Origin
 from langsplat_st.support.errors import InputError
@@ -56,20 +57,18 @@ def from_langsplat(folder: Path, autoencoder: Path | None, model: str | None, se
 
 
 def from_features(source: Source, file: Path, model: str | None, settings: Settings) -> Contents:
-    """A scene from a .npy file [N,D] of features. Rows are normalised; a zero or non-finite row means "no feature"."""
-    if model is None:
-        raise InputError(f"{file}: name the open_clip model that these features belong to, with `model`.")
-    stored = read_npy(file, (len(source.splats), "D"))
-    embedder = text_model(model, stored.shape[1], file)
+    """A scene from a .npy file [N,D] or [3,N,D]. Rows are normalised; a zero or non-finite row means "no feature"."""
+    count = len(source.splats)
+    stored = read_npy(file, (count, "D"), (len(LEVELS), count, "D"))
+    embedder = None if model is None else text_model(model, stored.shape[-1], file)
     rows = torch.empty(stored.shape, dtype=torch.float16 if stored.itemsize <= 2 else torch.float32)
-    for first in range(0, len(rows), _ROWS_AT_ONCE):
-        part = torch.from_numpy(np.array(stored[first : first + _ROWS_AT_ONCE], np.float32))
-        rows[first : first + _ROWS_AT_ONCE] = normalize(
-            torch.where(part.isfinite().all(1, keepdim=True), part, 0)
-        )
+    for first in range(0, count, _ROWS_AT_ONCE):
+        some = np.s_[..., first : first + _ROWS_AT_ONCE, :]
+        part = torch.from_numpy(np.array(stored[some], np.float32))
+        rows[some] = normalize(torch.where(part.isfinite().all(-1, keepdim=True), part, 0), dim=-1)
     if not rows.any():
         raise InputError(f"{file}: every row is zero or NaN.")
-    if len(rows) > 1 and torch.equal(*rows.aminmax(dim=0)):
+    if count > 1 and torch.equal(*rows.aminmax(dim=-2)):
         raise InputError(
             f"{file}: every row is the same, so every query would get the same answer everywhere."
         )

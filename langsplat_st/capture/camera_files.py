@@ -1,6 +1,7 @@
 """Reads cameras that come with no photos."""
 
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 
 import torch
@@ -9,10 +10,27 @@ from langsplat_st.capture import colmap, inria_cameras
 from langsplat_st.capture.capture import find_poses
 from langsplat_st.capture.photo_folders import view_name
 from langsplat_st.capture.transforms import Transforms
-from langsplat_st.geometry import Camera
-from langsplat_st.geometry.offsets import Offset
+from langsplat_st.geometry import Camera, Splats
+from langsplat_st.geometry.offsets import NO_OFFSET, Offset
 from langsplat_st.support.errors import InputError
 from langsplat_st.support.json_files import read_json
+
+
+def load_cameras(path: str | PathLike[str], splats: Splats | None = None) -> dict[str, Camera]:
+    """Reads cameras. It needs no photos.
+
+    Args:
+        path: A cameras.json, a transforms.json, the folder of a COLMAP model, or a folder that has one of those.
+        splats: The splats that the cameras show. They are needed only if they have an `offset`, as a survey does. The
+            cameras are then made relative to it.
+
+    Returns:
+        The cameras, by their photos' names without the extension.
+
+    Raises:
+        InputError: If the path holds no cameras.
+    """
+    return read_cameras(Path(path), NO_OFFSET if splats is None else splats.offset)
 
 
 def read_cameras(path: Path, offset: Offset) -> dict[str, Camera]:

@@ -24,7 +24,8 @@ def query(
             metavar="NAME", help="The view to answer in. By default, the one that shows the match best."
         ),
     ] = None,
-    spp: options.Spp = "sorted",
+    spp: options.Spp = None,
+    resolve: options.Resolve = False,
     output: Annotated[
         Path | None, typer.Option("-o", "--output", metavar="PNG", help="Save the heatmap.")
     ] = None,
@@ -38,18 +39,18 @@ def query(
     from langsplat_st.scene import Scene
     from langsplat_st.support.safe_writes import require_writable, writing
 
-    samples = parse_spp(spp)
+    samples = parse_spp(spp, resolve)
     if output:
         options.require_suffix(output, ".png")
         require_writable(output, overwrite)
     scene = Scene.open(folder, device, embedder)
-    answer = scene.query(text, view, samples, seed, image=image)
+    answer = scene.query(text, view, samples, seed, image=image, resolve=resolve)
     where = answer.view
     if output:
         from langsplat_st.render import pictures
 
         with writing(output, overwrite) as partial:
-            color = scene.color(where.camera, samples, seed)
+            color = scene.color(where.camera, samples, seed, resolve=resolve)
             heat = answer.finding.contrast(where.heatmap)
             pictures.answer_over(color, heat, where.ring, answer.found).save(partial)
     console.show(answer.as_json(), answer.summary(), as_json)

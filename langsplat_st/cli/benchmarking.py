@@ -28,6 +28,7 @@ def bench(
         str,
         typer.Option(metavar="LIST", help="The methods to time: sorted, or numbers of samples per pixel."),
     ] = "sorted,1,2,4,8,16",
+    resolve: options.ResolvedToo = False,
     channels: Annotated[
         str, typer.Option(metavar="LIST", help="The numbers of channels per pixel to time.")
     ] = "3,32,768",
@@ -55,7 +56,7 @@ def bench(
         raise InputError(f"--sweeps must be some of {', '.join(timing.SWEEPS)}, not {sweeps!r}.")
     if view and not source:
         raise InputError("--view names a camera of a scene or a splat file, so give one.")
-    settings = timing.BenchSettings(parse_spps(spp), [int(word) for word in widths], chosen, seconds)
+    settings = timing.BenchSettings(parse_spps(spp), [int(word) for word in widths], chosen, seconds, resolve)
     where = devices.resolve(device)
 
     with options.runs_folder(output) as parent, run_folder(parent) as folder:

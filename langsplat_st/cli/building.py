@@ -59,7 +59,7 @@ def build(
     features: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE", help="Precomputed per-Gaussian features from --model, as an [N,D] .npy."
+            metavar="FILE", help="Ready features, as an [N,D] or [3,N,D] .npy. Texts need their --model."
         ),
     ] = None,
     autoencoder: Annotated[
@@ -103,6 +103,7 @@ def build(
         device=device,
     )
     seconds, field, count = time.perf_counter() - start, built.field, len(built.splats)
+    means = f"through {reader.name}" if (reader := built.origin.embedder) else "with a vector or a click"
     console.show(
         {
             "scene": str(output),
@@ -113,6 +114,6 @@ def build(
             "coverage": built.origin.coverage,
             "seconds": seconds,
         },
-        f"Built {output} in {seconds:.0f} s: {count:,} Gaussians, to be asked through {built.origin.embedder.name}.",
+        f"Built {output} in {seconds:.0f} s: {count:,} Gaussians, to be asked {means}.",
         as_json,
     )

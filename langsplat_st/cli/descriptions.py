@@ -87,7 +87,7 @@ def _scene(contents: storage.Contents) -> Facts:
         "field": contents.field.kind,
         "field_bytes": sum(tensor.nbytes for tensor in contents.field.tensors().values()),
         "segmenter": origin.segmenter and origin.segmenter.name,
-        "model": origin.embedder.name,
+        "model": origin.embedder and origin.embedder.name,
         "views": origin.views,
         "held_out": origin.held_out,
         "coverage": origin.coverage,

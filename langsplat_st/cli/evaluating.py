@@ -35,6 +35,7 @@ def evaluate(
         Path, typer.Option(metavar="DIR", help="One scene's labels, or a folder of such folders.")
     ],
     spp: Spps = _SPPS,
+    resolve: options.ResolvedToo = False,
     seeds: Seeds = 5,
     blend_first: Annotated[
         bool,
@@ -56,6 +57,7 @@ def evaluate(
             folders,
             labels,
             spp=spp,
+            resolve=resolve,
             seeds=seeds,
             blend_first=blend_first,
             output=folder,
@@ -110,6 +112,7 @@ def reproduce(
         ),
     ] = False,
     spp: Spps = _SPPS,
+    resolve: options.ResolvedToo = False,
     seeds: Seeds = 5,
     overwrite: options.Overwrite = False,
     ray: options.Ray = None,
@@ -126,7 +129,7 @@ def reproduce(
 
     manifest = load_manifest(name)
     load_settings(preset, set or ())  # report invalid settings before the download, not after it
-    settings, resolved = EvaluationSettings(parse_spps(spp), seeds), devices.resolve(device)
+    settings, resolved = EvaluationSettings(parse_spps(spp), seeds, resolve=resolve), devices.resolve(device)
     data, output = data or Path("data", manifest.name), output or Path("runs", manifest.name)
     fetching.fetch(manifest, data, source)
     with (
@@ -152,5 +155,7 @@ def reproduce(
 
 def _show(results: "Results", table: str, as_json: bool) -> None:
     console.show(
-        results.as_json() | {"folder": str(results.folder)}, f"{table}\nLogged in {results.folder}", as_json
+        results.as_json() | {"folder": str(results.folder)},
+        f"{table}\n{results.comparison}\nLogged in {results.folder}",
+        as_json,
     )

@@ -75,7 +75,17 @@ Lod = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Spp = Annotated[
-    str, typer.Option(metavar="N|sorted", help="Samples per pixel, or sorted for exact blending.")
+    str | None,
+    typer.Option(metavar="N|sorted", help="Samples per pixel, or by default, sorted for exact blending."),
+]
+Resolve = Annotated[
+    bool,
+    typer.Option(
+        "--resolve", help="Smooth a sampled picture, with a slight bias. It makes 1 SPP the default."
+    ),
+]
+ResolvedToo = Annotated[
+    bool, typer.Option("--resolve", help="Also run each SPP resolved: smooth, with a slight bias.")
 ]
 Seed = Annotated[int, typer.Option(help="The random seed for stochastic rendering.")]
 Port = Annotated[

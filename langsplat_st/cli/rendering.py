@@ -48,6 +48,7 @@ def render(
             metavar="N|sorted", help="Samples per pixel. By default sorted, or 64 for --depth volume."
         ),
     ] = None,
+    resolve: options.Resolve = False,
     depth: options.Depth = options.DepthMode.center,
     show: Annotated[
         Show,
@@ -93,7 +94,8 @@ def render(
     from langsplat_st.support.npy import write_npy
     from langsplat_st.support.safe_writes import require_writable, writing
 
-    samples = parse_spp(spp or (_VOLUME_SPP if depth is options.DepthMode.volume else "sorted"))
+    samples = parse_spp(spp or (_VOLUME_SPP if depth is options.DepthMode.volume else None), resolve)
+    checks.resolvable(resolve, samples, depth.value)
     options.require_suffix(output, ".png", ".npy", *videos.SUFFIXES)
     require_writable(output, overwrite)
     suffix = output.suffix.lower()
@@ -115,9 +117,9 @@ def render(
     def values(camera: "Camera") -> Tensor:
         if drawable.scene and show is Show.features:
             draw = drawable.scene.features if suffix == ".npy" else drawable.scene.feature_colors
-            return draw(camera, level, samples, seed).cpu()
+            return draw(camera, level, samples, seed, resolve=resolve).cpu()
         return (drawable.renderer.color if show is Show.color else drawable.renderer.depth)(
-            camera, samples, seed
+            camera, samples, seed, resolve=resolve
         ).cpu()
 
     def picture(drawn: Tensor) -> Image.Image:
@@ -137,7 +139,7 @@ def render(
         else:
             with writing(output, overwrite) as partial:
                 picture(drawn).save(partial, "PNG")
-    method = drawable.renderer.describe(samples)
+    method = drawable.renderer.describe(samples, resolve)
     console.show(
         {"file": str(output), "view": stops[0], "shape": shape, "seconds": seconds, "method": method},
         f"Wrote {output}: view {stops[0]}, drawn in {1000 * seconds:,.0f} ms ({method}).",

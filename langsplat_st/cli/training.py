@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from langsplat_st.cli import console, options
+from langsplat_st.render.spp import parse_spp
 
 
 def train(
@@ -15,7 +16,8 @@ def train(
         Path, typer.Option("-o", "--output", metavar="FILE", help="The .ply, .glb or .gltf to write.")
     ],
     steps: options.Steps = None,
-    spp: options.Spp = "sorted",
+    spp: options.Spp = None,
+    resolve: options.Resolve = False,
     depth: options.Depth = options.DepthMode.center,
     init: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Fine-tune these splats, by default for 1,000 steps.")
@@ -56,7 +58,8 @@ def train(
         source,
         output,
         steps=steps,
-        spp=spp,
+        spp=parse_spp(spp, resolve),
+        resolve=resolve,
         depth=depth.value,
         init=init,
         noise_penalty=noise_penalty,

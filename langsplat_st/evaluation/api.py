@@ -7,11 +7,12 @@ from pathlib import Path
 
 import torch
 
+from langsplat_st.evaluation import own_methods
 from langsplat_st.evaluation.results import Results
 from langsplat_st.evaluation.run import EvaluationSettings
 from langsplat_st.evaluation.scenes import evaluate_scenes
 from langsplat_st.raster import checks
-from langsplat_st.render.spp import parse_spps
+from langsplat_st.render.spp import methods_of, parse_spps
 from langsplat_st.scene import Scene
 from langsplat_st.support import devices
 from langsplat_st.support.errors import InputError
@@ -26,6 +27,8 @@ def evaluate(
     labels: str | PathLike[str],
     *,
     spp: Iterable[int | str | None] | int | str | None = ("sorted", 1, 4, 16),
+    resolve: bool = False,
+    methods: own_methods.Functions | None = None,
     seeds: int = 5,
     blend_first: bool = False,
     output: str | PathLike[str] | None = None,
@@ -40,7 +43,12 @@ def evaluate(
         scenes: An open scene or a scene folder, or a list of those. Different scenes are pooled, and fields of one
             scene are set side by side.
         labels: One scene's folder of labels, or a folder of such folders.
-        spp: The ways to render: numbers of samples per pixel, and "sorted" or None.
+        spp: The ways to render: numbers of samples per pixel, and "sorted" or None. With `methods`, it may be
+            empty, and then only those are scored.
+        resolve: Whether each number of samples is also run resolved.
+        methods: Your own methods, by name. Each is a function from a text and an `ls.Camera` to a heatmap: a tensor
+            or an array [H,W] of the camera's size, or [L,H,W] with levels. Its range does not matter. If it has a
+            parameter named `scene`, that gets the `ls.Scene`.
         seeds: How many times each number of samples is run.
         blend_first: Whether to render full-width features and score those, as LERF does.
         output: A folder for the log, tables and pictures. If it already has files, they go in a new folder
@@ -53,7 +61,11 @@ def evaluate(
     given = [scenes] if isinstance(scenes, Scene | str | PathLike) else list(scenes)
     if not given:
         raise InputError("`scenes` is empty.")
-    settings = EvaluationSettings(parse_spps(spp), checks.integer("seeds", seeds, 1, 1000), blend_first)
+    spps = () if methods and isinstance(spp, Sequence) and not spp else parse_spps(spp)
+    functions = own_methods.checked(methods, [str(method) for method in methods_of(spps, resolve)])
+    settings = EvaluationSettings(
+        spps, checks.integer("seeds", seeds, 1, 1000), blend_first, resolve, functions
+    )
     device = device or next((scene.device for scene in given if isinstance(scene, Scene)), "auto")
     resolved = devices.resolve(device)
     sources = [scene if isinstance(scene, Scene) else Path(scene) for scene in given]

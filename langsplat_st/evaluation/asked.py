@@ -15,6 +15,7 @@ from langsplat_st.asking.answers import Answer
 from langsplat_st.capture.labels import Label
 from langsplat_st.evaluation import figures, protocol, tables
 from langsplat_st.evaluation.run import Trial
+from langsplat_st.render.spp import Method
 from langsplat_st.scene import Scene
 
 LOG = "asked.csv"
@@ -34,7 +35,7 @@ def labelled_query(label: Label | None, text: str) -> str | None:
 
 
 def score_answer(
-    scene: Scene, name: str, label: Label, query: str, answer: Answer, spp: int | None, folder: Path
+    scene: Scene, name: str, label: Label, query: str, answer: Answer, method: Method, folder: Path
 ) -> Scored:
     """Scores the very peak that the user is shown against the label of its view, and appends that to the log."""
     where, truth, pictures = answer.view, label.queries[query], figures.QueryPictures(scene, 1)
@@ -46,7 +47,7 @@ def score_answer(
     spike = np.zeros((1, label.height, label.width), np.float32)
     spike[0, y, x] = 1
     trial = Trial(
-        where.name, query, spp, 0, protocol.localise(spike, truth.boxes)._replace(level=where.level), None
+        where.name, query, method, 0, protocol.localise(spike, truth.boxes)._replace(level=where.level), None
     )
     heat = interpolate(where.heatmap.cpu()[None, None], (label.height, label.width), mode="bilinear")[0]
     pictures.add(trial, camera, truth, camera.as_photographed(heat)[0])

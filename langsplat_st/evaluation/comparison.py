@@ -1,4 +1,4 @@
-"""Compares sorted and stochastic rendering of one view and one query."""
+"""Compares sorted rendering with plain and resolved sampling, of one view and one query."""
 
 import math
 import time
@@ -13,6 +13,7 @@ from langsplat_st.asking.peaks import best_level
 from langsplat_st.geometry import Camera
 from langsplat_st.render.render_pass import RenderPass
 from langsplat_st.render.renderer import Renderer
+from langsplat_st.render.spp import Method, methods_of
 from langsplat_st.scene import Scene
 
 Show = Literal["color", "features", "relevancy"]
@@ -69,41 +70,42 @@ def compare(
     asked: Finding | None,
     level: int | None = None,
     depth: str = "center",
-) -> Comparison:
-    """Renders a view sorted and at `spp`, timing one frame of each with no cached samples.
+) -> list[Comparison]:
+    """Compares sorted with plain and then with resolved samples, timing one frame of each with no cached samples.
 
-    Relevancy needs `asked`. Volume depth cannot be sorted, and is compared with plane depth.
+    Relevancy needs `asked`. Volume depth cannot be sorted or resolved, so those two then have plane depth.
     """
 
-    def renderer(samples: int | None) -> Renderer:
-        return scene.renderer.with_depth("plane" if depth == "volume" and samples is None else depth)
+    def renderer(method: Method) -> Renderer:
+        return scene.renderer.with_depth("plane" if depth == "volume" and method != Method(spp) else depth)
 
-    def render(samples: int | None, camera: Camera) -> RenderPass:
-        return RenderPass(renderer(samples), camera, samples, 0, keep=False)
+    def render(method: Method, camera: Camera) -> RenderPass:
+        return RenderPass(renderer(method), camera, method.spp, 0, keep=False, resolve=method.resolve)
 
-    def maps(samples: int | None, camera: Camera) -> Tensor:
+    def maps(method: Method, camera: Camera) -> Tensor:
         assert asked is not None
-        return scene.searcher.maps([asked], render(samples, camera))[0].cpu()
+        return scene.searcher.maps([asked], render(method, camera))[0].cpu()
 
-    def drawn(samples: int | None, camera: Camera) -> Tensor:
+    def drawn(method: Method, camera: Camera) -> Tensor:
         if show == "relevancy":
-            return maps(samples, camera)
+            return maps(method, camera)
         if show == "color":
-            return renderer(samples).color(camera, samples).cpu()
+            return renderer(method).color(camera, method.spp, resolve=method.resolve).cpu()
         colors = scene.palette.colors(level or 2)
-        return render(samples, camera).blend(colors).cpu()
+        return render(method, camera).blend(colors).cpu()
 
-    def side(samples: int | None) -> Side:
-        drawn(samples, camera.reduced(8))  # so that the time includes no compiling or loading
+    def side(method: Method) -> Side:
+        drawn(method, camera.reduced(8))  # so that the time includes no compiling or loading
         start = time.perf_counter()
-        values = drawn(samples, camera)
+        values = drawn(method, camera)
         milliseconds = 1000 * (time.perf_counter() - start)
         if asked is None:
             return Side(values, milliseconds)
-        levels = values if show == "relevancy" else maps(samples, camera)
+        levels = values if show == "relevancy" else maps(method, camera)
         heat = levels[(level or (asked.level if asked.is_relative else best_level(levels))) - 1]
-        peak, in_view = asked.peak(heat, render(samples, camera), level)
+        peak, in_view = asked.peak(heat, render(method, camera), level)
         shown = heat[..., None] if show == "relevancy" else values
         return Side(shown, milliseconds, asked.contrast(heat), peak if in_view else None)
 
-    return Comparison(side(None), side(spp))
+    exact, *sampled = map(side, methods_of([None, spp], resolve=True))
+    return [Comparison(exact, each) for each in sampled]

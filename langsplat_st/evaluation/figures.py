@@ -9,13 +9,13 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageDraw
 from torch import Tensor
 
+from langsplat_st.asking.finding import stretched
 from langsplat_st.capture.labels import Truth
 from langsplat_st.evaluation.run import Trial
 from langsplat_st.evaluation.summary import Overall, titles
 from langsplat_st.geometry import Camera
 from langsplat_st.render import pictures
 from langsplat_st.scene import Scene
-from langsplat_st.support.markdown import method_name
 
 _PANEL_SIDE = 480
 
@@ -37,13 +37,13 @@ class QueryPictures:
         if self._color is None or self._color[0] != trial.view:
             planes = self._scene.color(camera).cpu().permute(2, 0, 1)
             self._color = trial.view, camera.as_photographed(planes).permute(1, 2, 0)
-        contrast = self._scene.find(trial.query, camera).contrast
+        contrast = stretched if isinstance(trial.way, str) else self._scene.find(trial.query, camera).contrast
         panel = pictures.heat_over(self._color[1], contrast(heat), trial.found.peak)
         for x0, y0, x1, y1 in truth.boxes:
             corners = [(x0, y0), (x1, y0), (x1, y1), (x0, y1), (x0, y0)]
             ImageDraw.Draw(panel).line(corners, fill="lime", width=max(1, camera.width // _PANEL_SIDE))
         panel.thumbnail((_PANEL_SIDE, _PANEL_SIDE))
-        caption = f"{' '.join(trial.query.split())}: {method_name(trial.spp)}, {'hit' if trial.found.hit else 'miss'}"
+        caption = " ".join(f"{trial.query}: {trial.way}, {'hit' if trial.found.hit else 'miss'}".split())
         ImageDraw.Draw(panel).text((5, 3), caption, font_size=15, stroke_width=2, stroke_fill="black")
 
         panels = self._panels.setdefault((trial.view, trial.query), [])
@@ -63,13 +63,12 @@ def plot_accuracy_against_time(means: Sequence[Overall], path: Path) -> None:
     axes = figure.subplots()
     bars = []
     for mean in means:
-        time = sum(ms or 0 for stage, ms in mean.milliseconds.items() if stage != "scoring")
         reach = [
             [100 * max(0, mean.accuracy - mean.interval[0])],
             [100 * max(0, mean.interval[1] - mean.accuracy)],
         ]
-        marker = "s" if mean.spp == "sorted" else "o"
-        bars.append(axes.errorbar(time, 100 * mean.accuracy, reach, fmt=marker, capsize=4))
+        marker = "s" if mean.spp == "sorted" else "D" if mean.resolve else "o"
+        bars.append(axes.errorbar(mean.heatmap_ms, 100 * mean.accuracy, reach, fmt=marker, capsize=4))
     axes.set(
         xlabel="ms a frame: projection, rasterization and decoding",
         ylabel="Accuracy, %, with its 95% interval",

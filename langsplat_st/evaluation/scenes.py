@@ -81,11 +81,13 @@ def _captures(headers: Sequence[storage.Header], labels: Sequence[Sequence[Label
     return [names[key] for key in files]
 
 
-def _worker_inputs(scene: Scene | Path, embedder: str | None) -> tuple[storage.Contents, str | None, str]:
-    """What a worker needs to open the scene: its contents, where its text model is, and its depth mode."""
+def _worker_inputs(
+    scene: Scene | Path, embedder: str | None
+) -> tuple[storage.Contents, str | None, str, str]:
+    """What a worker needs to open the scene: its contents, where its text model is, its depth mode and its name."""
     if isinstance(scene, Path):
-        return storage.read(scene), embedder, "center"
-    return scene.contents, embedder or scene.encoder.model.location, scene.renderer.depth_mode
+        return storage.read(scene), embedder, "center", scene.resolve().name
+    return scene.contents, embedder or scene.encoder.model.location, scene.renderer.depth_mode, scene.name
 
 
 def _evaluate_scene(
@@ -93,12 +95,13 @@ def _evaluate_scene(
     contents: storage.Contents,
     embedder: str | None,
     depth: str,
+    name: str,
     labels: Sequence[Label],
     settings: EvaluationSettings,
     with_pictures: bool,
 ) -> _SceneResult:
-    scene = Scene(contents, worker.device, embedder, depth)
-    pictures = figures.QueryPictures(scene, len(settings.spps))
+    scene = Scene(contents, worker.device, embedder, depth, name)
+    pictures = figures.QueryPictures(scene, len(settings.renderings) + len(settings.functions))
     record = run_protocol(scene, labels, settings, pictures.add if with_pictures else None, worker.report)
     origin, labelled = scene.origin, set(record.coverage)
     about = {
@@ -110,7 +113,7 @@ def _evaluate_scene(
         "labelled_views_held_out": labelled <= set(origin.held_out),
         "selection": summary.selection_of(record),
         "feature_coverage": record.coverage,
-        "rendering": [scene.renderer.describe(spp) for spp in settings.spps],
+        "rendering": [scene.renderer.describe(*method) for method in settings.renderings],
         "hardware": hardware.describe(worker.device),
     }
     return _SceneResult(record, about, pictures.files)

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from statistics import fmean, median
 from typing import Any
 
-from langsplat_st.evaluation.run import Record
+from langsplat_st.evaluation.run import SORTED, Record
 from langsplat_st.evaluation.selection import RIGHT_IOU
-from langsplat_st.support.markdown import method_name
 
 STAGES = ("projection", "rasterization", "decoding", "scoring")
 _Z = 1.96  # for 95%
@@ -17,10 +16,12 @@ _Z = 1.96  # for 95%
 
 @dataclass(frozen=True)
 class Row:
-    """One scene at one SPP. Counts and mIoU are means over the seeds."""
+    """One scene by one method. Counts and mIoU are means over the seeds."""
 
     scene: str
-    spp: int | str  # a number, or "sorted"
+    method: str  # such as "sorted", "4 SPP", "1 SPP resolved", or the name of a user's function
+    spp: int | str | None  # a number, or "sorted"; None for a user's function
+    resolve: bool
     hits: float
     queries: int
     miou: float | None
@@ -29,13 +30,17 @@ class Row:
     interval: tuple[float, float]  # of the accuracy, in [0, 1]
     flips: list[dict[str, Any]]  # the queries whose hit or miss differs from that of sorted rendering
     milliseconds: dict[str, float | None]  # the median time per frame, by stage
+    psnr: float | None  # of the views' colours against the sorted ones, if they are sampled
+    color_ms: float | None  # the median time to render those
 
 
 @dataclass(frozen=True)
 class Overall:
-    """Different scenes at one SPP. `accuracy` is the unweighted mean over them, as published; `hits` is their sum."""
+    """Different scenes by one method. `accuracy` is their unweighted mean, as published; `hits` is their sum."""
 
-    spp: int | str
+    method: str
+    spp: int | str | None
+    resolve: bool
     accuracy: float
     interval: tuple[float, float]
     hits: float
@@ -44,6 +49,13 @@ class Overall:
     miou: float | None
     milliseconds: dict[str, float | None]
     scenes: list[str]  # the names of those that are pooled
+    psnr: float | None
+    color_ms: float | None
+
+    @property
+    def heatmap_ms(self) -> float:
+        """The time for all the heatmaps of a frame."""
+        return sum(ms or 0 for stage, ms in self.milliseconds.items() if stage != "scoring")
 
 
 def wilson(share: float, count: float) -> tuple[float, float]:
@@ -57,10 +69,11 @@ def wilson(share: float, count: float) -> tuple[float, float]:
 
 
 def rows_of(scene: str, record: Record) -> list[Row]:
-    when_sorted = {(t.view, t.query): t.found.hit for t in record.trials if t.spp is None}
+    when_sorted = {(t.view, t.query): t.found.hit for t in record.trials if t.way == SORTED}
     rows = []
-    for spp, frames in record.seconds.items():
-        trials = [t for t in record.trials if t.spp == spp]
+    for way, frames in record.seconds.items():
+        trials = [t for t in record.trials if t.way == way]
+        colors = record.colors.get(way)
         seeds = sorted({t.seed for t in trials})
         queries, by_seed = (
             len(trials) // len(seeds),
@@ -69,12 +82,14 @@ def rows_of(scene: str, record: Record) -> list[Row]:
         flipped = Counter(
             (t.view, t.query)
             for t in trials
-            if when_sorted.get((t.view, t.query), t.found.hit) != t.found.hit
+            if not isinstance(way, str) and when_sorted.get((t.view, t.query), t.found.hit) != t.found.hit
         )
         rows.append(
             Row(
                 scene=scene,
-                spp="sorted" if spp is None else spp,
+                method=str(way),
+                spp=None if isinstance(way, str) else way.spp or "sorted",
+                resolve=not isinstance(way, str) and way.resolve,
                 hits=fmean(by_seed),
                 queries=queries,
                 miou=_mean([t.iou for t in trials]),
@@ -93,6 +108,8 @@ def rows_of(scene: str, record: Record) -> list[Row]:
                 milliseconds={
                     s: 1000 * median(f[s] for f in frames) if s in frames[0] else None for s in STAGES
                 },
+                psnr=fmean(_decibels(error) for error, _ in colors) if colors and way != SORTED else None,
+                color_ms=1000 * median(seconds for _, seconds in colors) if colors else None,
             )
         )
     return rows
@@ -106,14 +123,16 @@ def selection_of(record: Record) -> dict[str, float] | None:
 
 def overall(rows: Sequence[Row]) -> list[Overall]:
     means = []
-    for spp in dict.fromkeys(row.spp for row in rows):
-        scenes = [row for row in rows if row.spp == spp]
+    for method in dict.fromkeys(row.method for row in rows):
+        scenes = [row for row in rows if row.method == method]
         accuracy = fmean(row.hits / row.queries for row in scenes)
         # The effective sample size: an unweighted mean over scenes has the variance of this many pooled queries.
         effective = len(scenes) ** 2 / sum(1 / row.queries for row in scenes)
         means.append(
             Overall(
-                spp=spp,
+                method=method,
+                spp=scenes[0].spp,
+                resolve=scenes[0].resolve,
                 accuracy=accuracy,
                 interval=wilson(accuracy, effective),
                 hits=sum(row.hits for row in scenes),
@@ -122,6 +141,8 @@ def overall(rows: Sequence[Row]) -> list[Overall]:
                 miou=_mean([row.miou for row in scenes]),
                 milliseconds={stage: _mean([row.milliseconds[stage] for row in scenes]) for stage in STAGES},
                 scenes=[row.scene for row in scenes],
+                psnr=_mean([row.psnr for row in scenes]),
+                color_ms=_mean([row.color_ms for row in scenes]),
             )
         )
     return means
@@ -130,7 +151,11 @@ def overall(rows: Sequence[Row]) -> list[Overall]:
 def titles(means: Sequence[Overall]) -> list[str]:
     """A name for each entry: how it was rendered, after which fields it pools if the entries differ in that."""
     has_rivals = any(mean.scenes != means[0].scenes for mean in means)
-    return [(f"{' + '.join(mean.scenes)}, " if has_rivals else "") + method_name(mean.spp) for mean in means]
+    return [(f"{' + '.join(mean.scenes)}, " if has_rivals else "") + mean.method for mean in means]
+
+
+def _decibels(error: float) -> float:
+    return -10 * math.log10(max(error, 1e-12))
 
 
 def _mean(values: Sequence[float | None]) -> float | None:

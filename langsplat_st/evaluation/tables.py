@@ -6,7 +6,7 @@ from pathlib import Path
 
 from langsplat_st.evaluation.run import Record, Trial
 from langsplat_st.evaluation.summary import STAGES, Overall, Row, titles
-from langsplat_st.support.markdown import literal, markdown_table, method_name
+from langsplat_st.support.markdown import literal, markdown_table
 from langsplat_st.support.spreadsheets import formula_escaped
 
 COLUMNS = ("scene", "view", "query", "spp", "seed", "hit", "strict_hit", "level", "x", "y", "ties", "iou")
@@ -19,7 +19,9 @@ def markdown(rows: Sequence[Row], means: Sequence[Overall], captures: Mapping[st
     named = list(zip(map(literal, titles(means)), means, strict=True))
 
     def scores(mean: Overall) -> list[str]:
-        own = {captures[row.scene]: row for row in rows if row.spp == mean.spp and row.scene in mean.scenes}
+        own = {
+            captures[row.scene]: row for row in rows if row.method == mean.method and row.scene in mean.scenes
+        }
         return [_cell(own[column]) if column in own else "-" for column in columns]
 
     accuracy = markdown_table(
@@ -45,7 +47,7 @@ def markdown(rows: Sequence[Row], means: Sequence[Overall], captures: Mapping[st
     )
     flips = [
         [
-            method_name(row.spp),
+            row.method,
             *map(literal, (row.scene, flip["view"], flip["query"])),
             flip["to"],
             f"{flip['seeds']} of {len(row.hits_by_seed)}",
@@ -58,7 +60,7 @@ def markdown(rows: Sequence[Row], means: Sequence[Overall], captures: Mapping[st
         parts.append(
             markdown_table(["Flipped against sorted", "Scene", "View", "Query", "To", "Seeds"], flips)
         )
-    elif {mean.spp for mean in means} > {"sorted"}:
+    elif {mean.spp for mean in means if mean.spp} > {"sorted"}:
         parts.append("No query flipped against sorted.\n")
     return "\n".join(parts)
 
@@ -78,4 +80,5 @@ def write_csv(path: Path, records: Mapping[str, Record]) -> None:
 def cells(scene: str, t: Trial) -> list[object]:
     found = t.found
     outcome = (int(found.hit), int(found.strict_hit), found.level, *found.peak, found.ties, t.iou)
-    return [*map(formula_escaped, (scene, t.view, t.query)), t.spp or "sorted", t.seed, *outcome]
+    way = t.way if isinstance(t.way, str) else str(t.way).replace(" SPP", "")
+    return [*map(formula_escaped, (scene, t.view, t.query, way)), t.seed, *outcome]

@@ -20,6 +20,8 @@ from langsplat_st.views.visibility import SceneVisibility
 
 log = logging.getLogger(__name__)
 
+_SAMPLED = 4096
+
 
 class Match(NamedTuple):
     """How well a text matches a field, over the whole scene."""
@@ -147,6 +149,14 @@ class ScoredField(LanguageField):
 
         A field that can only score rendered pixels renders the views of `visibility`.
         """
+
+    def usual_cosine(self, vector: Tensor) -> float:
+        """The median cosine of a unit vector [D] with the features of some thousands of Gaussians, at each level."""
+        cosines = []
+        for level in LEVELS:
+            ids = self.covered(level).nonzero()[:, 0]
+            cosines.append(self.features(level, ids[:: len(ids) // _SAMPLED + 1]) @ vector)
+        return float(torch.cat(cosines).median())
 
     @abstractmethod
     def similarity(self, gaussian: int, level: int) -> Tensor:

@@ -48,12 +48,13 @@ class ScoringSettings(BaseModel):
 class Queries:
     vectors: Tensor  # [Q+K,D], unit length: the texts, and then the negatives
     count: int  # Q
-    is_image: bool = False  # whether the query is an example picture. It then has no negatives.
+    # For an example, such as a picture: the cosine that counts as no match. An example has no negatives.
+    baseline: float | None = None
 
     def margins(self, cosines: Tensor) -> Tensor:
         """Each text's cosine similarity minus the highest among the negatives: [...,Q] from `cosines` [...,Q+K]."""
-        if self.is_image:
-            return _IMAGE_SCALE * (cosines - _SAME_THING_COSINE)
+        if self.baseline is not None:
+            return _IMAGE_SCALE * (cosines - self.baseline)
         return cosines[..., : self.count] - cosines[..., self.count :].amax(-1, keepdim=True)
 
 
@@ -97,6 +98,10 @@ class QueryEncoder:
     def encode(self, texts: Sequence[str]) -> Queries:
         return Queries(torch.stack([*map(self.vector, [*texts, *self.settings.negatives])]), len(texts))
 
+    def with_negatives(self, vector: Tensor) -> Queries:
+        """The query for a unit vector [D] that stands for a text."""
+        return Queries(torch.stack([vector.to(self._device), *map(self.vector, self.settings.negatives)]), 1)
+
     @property
     def words_path(self) -> Path:
         """Where the user's cache keeps the embedded bank of words."""
@@ -127,7 +132,7 @@ class QueryEncoder:
     def encode_image(self, pixels: Tensor) -> Queries:
         """The query for an example picture, uint8 [H,W,3]."""
         vector = self.model.embedder.embed_picture(pixels).to(self._device)
-        return Queries(vector, 1, is_image=True)
+        return Queries(vector, 1, _SAME_THING_COSINE)
 
     def why_unreadable(self, text: str) -> str | None:
         """A sentence for the user, if the text model cannot read some of the text's words."""

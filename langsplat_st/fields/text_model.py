@@ -16,13 +16,23 @@ _loaded: WeakValueDictionary[tuple, Embedder] = WeakValueDictionary()  # open sc
 class TextModel:
     """Finds the model when it is first needed, so that a scene can be drawn without it."""
 
-    def __init__(self, built_with: ModelId, width: int, device: torch.device, location: str | None) -> None:
+    def __init__(
+        self, built_with: ModelId | None, width: int, device: torch.device, location: str | None
+    ) -> None:
         """`width` is the field's feature width. `location` overrides the model name or path that the scene records."""
         self._built_with, self._width, self._device, self.location = built_with, width, device, location
 
+    @property
+    def exists(self) -> bool:
+        return self._built_with is not None
+
     @cached_property
     def embedder(self) -> Embedder:
-        built_with = self._built_with
+        if (built_with := self._built_with) is None:
+            raise InputError(
+                "This scene's features came with no model, so it cannot be asked with a text or a picture. Click "
+                "something in the app, or call scene.query(vector=...) in Python."
+            )
         name, revision = (self.location, None) if self.location else (built_with.name, built_with.revision)
         if not self.location and revision is None and not Path(name).exists():
             raise InputError(

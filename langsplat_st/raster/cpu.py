@@ -155,7 +155,7 @@ class CpuStages:
             assert image is not None and alphas is not None
             run("blend_sorted_backward", *screen, rows, image, alphas, *gradient, absolute)
         else:
-            spp, seed, replay = sampling
+            spp, seed, replay, _ = sampling
             run("blend_stochastic_backward", *screen, *order, rows, spp, _number(seed), replay, *gradient)
 
     def resolve(

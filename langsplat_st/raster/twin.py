@@ -56,16 +56,18 @@ def alphas(
     width: int,
     height: int,
     near_plane: float = 0.01,
-    least: float = MIN_ALPHA,
+    limited: bool = True,
 ) -> Tensor:
-    """The opacity of every fragment, [N,H,W]."""
+    """The opacity of every fragment, [N,H,W]. If `limited`, faint ones are dropped and opaque ones are capped."""
     centres = (
         torch.stack(torch.meshgrid(torch.arange(width), torch.arange(height), indexing="xy"), dim=-1) + 0.5
     )
     offsets = centres.to(opacities) - projection.means2d[:, None, None]
     distances = torch.einsum("nhwi,nij,nhwj->nhw", offsets, projection.covariances.inverse(), offsets)
-    alpha = (opacities[:, None, None] * torch.exp(-distances / 2)).clamp(max=MAX_ALPHA)
-    return torch.where((alpha >= least) & (projection.depths >= near_plane)[:, None, None], alpha, 0)
+    alpha = opacities[:, None, None] * torch.exp(-distances / 2)
+    if limited:
+        alpha = torch.where(alpha >= MIN_ALPHA, alpha.clamp(max=MAX_ALPHA), 0)
+    return torch.where((projection.depths >= near_plane)[:, None, None], alpha, 0)
 
 
 def plane_depths(
@@ -138,9 +140,9 @@ def winners(alpha: Tensor, depths: Tensor, spp: int, seed: int) -> Tensor:
 def resolved_weights(alpha: Tensor, depths: Tensor, ids: Tensor) -> Tensor:
     """The weights [N,H,W] of resolving the winners `ids` [S,H,W] in one pass, as in kernels/resolving.h.
 
-    `alpha` and `depths` have a margin of RESOLVED_MARGIN pixels on every side, and no alpha is dropped for being faint.
+    `alpha` and `depths` have a margin of RESOLVED_MARGIN pixels on every side, and `alpha` is not limited.
     """
-    (spp, height, width), margin, depths = ids.shape, RESOLVED_MARGIN, _per_fragment(depths, alpha)
+    (_, height, width), margin, depths = ids.shape, RESOLVED_MARGIN, _per_fragment(depths, alpha)
     swaps = {(0, 1): (4, 1), (3, 2): (-1, 2), (2, 0): (2, 4), (1, 3): (1, -1)}
     block = torch.tensor([swaps.get((x, y), (x, y)) for x in range(4) for y in range(4)])
     around = torch.cartesian_prod(*[torch.arange(-2, 6)] * 2)
@@ -154,6 +156,6 @@ def resolved_weights(alpha: Tensor, depths: Tensor, ids: Tensor) -> Tensor:
         own, order = alpha[listed, y, x][..., None], depths[listed, y, x][..., None]
         chances = 1 - torch.exp(-1.2 * met.numel() * weights(own, order).mean(1, keepdim=True))
         raised = own / chances.detach().clamp(min=0.22)
-        blended = weights(torch.where(raised >= MIN_ALPHA, raised.clamp(max=MAX_ALPHA), 0), order)[..., 0]
+        blended = weights(raised.clamp(max=MAX_ALPHA), order)[..., 0]
         out[listed, y, x] = blended if (met < 0).any() else blended / blended.sum(0).clamp(min=1e-12)
     return out[:, margin:-margin, margin:-margin]

@@ -22,8 +22,13 @@ def methods_of(spps: Iterable[int | None], resolve: bool) -> list[Method]:
     return plain + [Method(method.spp, True) for method in plain if method.spp and resolve]
 
 
-def parse_spp(value: int | str | None) -> int | None:
-    """Returns the SPP given as an integer or a string of digits, or None for "sorted" or None."""
+def parse_spp(value: int | str | None, resolve: bool = False) -> int | None:
+    """Returns the SPP given as an integer or a string of digits, or None for "sorted" or None.
+
+    With `resolve`, None is 1.
+    """
+    if resolve and value is None:
+        return 1
     word = str(value).strip().lower()
     if value is None or word == "sorted":
         return None

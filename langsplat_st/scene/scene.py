@@ -50,7 +50,8 @@ class Scene(Editable):
 
     Methods that render take `spp` and `seed`. `spp=None` uses sorted alpha blending, and a number uses stochastic
     rasterization with that many samples per pixel. A fixed `seed` makes the samples repeatable, and `seed=None` draws
-    new ones at each call. Rendered tensors are on `device`. A view's name will do for any `camera`.
+    new ones at each call. With `resolve`, a sampled picture is smooth but biased.
+    Rendered tensors are on `device`. A view's name will do for any `camera`.
 
     A level is 1 (subpart), 2 (part) or 3 (whole). In shapes, N is the number of Gaussians and D the feature width.
 
@@ -145,8 +146,10 @@ class Scene(Editable):
         size: int | None = None,
         *,
         image: Example | None = None,
+        vector: Tensor | np.ndarray | None = None,
+        resolve: bool = False,
     ) -> Answer:
-        """Finds a text, or the thing in an example picture, in the scene in 3D, and locates it in one view.
+        """Finds a text, an example picture or a feature vector in 3D, and locates it in one view.
 
         Args:
             text: What to look for, in no more words than the text model reads: about 50.
@@ -157,6 +160,9 @@ class Scene(Editable):
             image: In place of a text: a picture of the thing, closely cropped. It may be a file, a PIL image, or an
                 array [H,W] or [H,W,C] of uint8, uint16, or floats from 0 to 1. Transparent pixels count as black, or as
                 white around a dark thing.
+            vector: In place of a text: an embedding [D] of any length. It is scored as a text's embedding would be. In
+                a scene with no text model it is compared by cosine, and always counts as found.
+            resolve: With `spp`, whether to blend each block's winners exactly.
 
         Returns:
             The answer. If nothing matches, its `found` is False and it holds the best guess.
@@ -165,18 +171,19 @@ class Scene(Editable):
             InputError: If the text has no words or is too long, or the scene has no such view.
         """
         name = None if view is None else self.find_view(view)
-        if (text is None) == (image is None):
-            raise InputError("Give either a text or `image`.")
-        finding = (
-            self.searcher.by_picture(example_pixels(image))
-            if image is not None
-            else self.find(text or "", name)
-        )
+        if sum(asked is not None for asked in (text, image, vector)) != 1:
+            raise InputError("Give either a text or `image`, or else `vector`.")
+        if vector is not None:
+            finding = self.searcher.by_vector(_direction(vector, self.field.width))
+        elif image is not None:
+            finding = self.searcher.by_picture(example_pixels(image))
+        else:
+            finding = self.find(text or "", name)
         name = name or (finding.view if isinstance(finding, PlacedFinding) else None)
         name = name or next((instance.view for instance in finding.instances()), self.first_view)
         original = self.cameras[name]
         camera = original.reduced(size) if size else original
-        render = RenderPass(self.renderer, camera, spp, seed)
+        render = self._render(camera, spp, seed, resolve)
         maps = self.searcher.maps([finding], render)[0]
         level = finding.level if finding.is_relative else best_level(maps)
         peak, in_view = finding.peak(maps[level - 1], render)
@@ -193,9 +200,11 @@ class Scene(Editable):
         spp: int | None = None,
         seed: int | None = 0,
         size: int | None = None,
+        *,
+        resolve: bool = False,
     ) -> list[Answer]:
         """`query` for each of several texts, in order. Every text is checked before any is answered."""
-        return [self.query(text, view, spp, seed, size) for text in _several("texts", texts)]
+        return [self.query(text, view, spp, seed, size, resolve=resolve) for text in _several("texts", texts)]
 
     def mask(self, instances: Thing | Iterable[Thing], camera: Camera | str) -> Tensor:
         """The pixels of a view in which an instance, or any of several, is what the camera sees.
@@ -382,7 +391,13 @@ class Scene(Editable):
         return chosen
 
     def relevancy(
-        self, text: str, camera: Camera | str, spp: int | None = None, seed: int | None = 0
+        self,
+        text: str,
+        camera: Camera | str,
+        spp: int | None = None,
+        seed: int | None = 0,
+        *,
+        resolve: bool = False,
     ) -> Tensor:
         """Renders a text's relevancy at every level. Unlike `heatmap`, it is not dimmed if the text is not found.
 
@@ -391,14 +406,23 @@ class Scene(Editable):
             camera: The camera to render from.
             spp: Samples per pixel, or None for sorted blending.
             seed: The seed of the samples, or None for new ones.
+            resolve: With `spp`, whether to blend each block's winners exactly.
 
         Returns:
             Maps [3,H,W] in [0, 1], for the subpart, part and whole levels.
         """
-        return self.searcher.maps([self.find(text, camera)], self._render(camera, spp, seed))[0].contiguous()
+        return self.searcher.maps([self.find(text, camera)], self._render(camera, spp, seed, resolve))[
+            0
+        ].contiguous()
 
     def heatmap(
-        self, text: str, camera: Camera | str, spp: int | None = None, seed: int | None = 0
+        self,
+        text: str,
+        camera: Camera | str,
+        spp: int | None = None,
+        seed: int | None = 0,
+        *,
+        resolve: bool = False,
     ) -> Tensor:
         """Renders a text's relevancy at the level that matches best.
 
@@ -410,16 +434,23 @@ class Scene(Editable):
             camera: The camera to render from.
             spp: Samples per pixel, or None for sorted blending.
             seed: The seed of the samples, or None for new ones.
+            resolve: With `spp`, whether to blend each block's winners exactly.
 
         Returns:
             A map [H,W] in [0, 1].
         """
         finding = self.find(text, camera)
-        maps = self.searcher.maps([finding], self._render(camera, spp, seed))[0]
+        maps = self.searcher.maps([finding], self._render(camera, spp, seed, resolve))[0]
         return finding.dimmed(maps[finding.level - 1].contiguous()) if finding.is_relative else best_map(maps)
 
     def features(
-        self, camera: Camera | str, level: int = 2, spp: int | None = None, seed: int | None = 0
+        self,
+        camera: Camera | str,
+        level: int = 2,
+        spp: int | None = None,
+        seed: int | None = 0,
+        *,
+        resolve: bool = False,
     ) -> Tensor:
         """Renders the language features.
 
@@ -428,12 +459,13 @@ class Scene(Editable):
             level: 1 (subpart), 2 (part) or 3 (whole).
             spp: Samples per pixel, or None for sorted blending.
             seed: The seed of the samples, or None for new ones.
+            resolve: With `spp`, whether to blend each block's winners exactly.
 
         Returns:
             A map [H,W,D] of `gaussian_features`, blended and not normalised again. A LangSplat field instead blends its
                 latents, and decodes each pixel to a unit vector.
         """
-        return self.field.feature_map(_checked(level), self._render(camera, spp, seed))
+        return self.field.feature_map(_checked(level), self._render(camera, spp, seed, resolve))
 
     def gaussian_features(self, level: int = 2, ids: Tensor | Sequence[int] | None = None) -> Tensor:
         """Returns the language features of Gaussians.
@@ -462,7 +494,13 @@ class Scene(Editable):
         return features.view(*rows.shape, self.field.width).mul_((rows >= 0)[..., None])
 
     def feature_colors(
-        self, camera: Camera | str, level: int = 2, spp: int | None = None, seed: int | None = 0
+        self,
+        camera: Camera | str,
+        level: int = 2,
+        spp: int | None = None,
+        seed: int | None = 0,
+        *,
+        resolve: bool = False,
     ) -> Tensor:
         """Renders the language features as colours, through one PCA for the whole scene.
 
@@ -471,37 +509,44 @@ class Scene(Editable):
             level: 1 (subpart), 2 (part) or 3 (whole).
             spp: Samples per pixel, or None for sorted blending.
             seed: The seed of the samples, or None for new ones.
+            resolve: With `spp`, whether to blend each block's winners exactly.
 
         Returns:
             An RGB image [H,W,3] in [0, 1]. Gaussians with no feature are black.
         """
-        return self._render(camera, spp, seed).blend(self.palette.colors(_checked(level)))
+        return self._render(camera, spp, seed, resolve).blend(self.palette.colors(_checked(level)))
 
-    def color(self, camera: Camera | str, spp: int | None = None, seed: int | None = 0) -> Tensor:
+    def color(
+        self, camera: Camera | str, spp: int | None = None, seed: int | None = 0, *, resolve: bool = False
+    ) -> Tensor:
         """Renders the scene's colours.
 
         Args:
             camera: The camera to render from.
             spp: Samples per pixel, or None for sorted blending.
             seed: The seed of the samples, or None for new ones.
+            resolve: With `spp`, whether to blend each block's winners exactly.
 
         Returns:
             An RGB image [H,W,3] in [0, 1].
         """
-        return self.renderer.color(self._camera(camera), spp, seed)
+        return self.renderer.color(self._camera(camera), spp, seed, resolve=resolve)
 
-    def depth(self, camera: Camera | str, spp: int | None = None, seed: int | None = 0) -> Tensor:
+    def depth(
+        self, camera: Camera | str, spp: int | None = None, seed: int | None = 0, *, resolve: bool = False
+    ) -> Tensor:
         """Renders a depth map.
 
         Args:
             camera: The camera to render from.
             spp: Samples per pixel, or None for sorted blending.
             seed: The seed of the samples, or None for new ones.
+            resolve: With `spp`, whether to blend each block's winners exactly.
 
         Returns:
             A map [H,W] of the expected camera-space z at each pixel, or 0 where the pixel is empty.
         """
-        return self.renderer.depth(self._camera(camera), spp, seed)
+        return self.renderer.depth(self._camera(camera), spp, seed, resolve=resolve)
 
     def _of_classes(self, classes: Iterable[str]) -> tuple[list[str], list[tuple[int, Thing]]]:
         """The classes' names, and all that they find, surest first, each with the index of its class."""
@@ -522,8 +567,10 @@ class Scene(Editable):
     def _camera(self, camera: Camera | str) -> Camera:
         return self.cameras[self.find_view(camera)] if isinstance(camera, str) else camera
 
-    def _render(self, camera: Camera | str, spp: int | None, seed: int | None) -> RenderPass:
-        return RenderPass(self.renderer, self._camera(camera), spp, seed)
+    def _render(
+        self, camera: Camera | str, spp: int | None, seed: int | None, resolve: bool = False
+    ) -> RenderPass:
+        return RenderPass(self.renderer, self._camera(camera), spp, seed, resolve=resolve)
 
     @cached_property
     def _segmenter(self) -> Segmenter:
@@ -541,6 +588,17 @@ def _several(name: str, texts: Iterable[str]) -> list[str]:
     if isinstance(texts, str):
         raise InputError(f"`{name}` must be a list of texts, not one text.")
     return [cleaned(text) for text in texts]
+
+
+def _direction(vector: Tensor | np.ndarray, width: int) -> Tensor:
+    values = torch.as_tensor(vector).detach().cpu().double().squeeze()
+    if values.numel() != width or values.ndim > 1:
+        raise InputError(
+            f"`vector` must have the scene's {width} numbers, but its shape is {list(values.shape)}."
+        )
+    if not 0 < values.norm() < torch.inf:
+        raise InputError("`vector` must be finite, and not all zero.")
+    return (values / values.norm()).float().view(width)
 
 
 def _checked(level: int) -> int:

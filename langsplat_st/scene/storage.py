@@ -51,7 +51,7 @@ class Origin(BaseModel):
 
     source: Annotated[str, AfterValidator(readable)]  # the name of the capture
     segmenter: ModelId | None = None
-    embedder: ModelId
+    embedder: ModelId | None  # None for imported features that no text model goes with
     settings: dict[str, Any]
     views: list[str] = []  # the views that the field was built from, if known
     held_out: list[str] = []

@@ -28,7 +28,7 @@ from langsplat_st.views.poses import Pose
 
 MAX_GAUSSIANS, MAX_QUERIES = 16_000_000, 200  # a browser's longest string holds about that many Gaussians
 _BYTES_PER_GAUSSIAN, _THUMBNAIL_SIDE, _THUMBNAIL_BYTES = 30, 96, 4000
-_SCRIPTS = ("orbit.js", "steering.js", "shaders.js", "renderer.js", "viewer.js")
+_SCRIPTS = ("orbit.js", "steering.js", "shaders.js", "resolving.js", "renderer.js", "headset.js", "viewer.js")
 
 
 def static(name: str) -> str:
@@ -61,6 +61,7 @@ def write_page(
         "splats": packed(scene.staged(), labels[scene.state.stage.staged_rows()]),
         "walls": walls_of(scene),
         "up": scene.up.tolist(),
+        "metres": scene.scale,
         "near": scene.renderer.near_plane,
         "home": Pose.of(home, distance_to_subject(scene.renderer, home)).model_dump(),
         "entries": entries,

@@ -4,10 +4,6 @@ import re
 from collections.abc import Iterable, Sequence
 
 
-def method_name(spp: int | str | None) -> str:
-    return f"{spp} SPP" if isinstance(spp, int) else "sorted"
-
-
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)

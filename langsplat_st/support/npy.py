@@ -8,19 +8,21 @@ from langsplat_st.support.errors import InputError
 from langsplat_st.support.safe_writes import writing
 
 
-def read_npy(path: Path, shape: tuple[int | str, ...]) -> np.ndarray:
-    """Memory-maps a numeric array and checks its shape. Never unpickles. A letter in `shape` matches any length."""
+def read_npy(path: Path, *shapes: tuple[int | str, ...]) -> np.ndarray:
+    """Memory-maps a numeric array that has one of `shapes`, in which a letter is any length. Never unpickles."""
     if not path.is_file():
         raise InputError(f"{path}: no such file.")
     try:
         array = np.lib.format.open_memmap(path, mode="r")
     except ValueError as error:
         raise InputError(f"{path}: this is not a whole .npy array of numbers ({error}).") from error
-    fits = array.ndim == len(shape) and all(
-        isinstance(a, str) or a == b for a, b in zip(shape, array.shape, strict=True)
+    fits = any(
+        array.ndim == len(shape)
+        and all(isinstance(a, str) or a == b for a, b in zip(shape, array.shape, strict=True))
+        for shape in shapes
     )
     if not fits or array.dtype.kind not in "fiu":
-        wanted = ", ".join(map(str, shape))
+        wanted = "] or [".join(", ".join(map(str, shape)) for shape in shapes)
         raise InputError(
             f"{path}: expected numbers of shape [{wanted}], but it is {array.dtype} {list(array.shape)}."
         )

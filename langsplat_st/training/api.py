@@ -44,6 +44,7 @@ def train(
     *,
     steps: int | None = None,
     spp: int | str | None = None,
+    resolve: bool = False,
     depth: str = "center",
     init: str | PathLike[str] | None = None,
     noise_penalty: bool = True,
@@ -66,6 +67,7 @@ def train(
             for a table top, and more for a larger place.
         spp: Trains through stochastic rendering with this many samples per pixel. None or "sorted" uses
             sorted blending.
+        resolve: With `spp`, whether to train through resolved blending, which has no noise penalty.
         depth: The depth mode: "center", or "plane" together with `spp`.
         init: A splat file to fine-tune, in place of starting from the capture's points.
         noise_penalty: With `spp`, whether the loss also includes the variance of the samples.
@@ -83,7 +85,13 @@ def train(
         The splats, on the CPU, in the capture's coordinates.
     """
     source, resolved = Path(capture), devices.resolve(device)
-    choices = {"steps": steps, "spp": parse_spp(spp), "size": size, "max_gaussians": max_gaussians}
+    choices = {
+        "steps": steps,
+        "spp": parse_spp(spp),
+        "resolve": resolve,
+        "size": size,
+        "max_gaussians": max_gaussians,
+    }
     schedule = default_schedule(
         resolved, fine_tuning=init is not None, noise_penalty=noise_penalty, seed=seed, depth=depth, **choices
     )

@@ -102,8 +102,8 @@ def _render(
 ) -> tuple[Tensor, Tensor | None, dict[str, Any]]:
     """Returns the image [H,W,3], its mean sampling variance (None without the noise penalty) and gsplat's `meta`."""
     view, spp = camera.arguments(splats.means.device), schedule.spp
-    options = options | {"spp": spp, "seed": seed, "depth": schedule.depth}
-    if spp is None or not schedule.noise_penalty:
+    options = options | {"spp": spp, "seed": seed, "depth": schedule.depth, "resolve": schedule.resolve}
+    if spp is None or schedule.resolve or not schedule.noise_penalty:
         image, _, meta = rasterization(
             *splats.geometry, splats.sh, *view, sh_degree=splats.sh_degree, **options
         )

@@ -124,5 +124,10 @@ class TrainingRun:
         save_splats(splats, output, overwrite=overwrite)
         checkpoint.path.unlink(missing_ok=True)
         scored = self._test or self._training[:: -(-len(self._training) // _SCORED_TRAINING_VIEWS)]
-        score = quality(Renderer(splats, self._device, depth=self.schedule.depth), scored, self.schedule.spp)
+        score = quality(
+            Renderer(splats, self._device, depth=self.schedule.depth),
+            scored,
+            self.schedule.spp,
+            self.schedule.resolve,
+        )
         return TrainingResult(splats, score, "test" if self._test else "training")

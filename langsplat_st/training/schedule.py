@@ -29,6 +29,7 @@ class Schedule:
     size: int  # photos are reduced to this longer side
     max_gaussians: int
     spp: int | None = None  # None trains through sorted blending
+    resolve: bool = False
     fine_tuning: bool = False  # no density control, and positions move slowly
     coarse_share: float = 0.0  # the initial fraction of the steps that trains at half resolution
     brisk: bool = False  # for a short run: higher learning rates that fall at the end, and more densification
@@ -111,6 +112,7 @@ def default_schedule(device: torch.device, fine_tuning: bool = False, **changes:
         checks.integer(name, getattr(schedule, name), least, 2**31)
     if schedule.spp is not None:
         checks.integer("spp", schedule.spp, 1, checks.MAX_SPP)
+    checks.resolvable(schedule.resolve, schedule.spp, schedule.depth)
     if schedule.depth != "center" and (schedule.depth != "plane" or schedule.spp is None):
         raise InputError('Training has gradients for `depth="center"`, and for `depth="plane"` with `spp`.')
     return schedule

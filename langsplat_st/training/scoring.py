@@ -16,14 +16,16 @@ class Quality(NamedTuple):
     ssim: float
 
 
-def quality(renderer: Renderer, pictures: Iterable[Picture], spp: int | None) -> Quality:
+def quality(
+    renderer: Renderer, pictures: Iterable[Picture], spp: int | None, resolve: bool = False
+) -> Quality:
     """Returns the mean PSNR and SSIM over the pictures. Pixels outside a photo's valid mask count as exact matches.
 
     A picture with no valid pixel has no score, and is left out.
     """
     scores = []
     for seed, (camera, pixels, valid) in enumerate(picture for picture in pictures if not picture.is_hidden):
-        render, photo = renderer.color(camera, spp, seed), pixels.to(renderer.device) / 255
+        render, photo = renderer.color(camera, spp, seed, resolve=resolve), pixels.to(renderer.device) / 255
         if valid is not None:
             render = torch.where(valid.to(renderer.device)[..., None], render, photo)
         scores.append([float(psnr(render, photo)), float(ssim(render, photo))])

@@ -16,9 +16,11 @@ COLORS = """(canvas) => {
 
 # Whether any pixel is red, any green and any blue. The white lines of a box are none of them.
 PRIMARIES = """(canvas) => {
-    const {data} = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height), seen = [false, false, false];
+    const {data} = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+    const seen = [false, false, false];
     for (let i = 0; i < data.length; i += 4) {
-        for (const c of [0, 1, 2]) seen[c] ||= data[i + c] > 100 + Math.max(data[i + (c + 1) % 3], data[i + (c + 2) % 3]);
+        const at = (c) => data[i + (c % 3)];
+        for (const c of [0, 1, 2]) seen[c] ||= at(c) > 100 + Math.max(at(c + 1), at(c + 2));
     }
     return seen;
 }"""

@@ -11,6 +11,7 @@ import langsplat_st as ls
 from langsplat_st.app.library import Library, Places
 from langsplat_st.app.page import create_page
 from langsplat_st.app.server import Address, start
+from langsplat_st.asking.ranking import Ranker
 from langsplat_st.views.poses import Pose
 from tests import browser, toy
 from tests.app.steps import ask, click_square, downloaded, pose, press
@@ -97,7 +98,7 @@ def test_correct_restage_and_export(tmp_path, fake_models):
             assert all(a < at < b for a, at, b in zip(low, pose(tab)["eye"], high, strict=False))
 
 
-def test_clicks_go_from_a_whole_to_its_parts_and_a_read_only_app_saves_nothing(built):
+def test_clicks_go_from_a_whole_to_its_parts_and_a_read_only_app_saves_nothing(built, monkeypatch):
     with app_on(built, read_only=True) as tab:
         expect(tab.locator(".edits-about")).to_contain_text("read-only")
         expect(tab.get_by_role("button", name="Remove it")).to_be_hidden()
@@ -123,7 +124,8 @@ def test_clicks_go_from_a_whole_to_its_parts_and_a_read_only_app_saves_nothing(b
         tab.evaluate("app.edit({action: 'remove'})")
         expect(tab.locator(".edits-note")).to_contain_text("read-only")
         assert not scene.edits and not (built / "edits.json").exists()
-        ask(tab, "red corner", "Found")
-        score = tab.locator(".vp-verdict").text_content()
+        # The toy's scores all round to 1, so these tell the levels apart.
+        monkeypatch.setattr(Ranker, "chances", lambda self, *given: 1 - 0.1 * self.tree.levels[given[-1]])
+        ask(tab, "a red corner", "score 0.90, subpart")
         tab.get_by_label("Whole").check()
-        expect(tab.locator(".vp-verdict")).not_to_contain_text(score.partition(":")[2].partition(",")[0])
+        expect(tab.locator(".vp-verdict")).to_contain_text("score 0.70, whole")

@@ -108,7 +108,7 @@ def test_visitors_have_their_own_pictures(served):
     def isolated(i):
         selection = {"scene": "scene", "text": list(toy.SQUARES)[i % 3], "mode": "isolate"}
         replies = [frame(LOOK | {"selection": selection, "visitor": str(i)}) for _ in range(3)]
-        assert [reply["samples"] for reply in replies] == [3, 6, 9]
+        assert [reply["samples"] for reply in replies] == [4, 8, 12]
         jpeg = base64.b64decode(replies[-1]["picture"].partition(",")[2])
         return np.array(Image.open(BytesIO(jpeg))).sum((0, 1)).argmax()
 
@@ -133,13 +133,15 @@ def test_the_viewport_checks_what_the_browser_sends(served, change, message):
     assert message in answer(LOOK | {"selection": {"scene": "scene", "text": "red"}} | change)["error"]
 
 
-def test_every_one_of_many_visitors_gets_a_sharp_picture(served):
-    frame, samples = function(served, "frame"), [0] * 20
+@pytest.mark.parametrize(("depth", "enough"), [("center", 16), ("volume", 96)])
+def test_every_one_of_many_visitors_gets_a_sharp_picture(served, depth, enough):
+    frame, replies = function(served, "frame"), [{"samples": 0}] * 20
+    look = LOOK | {"selection": {"scene": "scene", "depth": depth}}
     for _ in range(6):
-        samples = [
-            frame(LOOK | {"visitor": str(i), "samples": had})["samples"] for i, had in enumerate(samples)
+        replies = [
+            frame(look | {"visitor": str(i), "samples": had["samples"]}) for i, had in enumerate(replies)
         ]
-    assert min(samples) >= 96
+    assert all(reply["sharp"] and reply["samples"] >= enough for reply in replies)
 
 
 def test_a_request_is_dropped_once_its_visitor_has_gone(served, held):

@@ -128,14 +128,14 @@ def test_the_inventory_and_mending(tab, served):
 def test_compare(tab):
     go_to(tab, "Compare")
     figures = tab.locator("#comparison")
-    expect(figures).to_contain_text(re.compile(r"1 SPP.*ms.*ms.*dB", re.S))
+    expect(figures).to_contain_text(re.compile(r"Sorted.*ms.*1 SPP,.*ms.*dB.*1 SPP resolved.*ms.*dB", re.S))
     ask(tab, "green")
     expect(figures).to_contain_text("Agree")
     for show, spp in (("Features", 4), ("Relevancy", 16)):
         tab.get_by_label(show).check()
         tab.get_by_label("number input for Samples per pixel (SPP)").fill(str(spp))
         expect(figures).to_contain_text(f"{spp} SPP")
-    expect(tab.locator(".compare-pictures img:visible")).to_have_count(3)
+    expect(tab.locator(".compare-pictures img:visible")).to_have_count(5)
 
     for control in ("Subpart", "Volume"):
         before = [tab.get_by_alt_text(name).get_attribute("src") for name in ("Stochastic", "Difference")]

@@ -12,6 +12,7 @@ import torch
 from torch.nn.functional import normalize
 
 import langsplat_st as ls
+from langsplat_st.app.library import Library
 from langsplat_st.raster import twin
 from tests import toy
 from tests.data import real
@@ -252,7 +253,6 @@ def test_ready_features_are_blended_and_then_scored(load, capture, tmp_path, dty
 def test_ready_features_on_a_bare_splat_file(load, capture, tmp_path):
     file = tmp_path / "rows.npy"
     np.save(file, np.eye(12)[np.arange(432) // 144])
-    assert "with --model" in load(capture / "splats.ply", "--features", file)
     view = load(capture / "splats.ply", "--features", file, "--model", "mine").query("red").view
     toy.assert_on_square(view.peak, view.camera, "red")
     for wrong, cause in ((np.zeros((431, 12)), "shape [432, D]"), (np.array([{}]), "not a whole .npy")):
@@ -265,3 +265,38 @@ def test_a_model_whose_latents_were_never_trained_is_refused(model, command, tmp
     for level in tmp_path.glob("models/output/toys_*"):
         shutil.copy(tmp_path / "zero.pth", level / "chkpnt30000.pth")
     assert "never trained" in command("build", tmp_path / "models/output", "-o", tmp_path / "scene").status
+
+
+def test_features_of_no_model_are_asked_with_a_vector_or_a_click(load, command, capture, tmp_path):
+    """As with DINO's, all are much alike. The finest level tells the squares apart, and the coarsest does not."""
+    generator = torch.Generator().manual_seed(0)
+    kinds = 2 * torch.randn(384, generator=generator) + torch.randn(4, 384, generator=generator)
+    owners = torch.tensor([[0, 1, 2], [0, 0, 2], [3, 3, 3]]).repeat_interleave(144, dim=1)
+    np.save(tmp_path / "rows.npy", kinds[owners].numpy())
+    scene = load(capture, "--splats", capture / "splats.ply", "--features", tmp_path / "rows.npy")
+    for level, own in enumerate(owners, 1):
+        torch.testing.assert_close(scene.gaussian_features(level), normalize(kinds[own]))
+    for options in ({}, {"spp": 1, "resolve": True}):
+        answer = scene.query(vector=5 * kinds[1].numpy(), view="view_2", **options)
+        assert answer.found and answer.view.level == 1
+        assert answer.instances[0].gaussians.tolist() == list(range(144, 288))
+        assert scene.mask(answer.instances[0], "view_2")[answer.view.peak[::-1]]
+    assert scene.select(150).instances(1)[0].gaussians.tolist() == list(range(144, 288))
+    for asked, words in (
+        ({"text": "red"}, "no model"),
+        ({"vector": kinds}, "384"),
+        ({"vector": 0 * kinds[0]}, "zero"),
+    ):
+        with pytest.raises(ls.InputError, match=words):
+            scene.query(**asked)
+    assert json.loads(command("info", tmp_path / "scene", "--json").out)["model"] is None
+    assert Library([tmp_path / "scene"], torch.device("cpu")).names
+
+
+def test_a_texts_vector_gives_the_texts_answer(built, capture, tmp_path):
+    np.save(tmp_path / "rows.npy", torch.eye(3, 12).repeat_interleave(144, dim=0).numpy())
+    dense = ls.build(capture / "splats.ply", tmp_path / "dense", features=tmp_path / "rows.npy", model="mine")
+    for scene in (ls.Scene.open(built), dense):
+        by_text, by_vector = scene.query("green"), scene.query(vector=scene.encoder.vector("green"))
+        assert by_vector.score == pytest.approx(by_text.score)
+        torch.testing.assert_close(by_vector.view.heatmap, by_text.view.heatmap)

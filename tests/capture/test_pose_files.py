@@ -4,13 +4,13 @@ import json
 import math
 import shlex
 import shutil
+from dataclasses import replace
 
 import pytest
+import torch
 
 import langsplat_st as ls
-from langsplat_st.capture.camera_files import read_cameras
 from langsplat_st.capture.capture import read_capture
-from langsplat_st.geometry.offsets import NO_OFFSET
 from tests import toy
 from tests.capture.test_captures_in_the_wild import change_frames, rewrite
 
@@ -58,10 +58,7 @@ def test_a_lost_pose_in_a_json_file_is_left_out(capture, caplog, value):
     entries = inria_entries()
     entries[3] |= {"position": [value] * 3, "rotation": [[value] * 3] * 3}
     (capture / "cameras.json").write_text(json.dumps(entries))
-    assert (
-        list(read_cameras(capture / "cameras.json", NO_OFFSET)) == OTHERS
-        and "left out: view_3" in caplog.text
-    )
+    assert list(ls.load_cameras(capture / "cameras.json")) == OTHERS and "left out: view_3" in caplog.text
 
 
 @pytest.mark.parametrize("name", ["sparse/0/images.txt", "transforms.json"])
@@ -87,3 +84,12 @@ def test_a_trainers_output_gives_the_command_that_builds_it(command, fake_models
     assert "iteration_30000" in message and "iteration_7000" not in message
     assert command(*shlex.split(message.splitlines()[1])[1:-1], tmp_path / "scene").status == 0
     assert set(ls.Scene.open(tmp_path / "scene").cameras) <= set(toy.cameras())
+
+
+def test_load_cameras_reads_a_model_and_follows_the_splats_offset(capture):
+    for path in (str(capture), capture / "sparse/0"):
+        torch.testing.assert_close(ls.load_cameras(path)["view_1"].viewmat, toy.cameras()["view_1"].viewmat)
+    moved = ls.load_cameras(capture, replace(toy.splats(), offset=(1.0, 2.0, 3.0)))["view_1"]
+    torch.testing.assert_close(moved.position + torch.tensor([1, 2, 3]), toy.cameras()["view_1"].position)
+    with pytest.raises(ls.InputError, match="expected a cameras"):
+        ls.load_cameras(capture / "nothing")

@@ -15,6 +15,7 @@ from langsplat_st.evaluation.protocol import Localisation
 from langsplat_st.evaluation.run import Record, Trial
 from langsplat_st.fields import DenseField
 from langsplat_st.geometry import Lens
+from langsplat_st.render.spp import Method
 from langsplat_st.scene import storage
 from tests import toy
 
@@ -163,10 +164,10 @@ def test_a_label_that_does_not_fit_is_named(evaluate, tmp_path, change, cause):
 def test_flips_and_the_mean_of_scenes():
     def record(*outcomes):
         trials = [
-            Trial("v", q, spp, seed, Localisation(1, hit, hit, (0, 0), 1), None)
+            Trial("v", q, Method(spp), seed, Localisation(1, hit, hit, (0, 0), 1), None)
             for q, spp, seed, hit in outcomes
         ]
-        return Record(trials, {trial.spp: [{"scoring": 0.002}] for trial in trials})
+        return Record(trials, {trial.way: [{"scoring": 0.002}] for trial in trials})
 
     big = record(
         *[

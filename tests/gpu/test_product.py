@@ -180,7 +180,7 @@ def test_the_viewport_draws_answers_and_picks(built, mode):
         "width": 96,
         "height": 72,
     }
-    assert [frame(request)["samples"] for _ in range(2)] == [3, 6]
+    assert [frame(request)["samples"] for _ in range(2)] == [4, 8]
     moved = request | {"pose": pose | {"eye": [0.05, 0, 0]}, "moving": True}
     assert frame(moved)["samples"] >= 1
     assert [found["gaussians"] for found in answer(request)["instances"]] == [144]
@@ -191,5 +191,5 @@ def test_the_viewport_draws_answers_and_picks(built, mode):
 @pytest.mark.parametrize("show", ["color", "features", "relevancy"])
 def test_compare(built, show):
     scene = ls.Scene.open(built, "cuda")
-    result = compare(scene, scene.cameras["view_0"], show, 16, scene.find("red"))
-    assert result.peaks_agree and result.psnr > 25
+    plain, resolved = compare(scene, scene.cameras["view_0"], show, 16, scene.find("red"))
+    assert plain.peaks_agree and resolved.peaks_agree and 25 < plain.psnr < resolved.psnr

@@ -16,7 +16,9 @@ def twins_weights(case, ids, depth):
     projection = twin.project(s.means, s.quats, s.scales, s.viewmats[0], s.Ks[0], s.width, s.height)
     size, K = (s.width + 2 * margin, s.height + 2 * margin), s.Ks[0].clone()
     K[:2, 2] += margin
-    alpha = twin.alphas(projection._replace(means2d=projection.means2d + margin), s.opacities, *size, least=0)
+    alpha = twin.alphas(
+        projection._replace(means2d=projection.means2d + margin), s.opacities, *size, limited=False
+    )
     depths = projection.depths
     if depth == "plane":
         depths = twin.plane_depths(s.means, s.quats, s.scales, s.viewmats[0], K, *size)
@@ -52,8 +54,7 @@ def test_a_block_may_have_a_new_candidate_in_every_sample(device):
     weights = twins_weights(case, case.ids(device, spp=8, seed=0)[0], "center").float()
     assert (weights > 0).sum(0).max() > 150
     image = case.render(device, spp=8, seed=0, resolve=True)[0]
-    # A wide blend leaves out candidates that weigh under 1e-4.
-    assert_same_picture(image[0], torch.einsum("nhw,nd->hwd", weights, case.colors), 2e-3)
+    assert_same_picture(image[0], torch.einsum("nhw,nd->hwd", weights, case.colors))
 
 
 @pytest.mark.parametrize(("spp", "channels", "depth"), [(1, 3, "center"), (3, 9, "center"), (2, 2, "plane")])

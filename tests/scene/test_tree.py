@@ -122,9 +122,9 @@ def test_a_view_can_be_named_wherever_a_camera_is_taken(scene):
 
 def test_what_is_out_of_view_gets_no_ring_and_no_agreement(scene):
     left = looking(torch.tensor([-1.5, -2, 0.5]), torch.tensor([0, 1.0, 0]), UP, 96, 72, 30)
-    result = compare(scene, left, "relevancy", 4, scene.find("blue"))
+    result = compare(scene, left, "relevancy", 4, scene.find("blue"))[0]
     assert (result.exact.peak, result.sampled.peak, result.peaks_agree) == (None, None, False)
-    assert compare(scene, left, "relevancy", 4, scene.find("red")).peaks_agree
+    assert all(result.peaks_agree for result in compare(scene, left, "relevancy", 4, scene.find("red")))
     scene.cameras["left"] = left
     answer = scene.query("blue", "left")
     assert answer.found and answer.view.ring is None and "does not show it" in answer.summary()

@@ -2,8 +2,11 @@
 
 import base64
 import json
+import re
+import sys
 from dataclasses import replace
 from io import BytesIO
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,26 +24,47 @@ from tests import browser, toy
 from tests.raster.scenes import random_case
 
 SOFTWARE = ["--enable-unsafe-swiftshader"]
+IWER = Path(sys.prefix, "node_modules/iwer/build/iwer.min.js")
+# A Quest 3 with its eyes at the origin. Like the real one, it gives each eye a frustum that is not centred.
+HEADSET = """;
+window.device = new IWER.XRDevice(IWER.metaQuest3, { stereoEnabled: true });
+device.installRuntime({ forceInstall: true });
+const { get } = Object.getOwnPropertyDescriptor(XRView.prototype, "projectionMatrix");
+Object.defineProperty(XRView.prototype, "projectionMatrix", {
+  get() { return Object.assign([...get.call(this)], { 8: this.eye === "left" ? -0.2 : 0.2, 9: -0.1 }); },
+});"""
+PUSH = """async ([hand, x, y, frames]) => {
+  const frame = () => new Promise((done) => device.activeSession.requestAnimationFrame(done));
+  device.controllers[hand].updateAxes("thumbstick", x, y);
+  for (let i = 0; i < frames; i++) await frame();
+  device.controllers[hand].updateAxes("thumbstick", 0, 0);
+  for (let i = 0; i < 2; i++) await frame();
+}"""
 
 
-def opened(path, flags=SOFTWARE):
-    return browser.opened(path.as_uri(), path.as_uri(), (360, 480), flags)
+def opened(path, flags=SOFTWARE, script=None):
+    return browser.opened(path.as_uri(), path.as_uri(), (360, 480), flags, script)
 
 
-def at_rest(page):
-    expect(page.locator("canvas")).to_have_attribute("data-sharp", "true", timeout=120_000)
-    url = page.locator("canvas").evaluate("(canvas) => canvas.toDataURL()")
+def decoded(url):
     return (
         torch.from_numpy(np.array(Image.open(BytesIO(base64.b64decode(url.partition(",")[2])))))[..., :3]
         / 255
     )
 
 
+def at_rest(page):
+    expect(page.locator("canvas")).to_have_attribute("data-sharp", "true", timeout=120_000)
+    return decoded(page.locator("canvas").evaluate("(canvas) => canvas.toDataURL()"))
+
+
+def as_camera(camera):
+    viewmat, K = (torch.tensor(camera[name], dtype=torch.float32) for name in ("viewmat", "K"))
+    return ls.Camera(viewmat, K, camera["width"], camera["height"])
+
+
 def camera_of(page):
-    camera = page.evaluate("viewer.camera")
-    return ls.Camera(
-        torch.tensor(camera["viewmat"]), torch.tensor(camera["K"]), camera["width"], camera["height"]
-    )
+    return as_camera(page.evaluate("viewer.camera"))
 
 
 def scene_of(built, splats):
@@ -69,6 +93,63 @@ def test_at_rest_it_is_the_sorted_picture(built, tmp_path, antialiased):
         assert psnr(picture, scene.renderer.with_depth("plane").color(camera)) > max(
             32, psnr(picture, scene.color(camera))
         )
+
+
+@pytest.mark.parametrize(("count", "faintness"), [(500, 1), (4000, 0.06)])
+def test_one_resolved_sample_is_as_good_as_the_cpus(built, tmp_path, count, faintness):
+    """Their random numbers differ. Faint Gaussians give some blocks over 32 candidates, and so a second texel."""
+    case = random_case(count)
+    splats = ls.Splats(
+        case.means + torch.tensor([0, 0, 3]),
+        case.quats,
+        case.scales,
+        faintness * case.opacities,
+        3 * case.colors[:, None] - 1.5,
+    )
+    write_page(scene := scene_of(built, splats), {}, tmp_path / "a.html", "", silent)
+    with opened(tmp_path / "a.html") as page:
+        expect(page.locator("canvas")).to_have_attribute("data-samples", re.compile(r"\d"))
+        for depth in ("center", "plane"):
+            renderer, camera = scene.renderer.with_depth(depth), camera_of(page)
+            exact, picture = renderer.color(camera), decoded(page.evaluate("viewer.frame(5)"))
+            assert psnr(picture, exact) == pytest.approx(
+                psnr(renderer.color(camera, 1, resolve=True), exact), abs=1
+            )
+            assert psnr(picture, exact) > psnr(decoded(page.evaluate("viewer.frame(5, false)")), exact) + 10
+            page.get_by_role("button", name="Pop-free").click()
+
+
+def test_in_an_emulated_headset_both_eyes_see_the_scene_and_sticks_move(built, tmp_path):
+    if not IWER.exists():
+        pytest.skip("needs iwer, which `make test` installs if there is npm")
+    scene = ls.Scene.open(built)
+    write_page(scene, {}, tmp_path / "a.html", "", silent)
+    with opened(tmp_path / "a.html", script=IWER.read_text(encoding="utf-8") + HEADSET) as page:
+        at_rest(page)
+        home = camera_of(page)
+        page.get_by_role("button", name="Enter VR").click()
+        page.wait_for_function("viewer.eyes.length === 2")
+        url, eyes = page.evaluate("[document.querySelector('canvas').toDataURL(), viewer.eyes]")
+        left, right = map(as_camera, eyes)
+        assert (right.position - left.position) @ home.viewmat[0, :3] > 0 and left.K[0, 2] > right.K[0, 2]
+        for picture, camera in zip(decoded(url).chunk(2, dim=1), (left, right), strict=True):
+            exact = scene.renderer.with_depth("plane").color(camera)
+            assert exact.mean() > 0.01 and psnr(picture, exact) > 30
+
+        def pushed(hand, x, y, frames):
+            page.evaluate(PUSH, [hand, x, y, frames])
+            return [as_camera(eye) for eye in page.evaluate("viewer.eyes")]
+
+        walked = pushed("left", 0, -1, 4)
+        step = left.viewmat[:3, :3] @ (walked[0].position - left.position)
+        assert step[2] > 0 and step[:2].abs().max() < 1e-4
+        turned = pushed("right", 1, 0, 6)  # one step, however long the stick is held
+        assert (left.viewmat[:3, :3] @ turned[0].viewmat[2, :3]).tolist() == pytest.approx(
+            [0.5, 0, 0.866], abs=1e-3
+        )
+        torch.testing.assert_close(*(sum(eye.position for eye in eyes) for eyes in (turned, walked)))
+        page.evaluate("device.activeSession.end()")
+        assert psnr(at_rest(page), scene.color(camera_of(page))) > 32
 
 
 def test_things_and_queries_are_looked_up_and_shown(built, command, tmp_path):

@@ -1,4 +1,4 @@
-// Sorted and stochastic rendering of Explore's camera, side by side.
+// Sorted, plain and resolved rendering of Explore's camera, side by side.
 
 function inputsOf({ tab, camera, scene, question, version, level, depth, show, spp, problems }) {
   if (tab !== "compare" || !camera || problems.spp) return null;
@@ -6,7 +6,7 @@ function inputsOf({ tab, camera, scene, question, version, level, depth, show, s
 }
 
 app.derive(inputsOf, server.compared, (reply, inputs) => {
-  ["Sorted", "Stochastic", "Difference"].forEach((name, i) => showPicture(`[alt=${name}]`, reply?.pictures?.[i]));
+  element.querySelectorAll("img").forEach(({ alt }, i) => showPicture(`[alt="${alt}"]`, reply?.pictures?.[i]));
   showTable("table", reply?.table);
   say(".note", reply ? (reply.error ?? reply.note) : inputs ? "Rendering…" : app.state.problems.spp, reply?.error || !inputs);
 });

@@ -4,7 +4,7 @@ let labelled = false;
 const start = part("button"), queries = part("select");
 
 function allow() {
-  const { problems, methods, scene } = app.state, problem = problems.seeds || (methods.length ? "" : "Choose a method.");
+  const { problems, methods, scene } = app.state, problem = problems.seeds || (methods.some((spp) => spp >= 0) ? "" : "Choose a method.");
   start.disabled = !labelled || Boolean(problem) || part(".evaluate-status").dataset.running === scene;
   say(".evaluate-problem", problem, true);
 }

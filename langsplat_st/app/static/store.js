@@ -8,7 +8,7 @@ const app = (window.app ??= (() => {
     names: [], scene: null, log: null, version: "", chosen: [], tool: null, into: 0, mayBeGone: false,
     view: "", camera: null, walking: false, flights: 0,
     question: {}, asked: 0, level: 0, threshold: 0.5, instance: 0, guess: false, edits: null, adding: true,
-    mode: "highlight", depth: "center", show: "color", spp: 1, methods: [0, 1, 4], seeds: 2,
+    mode: "highlight", depth: "center", show: "color", spp: 1, methods: [0, 1, 4, -1], seeds: 2,
     // What the visitor has asked the server to make.
     cut: 0, page: 0, exported: null, listing: false, scoring: false, evaluation: null, evaluated: null, strip: 0,
   };

@@ -60,7 +60,7 @@ async function show({ picture, samples }, asked) {
   paint();
   frameTimes = asked.moving ? [...frameTimes.slice(-19), performance.now()] : [];
   const rate = (1000 * (frameTimes.length - 1)) / (frameTimes.at(-1) - frameTimes[0]);
-  part(".vp-rate").textContent = asked.moving ? `1 SPP${rate ? ` · ${rate.toFixed(0)} frames/s` : ""}` : `${samples} samples`;
+  part(".vp-rate").textContent = asked.moving ? `1 SPP${asked.selection.depth === "volume" ? "" : " resolved"}${rate ? ` · ${rate.toFixed(0)} frames/s` : ""}` : `${samples} samples`;
   canvas.dataset.frames = Number(canvas.dataset.frames ?? 0) + 1;
   canvas.dataset.text = asked.selection.text ?? "";
 }

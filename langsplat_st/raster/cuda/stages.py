@@ -174,7 +174,7 @@ class CudaStages:
         sampling: Sampling,
         gradient: BlendGradient,
     ) -> None:
-        (spp, seed, replay), channels = sampling, rows.shape[1]
+        (spp, seed, replay, _), channels = sampling, rows.shape[1]
         shift = _team_shift(channels)
         for samples in _passes(frame, spp):
             ids = screen.radii.new_empty(1 if replay else 2, len(samples), frame.height, frame.width)
@@ -244,7 +244,17 @@ class CudaStages:
         """Starts a warp for each resolved block."""
         spp, height, width = ids.shape
         threads = 32 * ((width + 1) // 4 + 1) * ((height + 1) // 4 + 1)
-        arguments = (width, height, spp, ids, screen.footprints, order.shapes, rows.shape[1], rows, *more)
+        arguments: tuple[Argument, ...] = (
+            width,
+            height,
+            spp,
+            ids,
+            screen.footprints,
+            order.shapes,
+            rows.shape[1],
+            rows,
+            *more,
+        )
         self._launch(f"resolved.{kernel}_{DEPTHS[order.mode]}", blocks_for(threads), 1, arguments)
 
     def _for_gaussians(self, kernel: str, means: Tensor, *arguments: Argument) -> None:

@@ -11,7 +11,7 @@ namespace ls {
 constexpr int kResolvedPixels = 16, kWindow = 44;
 constexpr int kMostResolved = 8;  // samples per pixel in one pass. Passes are averaged.
 constexpr float kLeastChance = 0.22f, kSampleWorth = 1.2f;
-constexpr float kMaxAlpha = 0.99f, kMinAlpha = 1.0f / 255.0f;
+constexpr float kMaxAlpha = 0.99f;
 
 struct Offset {
   int x, y;
@@ -23,8 +23,10 @@ LS_INLINE int corner_of(int block) { return 4 * block - 1; }
 
 // A block is a square that swaps one pixel with each neighbour, like a piece of a jigsaw. Then its border is
 // equally likely to run between any two columns or rows, and no grid shows.
+// Each four pixels are neighbours, and the last eight are the first eight turned half round.
 LS_INLINE Offset block_pixel(int index) {
-  return {index % 4 + 4 * (index == 4) - 4 * (index == 11), index / 4 + 4 * (index == 2) - 4 * (index == 13)};
+  const int shift = index % 8 * 4, x = (0x54342221 >> shift & 15) - 1, y = (0x22210211 >> shift & 15) - 1;
+  return index < 8 ? Offset{x, y} : Offset{3 - x, 3 - y};
 }
 
 // The window is the square with a border of one pixel, and two more pixels at the middle of each side.
@@ -39,11 +41,6 @@ LS_INLINE int clamped(int coordinate, int size) {
   return coordinate < 0 ? 0 : coordinate < size ? coordinate : size - 1;
 }
 
-// A candidate's true alpha. It is not dropped yet, however faint.
-LS_INLINE Floats unraised_alpha(const Falloff& f, Floats dx, Floats dy) {
-  return pow2(lesser(greater(power_at(f, dx, dy), broadcast(-60.0f)), broadcast(kLog2MaxAlpha)));
-}
-
 // One over the chance that a Gaussian wins a sample of the window, from the sum of its weights in the block.
 // A faint one that did win stands for others that did not.
 LS_INLINE Floats boost_of(Floats weights, int spp) {
@@ -51,9 +48,9 @@ LS_INLINE Floats boost_of(Floats weights, int spp) {
   return 1.0f / greater(1.0f - pow2(-kLog2e * lesser(wins, broadcast(20.0f))), broadcast(kLeastChance));
 }
 
+// A true alpha is not capped yet. Nor is a faint one dropped, since it may stand for many.
 LS_INLINE Floats raised_alpha(Floats alpha, float boost) {
-  const Floats raised = alpha * boost;
-  return select(raised >= kMinAlpha, lesser(raised, broadcast(kMaxAlpha)), broadcast(0.0f));
+  return lesser(alpha * boost, broadcast(kMaxAlpha));
 }
 
 // What a pixel's weights are multiplied by. The background counts only if some sample of the window was

@@ -1,4 +1,7 @@
 // Draws the splats that packing.py packed, with WebGL 2. It adds one sample per pixel at a time to a running mean.
+// The first few are resolved, so that a moving picture is smooth. The plain ones after them wear away the bias.
+
+const RESOLVED_SAMPLES = 4, RESOLVED_WEIGHT = 16; // a resolved sample counts for this many plain ones
 
 async function inflated(text) {
   const packed = atob(text), bytes = new Uint8Array(packed.length);
@@ -34,7 +37,7 @@ async function unpacked(splats) {
 
 class Renderer {
   samples = 0;
-  #gl; #splats; #programs; #textures; #targets = [];
+  #gl; #splats; #programs; #textures; #targets = null;
 
   constructor(gl, splats, arrays) {
     this.#gl = gl;
@@ -49,10 +52,15 @@ class Renderer {
       chunks: table(arrays.chunks, 3, gl.RGB32F, gl.RGB, gl.FLOAT),
       palette: table(arrays.palette, 3, gl.RGB8, gl.RGB, gl.UNSIGNED_BYTE),
     };
-    const splatting = (plane) => this.#program(SPLAT_VERTICES, SPLAT_FRAGMENTS, plane);
+    const withDepth = (plane) => ({
+      sample: this.#program(SPLAT_VERTICES, SPLAT_FRAGMENTS, plane),
+      list: this.#program(WHOLE_CANVAS, LIST_CANDIDATES, plane),
+      addResolved: this.#program(WHOLE_CANVAS, ADD_RESOLVED, plane),
+    });
     this.#programs = {
-      center: splatting(0),
-      plane: splatting(1),
+      center: withDepth(0),
+      plane: withDepth(1),
+      describe: this.#program(WHOLE_CANVAS, DESCRIBE_WINNER),
       add: this.#program(WHOLE_CANVAS, ADD_SAMPLE),
       show: this.#program(WHOLE_CANVAS, SHOW_MEAN),
     };
@@ -69,57 +77,72 @@ class Renderer {
   }
 
   // Draws one more sample. Set `samples` to 0 first if anything has changed.
-  addSample({ rotation, eye, focal, near }, depthMode, seed) {
-    const gl = this.#gl, { scaleRange, colorRange, paletteRange, count } = this.#splats;
-    const size = [gl.drawingBufferWidth, gl.drawingBufferHeight];
-    if (String(size) !== String(this.#targets[0]?.size)) this.#resize(size);
-    const [latest, before, after] = this.#targets;
-    const group = seed + (this.samples >> 2), turn = [0, 2, 1, 3][this.samples & 3] * 2 ** 30;
+  addSample(camera, depthMode, seed, resolve = this.samples < RESOLVED_SAMPLES) {
+    const gl = this.#gl, programs = { ...this.#programs, ...this.#programs[depthMode] };
+    if (String(camera.size) !== String(this.#targets?.winners.size)) this.#resize(camera.size);
+    const { winners, described, lists, sums, next } = this.#targets;
+    const values = {
+      ...this.#splats, ...this.#textures, ...camera,
+      winners: winners.texture, described: described.texture, lists: lists.texture, sums: sums.texture,
+      group: seed + (this.samples >> 2), turn: [0, 2, 1, 3][this.samples & 3] * 2 ** 30,
+      kept: this.samples ? 1 : 0, weight: resolve ? RESOLVED_WEIGHT : 1,
+    };
+    const fill = (program, target) => (this.#use(program, target, values), gl.drawArrays(gl.TRIANGLES, 0, 3));
 
-    gl.viewport(0, 0, ...size);
     gl.enable(gl.DEPTH_TEST);
-    const uniforms = { ...this.#textures, rotation, eye, focal, near, size, scaleRange, colorRange, paletteRange, group, turn };
-    this.#use(this.#programs[depthMode], latest.buffer, uniforms);
+    this.#use(programs.sample, winners, values);
     gl.clearBufferuiv(gl.COLOR, 0, [0, 0, 0, 0]);
     gl.clear(gl.DEPTH_BUFFER_BIT);
-    gl.drawElementsInstanced(gl.TRIANGLES, 6 * CHUNK, gl.UNSIGNED_SHORT, 0, count / CHUNK);
-
+    gl.drawElementsInstanced(gl.TRIANGLES, 6 * CHUNK, gl.UNSIGNED_SHORT, 0, this.#splats.count / CHUNK);
     gl.disable(gl.DEPTH_TEST);
-    this.#use(this.#programs.add, after.buffer, { latest: latest.texture, sums: before.texture, kept: this.samples ? 1 : 0 });
-    gl.drawArrays(gl.TRIANGLES, 0, 3);
-    this.#targets = [latest, after, before];
+    fill(programs.describe, described);
+    if (resolve) fill(programs.list, lists);
+    fill(resolve ? programs.addResolved : programs.add, next);
+    Object.assign(this.#targets, { sums: next, next: sums });
     this.samples += 1;
   }
 
-  show() {
-    this.#use(this.#programs.show, null, { sums: this.#targets[1].texture });
+  // By default, on the canvas.
+  show(buffer = null, { x, y } = { x: 0, y: 0 }) {
+    const { texture, size } = this.#targets.sums, origin = [x, y];
+    this.#use(this.#programs.show, { buffer, size, origin }, { sums: texture, origin });
     this.#gl.drawArrays(this.#gl.TRIANGLES, 0, 3);
   }
 
   // The commonest label near a point, given as fractions of the canvas's size; or -1 if nothing is there.
   labelAt([x, y]) {
-    const gl = this.#gl, { size, buffer } = this.#targets[0], values = new Uint32Array(4 * 49), votes = new Map();
+    const gl = this.#gl, { size, buffer } = this.#targets.described, values = new Uint32Array(4 * 49), votes = new Map();
     gl.bindFramebuffer(gl.FRAMEBUFFER, buffer);
+    gl.readBuffer(gl.COLOR_ATTACHMENT2);
     gl.readPixels(x * size[0] - 3, (1 - y) * size[1] - 3, 7, 7, gl.RGBA_INTEGER, gl.UNSIGNED_INT, values);
-    for (let i = 3; i < values.length; i += 4) votes.set(values[i], (votes.get(values[i]) ?? 0) + 1);
+    for (let i = 1; i < values.length; i += 4) votes.set(values[i] >>> 16, (votes.get(values[i] >>> 16) ?? 0) + 1);
     return [...votes].sort((a, b) => b[1] - a[1])[0][0] - 1;
   }
 
   #resize(size) {
-    const gl = this.#gl;
-    for (const { texture, buffer, depth } of this.#targets) {
+    const gl = this.#gl, blocks = size.map((side) => ((side + 1) >> 2) + 1);
+    for (const { texture, buffer, depth = null } of Object.values(this.#targets ?? {})) {
       gl.deleteTexture(texture), gl.deleteFramebuffer(buffer), gl.deleteTexture(depth);
     }
-    const sample = [gl.RGBA16UI, gl.RGBA_INTEGER, gl.UNSIGNED_SHORT], sum = [gl.RGBA32UI, gl.RGBA_INTEGER, gl.UNSIGNED_INT];
-    this.#targets = [sample, sum, sum].map((kind) => {
-      const texture = this.#texture(...size, ...kind, null), buffer = gl.createFramebuffer();
-      const depth = kind === sample ? this.#texture(...size, gl.DEPTH_COMPONENT32F, gl.DEPTH_COMPONENT, gl.FLOAT, null) : null;
-      gl.bindFramebuffer(gl.FRAMEBUFFER, buffer);
-      gl.framebufferTexture2D(gl.FRAMEBUFFER, gl.COLOR_ATTACHMENT0, gl.TEXTURE_2D, texture, 0);
-      gl.framebufferTexture2D(gl.FRAMEBUFFER, gl.DEPTH_ATTACHMENT, gl.TEXTURE_2D, depth, 0);
-      return { texture, buffer, depth, size };
-    });
+    const winners = this.#target(size, 1, gl.R32UI);
+    winners.depth = this.#texture(...size, gl.DEPTH_COMPONENT32F, gl.DEPTH_COMPONENT, gl.FLOAT, null);
+    gl.framebufferTexture2D(gl.FRAMEBUFFER, gl.DEPTH_ATTACHMENT, gl.TEXTURE_2D, winners.depth, 0);
+    const lists = this.#target([2 * blocks[0], blocks[1]], 4), described = this.#target(size, 3);
+    this.#targets = { winners, described, lists, sums: this.#target(size, 1), next: this.#target(size, 1) };
     this.samples = 0;
+  }
+
+  // Layers of a texture that one pass draws to. Its framebuffer is left bound.
+  #target(size, layers, stored = this.#gl.RGBA32UI) {
+    const gl = this.#gl, texture = gl.createTexture(), buffer = gl.createFramebuffer();
+    const attachments = Array.from({ length: layers }, (_, i) => gl.COLOR_ATTACHMENT0 + i);
+    gl.bindTexture(gl.TEXTURE_2D_ARRAY, texture);
+    for (const filter of [gl.TEXTURE_MIN_FILTER, gl.TEXTURE_MAG_FILTER]) gl.texParameteri(gl.TEXTURE_2D_ARRAY, filter, gl.NEAREST);
+    gl.texStorage3D(gl.TEXTURE_2D_ARRAY, 1, stored, ...size, layers);
+    gl.bindFramebuffer(gl.FRAMEBUFFER, buffer);
+    attachments.forEach((attachment, layer) => gl.framebufferTextureLayer(gl.FRAMEBUFFER, attachment, texture, 0, layer));
+    gl.drawBuffers(attachments);
+    return { texture, buffer, size };
   }
 
   #texture(width, height, stored, format, type, values) {
@@ -150,16 +173,17 @@ class Renderer {
     return { program, uniforms: uniforms.map(({ name, type }) => [name, type, gl.getUniformLocation(program, name)]) };
   }
 
-  #use({ program, uniforms }, target, values) {
+  #use({ program, uniforms }, { buffer, size, origin = [0, 0] }, values) {
     const gl = this.#gl;
     let unit = 0;
     gl.useProgram(program);
-    gl.bindFramebuffer(gl.FRAMEBUFFER, target);
+    gl.bindFramebuffer(gl.FRAMEBUFFER, buffer);
+    gl.viewport(...origin, ...size);
     for (const [name, type, location] of uniforms) {
       const value = values[name];
       if (value instanceof WebGLTexture) {
         gl.activeTexture(gl.TEXTURE0 + unit);
-        gl.bindTexture(gl.TEXTURE_2D, value);
+        gl.bindTexture(type === gl.UNSIGNED_INT_SAMPLER_2D_ARRAY ? gl.TEXTURE_2D_ARRAY : gl.TEXTURE_2D, value);
         gl.uniform1i(location, unit++);
       } else if (type === gl.FLOAT_MAT3) gl.uniformMatrix3fv(location, true, value.flat());
       else if (type === gl.UNSIGNED_INT) gl.uniform1ui(location, value);

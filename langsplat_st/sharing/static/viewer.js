@@ -2,20 +2,24 @@
 // Names and texts reach the page through textContent alone.
 
 const SHARP = 128, FLIGHT_MS = 700, MOST_PIXELS = 2 ** 21, MOST_PER_FRAME = 8;
+const USUAL_DISTANCE = 2; // metres to the subject of the home view, if the scene has no scale
 
 const part = (name) => document.querySelector(name);
 const data = JSON.parse(part("#data").textContent), { up, home, walls, entries } = data;
 const canvas = part("canvas"), search = part("[type=search]");
 part("#data").remove();
 
+let lastCameras = []; // those of the two eyes
 let tapped = null; // the entry that a second tap deselects
-let pose = home, flight = null, chosen = [], renderer = null, drawing = false, changed = true, seed = 0;
+let pose = home, flight = null, chosen = [], renderer = null, drawing = false, changed = true, seed = 0, inHeadset = false;
 const pressed = (name) => part(name).getAttribute("aria-pressed") === "true";
+const depthMode = () => (pressed("#plane") ? "plane" : "center");
 
 // The field of view is that of a 4:3 frame, which fits inside the canvas.
 function cameraOf(pose) {
   const { right, down, forward } = axesOf(pose, up), focal = focalOf(pose) * Math.min(canvas.width, (canvas.height * 4) / 3);
-  return { rotation: [right, down, forward], eye: pose.eye, focal, near: data.near };
+  const size = [canvas.width, canvas.height];
+  return { rotation: [right, down, forward], eye: pose.eye, focal: [focal, focal], centre: scaled(size, 0.5), size, near: data.near };
 }
 
 function redraw() {
@@ -27,7 +31,7 @@ function redraw() {
 async function drawUntilSharp() {
   const gl = canvas.getContext("webgl2");
   drawing = true;
-  for (let perFrame = 1; renderer && (changed || renderer.samples < SHARP); ) {
+  for (let perFrame = 1; renderer && !inHeadset && (changed || renderer.samples < SHARP); ) {
     const start = performance.now(), t = flight ? Math.min(1, (start - flight.start) / FLIGHT_MS) : 1;
     if (changed) {
       const { clientWidth: width, clientHeight: height } = canvas;
@@ -39,7 +43,7 @@ async function drawUntilSharp() {
     }
     changed = t < 1;
     const camera = cameraOf(changed ? between(flight.from, pose, t) : pose);
-    for (let i = 0; i < perFrame && renderer.samples < SHARP; i++) renderer.addSample(camera, pressed("#plane") ? "plane" : "center", seed);
+    for (let i = 0; i < perFrame && renderer.samples < SHARP; i++) renderer.addSample(camera, depthMode(), seed);
     renderer.show();
     part("#samples").textContent = `${renderer.samples} SPP`;
     canvas.dataset.samples = renderer.samples;
@@ -52,7 +56,7 @@ async function drawUntilSharp() {
     perFrame = performance.now() - start < 25 ? Math.min(MOST_PER_FRAME, perFrame + 1) : Math.max(1, perFrame - 1);
   }
   drawing = false;
-  canvas.dataset.sharp = Boolean(renderer);
+  canvas.dataset.sharp = Boolean(renderer) && !inHeadset;
 }
 
 function moveTo(next, flying = false) {
@@ -110,6 +114,22 @@ function pick(point) {
   chosen[0]?.button.scrollIntoView({ block: "nearest" });
 }
 
+// Plane depth does not pop as the head turns. One seed keeps the picture steady while the head is still.
+async function enterHeadset() {
+  if (inHeadset || !renderer) return;
+  const unitsAMetre = data.metres ? 1 / data.metres : axesOf(home, up).distance / USUAL_DISTANCE;
+  inHeadset = true;
+  await visitInHeadset(canvas.getContext("webgl2"), { pose, up, walls, unitsAMetre }, (camera, buffer, viewport) => {
+    if (!renderer) return;
+    renderer.samples = 0;
+    renderer.addSample({ ...camera, near: data.near }, "plane", seed);
+    renderer.show(buffer, viewport);
+    lastCameras = [lastCameras.at(-1), camera];
+  }).catch((error) => (part("#status").textContent = `VR could not start: ${error.message}`));
+  inHeadset = false;
+  redraw();
+}
+
 function say(words) {
   Object.assign(part("#message"), { textContent: words, hidden: !words });
 }
@@ -135,6 +155,8 @@ search.onkeydown = (event) => {
 };
 part("#modes").onchange = () => select(chosen);
 part("#home").onclick = goHome;
+part("#vr").onclick = enterHeadset;
+navigator.xr?.isSessionSupported("immersive-vr").then((isOffered) => (part("#vr").hidden = !isOffered), () => {});
 for (const [name, then] of [["#walk", () => (showHint(), canvas.focus())], ["#plane", redraw]]) {
   part(name).onclick = () => (part(name).setAttribute("aria-pressed", !pressed(name)), then());
 }
@@ -147,11 +169,26 @@ canvas.addEventListener("webglcontextrestored", begin);
 new ResizeObserver(redraw).observe(canvas);
 begin();
 
-// The camera, in the terms of `ls.Camera`.
+function asCamera({ rotation, eye, focal, centre, size: [width, height] }) {
+  const viewmat = [...rotation.map((row) => [...row, -dot(row, eye)]), [0, 0, 0, 1]];
+  return { viewmat, K: [[focal[0], 0, centre[0]], [0, focal[1], centre[1]], [0, 0, 1]], width, height };
+}
+
+// For scripts. Cameras are in the terms of `ls.Camera`.
 window.viewer = {
   get camera() {
-    const { rotation, eye, focal } = cameraOf(pose), { width, height } = canvas;
-    const viewmat = [...rotation.map((row) => [...row, -dot(row, eye)]), [0, 0, 0, 1]];
-    return { viewmat, K: [[focal, 0, width / 2], [0, focal, height / 2], [0, 0, 1]], width, height };
+    return asCamera(cameraOf(pose));
+  },
+  get eyes() {
+    return lastCameras.filter(Boolean).map(asCamera);
+  },
+  // The picture of a single sample, as a data URL.
+  frame(seed, resolve = true) {
+    renderer.samples = 0;
+    renderer.addSample(cameraOf(pose), depthMode(), seed, resolve);
+    renderer.show();
+    const picture = canvas.toDataURL();
+    redraw();
+    return picture;
   },
 };

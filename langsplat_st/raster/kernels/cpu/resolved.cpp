@@ -60,36 +60,46 @@ LS_INLINE void blend_narrow(const Resolver& r, const Canvas& canvas, long first)
 constexpr int kAcross = kLanes == 4 ? 4 : 2, kStep = kAcross * kLanes;
 typedef float Quad __attribute__((vector_size(16)));
 
-// Returns the number of channels done.
+struct Term {
+  Quad weights[4];
+  const float* row;
+};
+
+// kStep channels from `c`, at the four pixels of a quad. `outs` are null beyond the image.
+LS_INLINE void blend_quad(const Term* term, const Term* end, int quad, long c, float* const* outs) {
+  Floats sums[4][kAcross] = {};
+  for (; term != end; ++term) {
+    Quad weights = term->weights[quad];
+#ifdef __aarch64__
+    asm("" : "+w"(weights));  // or else GCC loads each lane by itself
+#endif
+    LS_UNROLL for (int i = 0; i < kAcross; ++i) {
+      const Floats values = load(term->row + c + i * kLanes);
+      LS_UNROLL for (int p = 0; p < 4; ++p) sums[p][i] += values * weights[p];
+    }
+  }
+  LS_UNROLL for (int p = 0; p < 4; ++p) {
+    if (float* const out = outs[p])
+      LS_UNROLL for (int i = 0; i < kAcross; ++i) store(out + c + i * kLanes, sums[p][i]);
+  }
+}
+
+// Returns the number of channels done. The quads take turns, and so find each other's rows in the cache.
 LS_INLINE long blend_wide(const Resolver& r, const Canvas& canvas) {
-  const long channels = canvas.channels, end = channels / kStep * kStep;
-  for (int first = 0; first < kBlockPixels; first += 4) {
-    const float* rows[kMostCandidates];
-    Quad weights[kMostCandidates], scale;
-    std::memcpy(&scale, lanes(r.scale) + first, sizeof scale);
-    int count = 0;
-    for (int k = 0; k < r.count; ++k) {  // a sorted pixel, too, leaves out what is as faint as this
-      Quad own;
-      std::memcpy(&own, lanes(r.weights[k]) + first, sizeof own);
-      rows[count] = canvas.rows + r.ids[k] * channels, weights[count] = own *= scale;
-      count += own[0] + own[1] + own[2] + own[3] > kOpaque;
-    }
-    float* outs[4];
-    for (int p = 0; p < 4; ++p)
-      outs[p] = r.pixels[first + p] < 0 ? nullptr : canvas.image + r.pixels[first + p] * channels;
-    for (long c = 0; c < end; c += kStep) {
-      Floats sums[4][kAcross] = {};
-      for (int k = 0; k < count; ++k) {
-        const Quad own = weights[k];
-        LS_UNROLL for (int i = 0; i < kAcross; ++i) {
-          const Floats values = load(rows[k] + c + i * kLanes);
-          LS_UNROLL for (int p = 0; p < 4; ++p) sums[p][i] += values * own[p];
-        }
-      }
-      LS_UNROLL for (int p = 0; p < 4; ++p) {
-        if (outs[p]) LS_UNROLL for (int i = 0; i < kAcross; ++i) store(outs[p] + c + i * kLanes, sums[p][i]);
-      }
-    }
+  const long end = canvas.channels / kStep * kStep;
+  Term terms[kMostCandidates];
+  for (int k = 0; k < r.count; ++k) {
+    Block weights;
+    LS_EACH_VECTOR weights.vectors[v] = r.weights[k].vectors[v] * r.scale.vectors[v];
+    std::memcpy(terms[k].weights, &weights, sizeof weights);
+    terms[k].row = canvas.rows + r.ids[k] * canvas.channels;
+  }
+  float* outs[kBlockPixels];
+  for (int p = 0; p < kBlockPixels; ++p)
+    outs[p] = r.pixels[p] < 0 ? nullptr : canvas.image + r.pixels[p] * canvas.channels;
+  for (long c = 0; c < end; c += kStep) {
+    for (int k = 0; k < r.count; ++k) __builtin_prefetch(terms[k].row + c + 2 * kStep);
+    for (int quad = 0; quad < 4; ++quad) blend_quad(terms, terms + r.count, quad, c, outs + 4 * quad);
   }
   return end;
 }
@@ -173,8 +183,7 @@ void blend_resolved_backward(const Screen& screen, const int* winners, int spp, 
       Moments<Floats> own = {};
       LS_EACH_VECTOR {
         const Floats weight = r.weights[k].vectors[v], worth = worths[k].vectors[v];
-        const Floats v_log_alpha =
-            resolved_gradient(r.alphas[k].vectors[v], weight, worth, behind.vectors[v]);
+        const Floats v_log_alpha = resolved_gradient(r.raised(k, v), weight, worth, behind.vectors[v]);
         const Floats dx = r.xs.vectors[v] - g.x, dy = r.ys.vectors[v] - g.y;
         own.add(v_log_alpha, dx, dy), own.add_absolute(v_log_alpha, dx, dy, g);
         behind.vectors[v] += weight * worth;

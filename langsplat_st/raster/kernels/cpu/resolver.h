@@ -18,7 +18,7 @@ class Resolver {
   // After `run`. Candidates are in the order of their centres' depths.
   int count;
   int ids[kMostCandidates + kLanes];
-  Block alphas[kMostCandidates], weights[kMostCandidates];  // raised; and not yet normalised
+  Block alphas[kMostCandidates], weights[kMostCandidates];  // before `raised`, and before `scale`
   Block depths[kMostCandidates];                            // in plane mode only
   Block xs, ys, covered, scale;  // the pixels' centres, the sum of their weights, and `normaliser`
   bool has_background;
@@ -26,10 +26,13 @@ class Resolver {
 
   Resolver(const Screen& screen, const int* winners, int spp)
       : screen_(screen), winners_(winners), spp_(spp) {
-    for (int i = 0; i < kWindow; ++i) window_[i] = window_pixel(i).y * screen.width + window_pixel(i).x;
     for (int p = 0; p < kBlockPixels; ++p) {
       const Offset at = block_pixel(p);
       block_[p] = at.y * screen.width + at.x, block_xs_.set(p, at.x + 0.5f), block_ys_.set(p, at.y + 0.5f);
+    }
+    for (int v = 0; v < kHalf; ++v) {
+      const Floats x = block_xs_.vectors[v] - 2.0f, y = block_ys_.vectors[v] - 2.0f;
+      terms_[v] = {-kLog2e * x, -kLog2e * y, -0.5f * kLog2e * x * x, -kLog2e * x * y, -0.5f * kLog2e * y * y};
     }
   }
 
@@ -38,9 +41,11 @@ class Resolver {
     LS_EACH_VECTOR xs.vectors[v] = block_xs_.vectors[v] + float(x),
                    ys.vectors[v] = block_ys_.vectors[v] + float(y);
     list(x, y);
-    screen_.order == kPlane ? weigh_by_pixel() : weigh();
+    screen_.order == kPlane ? weigh_by_pixel(x + 2.0f, y + 2.0f) : weigh(x + 2.0f, y + 2.0f);
     LS_EACH_VECTOR scale.vectors[v] = normaliser(covered.vectors[v], has_background);
   }
+
+  LS_INLINE Floats raised(int k, int v) const { return raised_alpha(alphas[k].vectors[v], boosts_[k]); }
 
   // In plane mode: where candidate `j` is in front of `k`.
   LS_INLINE Mask is_nearer(int j, int k, int v) const {
@@ -48,11 +53,14 @@ class Resolver {
   }
 
  private:
-  static constexpr int kSlots = 4096;
+  static constexpr int kSlots = 4096, kHalf = kBlockVectors / 2;
+  struct Terms {
+    Floats x, y, xx, xy, yy;
+  } terms_[kHalf];
   const Screen screen_;
   const int* const winners_;
   const int spp_;
-  int window_[kWindow], block_[kBlockPixels];
+  int block_[kBlockPixels];
   Block block_xs_, block_ys_;
   std::uint64_t stamp_ = 0, slots_[kSlots] = {};  // the ids that this block has met, under its stamp
   int found_[kMostCandidates + 1];
@@ -72,7 +80,8 @@ class Resolver {
     if (x >= 2 && y >= 2 && x + 5 < width && y + 5 < height) {
       for (int s = 0; s < spp_; ++s) {
         const int* const at = winners_ + s * plane + corner;
-        for (int i = 0; i < kWindow; ++i) meet(at[window_[i]]);
+        _Pragma("GCC unroll 44") for (int i = 0; i < kWindow; ++i)
+            meet((at + window_pixel(i).y * long(width))[window_pixel(i).x]);
       }
       for (int p = 0; p < kBlockPixels; ++p) pixels[p] = corner + block_[p];
     } else {
@@ -113,10 +122,20 @@ class Resolver {
     count = int(std::unique_copy(found_, found_ + count, ids) - ids);
   }
 
-  LS_INLINE void find_alphas(int k) {
-    const Footprint& g = screen_.footprints[ids[k]];
-    const Falloff falloff = falloff_of(g);
-    LS_EACH_VECTOR alphas[k].vectors[v] = unraised_alpha(falloff, xs.vectors[v] - g.x, ys.vectors[v] - g.y);
+  // log2(alpha) is a quadratic in a pixel's offset from the middle of the block. Its even and its odd terms
+  // each serve two opposite pixels.
+  LS_INLINE Block alphas_of(const Footprint g, float middle_x, float middle_y) const {
+    const float dy = middle_y - g.y, pull_x = g.a * (middle_x - g.x) + g.b * dy, across = pull_x / g.a;
+    const float down = g.y_precision * dy, pull_y = g.b * across + down;
+    const float middle =
+        (__builtin_fminf(g.log2_opacity, 0.0f) + 127.0f) - 0.5f * kLog2e * (pull_x * across + down * dy);
+    Block own;
+    LS_UNROLL for (int v = 0; v < kHalf; ++v) {
+      const Terms& t = terms_[v];
+      const Floats even = middle + t.xx * g.a + t.xy * g.b + t.yy * g.c, odd = t.x * pull_x + t.y * pull_y;
+      own.vectors[v] = rough_pow2_biased(even + odd), own.vectors[v + kHalf] = rough_pow2_biased(even - odd);
+    }
+    return own;
   }
 
   // Turns the sums of weights into boosts.
@@ -124,15 +143,16 @@ class Resolver {
     for (int k = 0; k < count; k += kLanes) store(boosts_ + k, boost_of(load(boosts_ + k), spp_));
   }
 
-  LS_INLINE void weigh() {
+  LS_INLINE void weigh(float middle_x, float middle_y) {
+    const Footprint* const footprints = screen_.footprints;
     Block light;
     LS_EACH_VECTOR light.vectors[v] = broadcast(1.0f);
     for (int k = 0; k < count; ++k) {
-      find_alphas(k);
-      Floats sum = {};
+      const Block own = alphas_of(footprints[ids[k]], middle_x, middle_y);
+      Floats sum = own.vectors[0] * light.vectors[0];
       LS_EACH_VECTOR {
-        const Floats weight = alphas[k].vectors[v] * light.vectors[v];
-        sum += weight, light.vectors[v] -= weight;
+        if (v > 0) sum += own.vectors[v] * light.vectors[v];
+        light.vectors[v] -= own.vectors[v] * light.vectors[v], alphas[k].vectors[v] = own.vectors[v];
       }
       boosts_[k] = total(sum);
     }
@@ -141,7 +161,7 @@ class Resolver {
     for (int k = 0; k < count; ++k) {
       const float boost = boosts_[k];
       LS_EACH_VECTOR {
-        const Floats alpha = alphas[k].vectors[v] = raised_alpha(alphas[k].vectors[v], boost);
+        const Floats alpha = raised_alpha(alphas[k].vectors[v], boost);
         light.vectors[v] -= weights[k].vectors[v] = alpha * light.vectors[v];
       }
     }
@@ -149,10 +169,10 @@ class Resolver {
   }
 
   // In plane mode each pixel has its own order, so each candidate is compared with every other.
-  void weigh_by_pixel() {
+  void weigh_by_pixel(float middle_x, float middle_y) {
     for (int k = 0; k < count; ++k) {
-      find_alphas(k);
-      const Footprint& g = screen_.footprints[ids[k]];
+      const Footprint g = screen_.footprints[ids[k]];
+      alphas[k] = alphas_of(g, middle_x, middle_y);
       const Plane plane(screen_.shapes[ids[k]], g.depth);
       LS_EACH_VECTOR depths[k].vectors[v] = plane.depth_at(xs.vectors[v] - g.x, ys.vectors[v] - g.y);
     }
@@ -163,8 +183,10 @@ class Resolver {
       boosts_[k] = total(sum);
     }
     find_boosts();
-    for (int k = 0; k < count; ++k)
-      LS_EACH_VECTOR alphas[k].vectors[v] = raised_alpha(alphas[k].vectors[v], boosts_[k]);
+    for (int k = 0; k < count; ++k) {
+      LS_EACH_VECTOR alphas[k].vectors[v] = raised(k, v);
+      boosts_[k] = 1.0f;
+    }
     blend_by_pixel();
     covered = {};
     for (int k = 0; k < count; ++k) LS_EACH_VECTOR covered.vectors[v] += weights[k].vectors[v];

@@ -206,6 +206,23 @@ LS_INLINE Floats pow2(Floats x) {
   return Floats(Uints(fraction) + (Uints(shifted) << 23));
 }
 
+// 2^(x - 127) for x < 255, to a relative 1e-4, and zero for a negative x. Times 2^23, x is nearly the bits of
+// that.
+LS_INLINE Floats rough_pow2_biased(Floats x) {
+#if defined(__aarch64__)
+  const Floats f = x - vrndmq_f32(x);
+#else
+  x = greater(x, broadcast(0.0f));
+  const Floats f = x - to_floats(truncate(x));
+#endif
+  x -= 0.07826797f * ((f + 3.8914471f) * (f - f * f));
+#if defined(__aarch64__)
+  return Floats(vcvtq_n_u32_f32(x, 23));
+#else
+  return select(x > 67.0f, Floats(truncate(x * 8388608.0f)), broadcast(0.0f));  // x86 is slow on denormals
+#endif
+}
+
 // log2 of a positive number, from the series of atanh. Infinity gives 128.
 LS_INLINE Floats logarithm2(Floats x) {
   constexpr unsigned kRootHalf = 0x3F3504F3u;  // the mantissa is brought into [sqrt(1/2), sqrt(2))

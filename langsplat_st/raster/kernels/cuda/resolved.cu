@@ -98,7 +98,7 @@ struct WarpBlock {
   template <bool kRaised>
   LS_INLINE float alpha(int k) const {
     const StoredFootprint g = picture.footprints[room.ids[k]];
-    const float own = unraised_alpha(falloff_of(g), x - g.x, y - g.y);
+    const float own = lesser(pow2(power_at(falloff_of(g), x - g.x, y - g.y)), 1.0f);
     return kRaised ? raised_alpha(own, room.boosts[k]) : own;
   }
 
