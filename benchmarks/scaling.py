@@ -52,6 +52,7 @@ def measured(file: Path, camera: ls.Camera) -> str:
             *splats.geometry, splats.sh, *camera.arguments("cpu"), sh_degree=splats.sh_degree, spp=1
         ),
         lambda: scene.color(camera, 1),
+        lambda: scene.color(camera, 1, resolve=True),
         lambda: scene.color(camera),
         lambda: scene.query(next(texts), spp=1).instances,
     )
@@ -62,7 +63,9 @@ def measured(file: Path, camera: ls.Camera) -> str:
 
 def main() -> None:
     camera = viewed(__doc__)[1]
-    print("| Gaussians | Loading | Preparing | 1 SPP, unprepared | 1 SPP | Sorted | A query | Peak memory |")
+    print(
+        "| Gaussians | Loading | Preparing | 1 SPP, unprepared | 1 SPP | Resolved | Sorted | A query | Peak memory |"
+    )
     with (
         tempfile.TemporaryDirectory() as folder,
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool,

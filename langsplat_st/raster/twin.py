@@ -154,8 +154,9 @@ def resolved_weights(alpha: Tensor, depths: Tensor, ids: Tensor) -> Tensor:
         if not len(listed):
             continue
         own, order = alpha[listed, y, x][..., None], depths[listed, y, x][..., None]
-        chances = 1 - torch.exp(-1.2 * met.numel() * weights(own, order).mean(1, keepdim=True))
-        raised = own / chances.detach().clamp(min=0.22)
+        worth, least = (0.9, 0.15) if (met < 0).any() else (1.2, 0.22)
+        chances = 1 - torch.exp(-worth * met.numel() * weights(own, order).mean(1, keepdim=True))
+        raised = own / chances.detach().clamp(min=least)
         blended = weights(raised.clamp(max=MAX_ALPHA), order)[..., 0]
         out[listed, y, x] = blended if (met < 0).any() else blended / blended.sum(0).clamp(min=1e-12)
     return out[:, margin:-margin, margin:-margin]

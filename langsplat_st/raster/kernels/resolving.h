@@ -10,7 +10,6 @@ namespace ls {
 
 constexpr int kResolvedPixels = 16, kWindow = 44;
 constexpr int kMostResolved = 8;  // samples per pixel in one pass. Passes are averaged.
-constexpr float kLeastChance = 0.22f, kSampleWorth = 1.2f;
 constexpr float kMaxAlpha = 0.99f;
 
 struct Offset {
@@ -43,9 +42,11 @@ LS_INLINE int clamped(int coordinate, int size) {
 
 // One over the chance that a Gaussian wins a sample of the window, from the sum of its weights in the block.
 // A faint one that did win stands for others that did not.
-LS_INLINE Floats boost_of(Floats weights, int spp) {
-  const Floats wins = weights * (kSampleWorth * kWindow / kResolvedPixels * float(spp));
-  return 1.0f / greater(1.0f - pow2(-kLog2e * lesser(wins, broadcast(20.0f))), broadcast(kLeastChance));
+// Against the background, no normalising makes up for those that are missing, so the boost is stronger.
+LS_INLINE Floats boost_of(Floats weights, int spp, bool has_background) {
+  const float sample_worth = has_background ? 0.9f : 1.2f, least_chance = has_background ? 0.15f : 0.22f;
+  const Floats wins = weights * (sample_worth * (float(kWindow) / kResolvedPixels) * float(spp));
+  return 1.0f / greater(1.0f - pow2(-kLog2e * lesser(wins, broadcast(20.0f))), broadcast(least_chance));
 }
 
 // A true alpha is not capped yet. Nor is a faint one dropped, since it may stand for many.

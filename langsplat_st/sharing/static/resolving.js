@@ -75,7 +75,8 @@ uint entryAt(int k) { return k < listed ? (found[k].y & 63u) | 1023u << 6 : END 
 
 uint stored(int k) {
   if (k >= listed) return entryAt(k);
-  float chance = max(0.22, 1.0 - exp(-1.2 * float(WINDOW) / 16.0 * sums[k]));
+  float worth = hasBackground == 1u ? 0.9 : 1.2, least = hasBackground == 1u ? 0.15 : 0.22;
+  float chance = max(least, 1.0 - exp(-worth * float(WINDOW) / 16.0 * sums[k]));
   return (found[k].y & 63u) | uint(1023.0 * chance + 0.5) << 6;
 }
 

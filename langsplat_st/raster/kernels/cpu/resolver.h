@@ -16,7 +16,7 @@ constexpr int kMostCandidates = kWindow * kMostResolved;
 class Resolver {
  public:
   // After `run`. Candidates are in the order of their centres' depths.
-  int count;
+  int count = 0;
   int ids[kMostCandidates + kLanes];
   Block alphas[kMostCandidates], weights[kMostCandidates];  // before `raised`, and before `scale`
   Block depths[kMostCandidates];                            // in plane mode only
@@ -80,6 +80,10 @@ class Resolver {
     if (x >= 2 && y >= 2 && x + 5 < width && y + 5 < height) {
       for (int s = 0; s < spp_; ++s) {
         const int* const at = winners_ + s * plane + corner;
+        if (count == 0 && is_empty(at)) {  // as the block before was
+          signs = -1;
+          continue;
+        }
         _Pragma("GCC unroll 44") for (int i = 0; i < kWindow; ++i)
             meet((at + window_pixel(i).y * long(width))[window_pixel(i).x]);
       }
@@ -98,6 +102,16 @@ class Resolver {
     }
     count = met, has_background = signs < 0;
     sort();
+  }
+
+  // Whether the square around a window has no winner.
+  LS_INLINE bool is_empty(const int* corner) const {
+    Ints all = ~Ints{}, some;
+    LS_UNROLL for (int i = 0; i < 64; i += kLanes) {
+      std::memcpy(&some, corner + (i / 8 - 2) * long(screen_.width) + i % 8 - 2, sizeof some);
+      all &= some;
+    }
+    return !any(all >= 0);
   }
 
   // Each candidate's place is the number that are nearer.
@@ -140,7 +154,8 @@ class Resolver {
 
   // Turns the sums of weights into boosts.
   LS_INLINE void find_boosts() {
-    for (int k = 0; k < count; k += kLanes) store(boosts_ + k, boost_of(load(boosts_ + k), spp_));
+    for (int k = 0; k < count; k += kLanes)
+      store(boosts_ + k, boost_of(load(boosts_ + k), spp_, has_background));
   }
 
   LS_INLINE void weigh(float middle_x, float middle_y) {

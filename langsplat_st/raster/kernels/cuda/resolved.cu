@@ -88,7 +88,8 @@ struct WarpBlock {
     __syncwarp();
     float light = 1.0f;
     for (int k = 0; k < count; ++k) {
-      const float boost = boost_of(sum_over_pixels(weight<false>(k, light)), int(picture.spp));
+      const float boost =
+          boost_of(sum_over_pixels(weight<false>(k, light)), int(picture.spp), has_background);
       if (lane == 0) room.boosts[k] = boost;
     }
     __syncwarp();
