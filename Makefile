@@ -17,7 +17,7 @@ demo: $(INSTALLED)
 
 # Most tests keep only one core busy, so two run at once.
 test: $(INSTALLED) $(if $(shell command -v npm),$(HEADSET))
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

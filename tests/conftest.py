@@ -12,6 +12,12 @@ from tests.emulator.gpu import PretendGpu
 __all__ = ["build", "built", "capture", "command", "fake_models"]
 
 
+def pytest_collection_modifyitems(items):
+    """The real models take the longest, so their file starts first and the other process takes the rest."""
+    slow = {item.path for item in items if item.get_closest_marker("models")}
+    items.sort(key=lambda item: item.path not in slow)
+
+
 @pytest.fixture(scope="session")
 def built_emulator(tmp_path_factory):
     return Emulator(tmp_path_factory.mktemp("emulator"))

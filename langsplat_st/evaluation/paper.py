@@ -75,7 +75,7 @@ def plot(means: Sequence[Overall], path: Path) -> None:
             psnr.plot(mean.color_ms, mean.psnr, marker, color=color)
         elif mean.color_ms is not None:
             psnr.axvline(mean.color_ms, color=color, linestyle="--")
-    accuracy.set(xlabel=_HEADER[3], ylabel="Accuracy (%), with its 95% interval", ylim=(0, 102))
+    accuracy.set(xlabel=_HEADER[3], ylabel="Accuracy (%), 95% interval", ylim=(0, 102))
     miou.set(xlabel=_HEADER[3], ylabel=_HEADER[2], ylim=(0, 102))
     psnr.set(xlabel=_HEADER[5], ylabel=_HEADER[4])
     for panel in panels:
@@ -83,7 +83,7 @@ def plot(means: Sequence[Overall], path: Path) -> None:
         panel.grid(alpha=0.3)
         panel.set_visible(panel.has_data())
     legend = figure.legend(
-        marks, ["name"] * len(marks), loc="outside lower center", ncols=min(len(marks), 4), frameon=False
+        marks, ["name"] * len(marks), loc="outside lower center", ncols=min(len(marks), 5), frameon=False
     )
     for text, title in zip(legend.get_texts(), titles(means), strict=True):
         text.set(text=title, parse_math=False)

@@ -110,3 +110,18 @@ def assert_same_winners(actual, expected):
     """A draw within rounding of alpha can go either way: about 1e-5 of them, for each of ten layers."""
     assert actual.shape == expected.shape
     assert (actual != expected).sum() <= 1 + 1e-4 * actual.numel()
+
+
+def twins_weights(case, ids, depth):
+    """Those of resolving the winners `ids` [S,H,W]."""
+    s, margin = case.to(torch.float64), twin.RESOLVED_MARGIN
+    projection = twin.project(s.means, s.quats, s.scales, s.viewmats[0], s.Ks[0], s.width, s.height)
+    size, K = (s.width + 2 * margin, s.height + 2 * margin), s.Ks[0].clone()
+    K[:2, 2] += margin
+    alpha = twin.alphas(
+        projection._replace(means2d=projection.means2d + margin), s.opacities, *size, limited=False
+    )
+    depths = projection.depths
+    if depth == "plane":
+        depths = twin.plane_depths(s.means, s.quats, s.scales, s.viewmats[0], K, *size)
+    return twin.resolved_weights(alpha, depths.detach(), ids)

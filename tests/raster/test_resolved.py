@@ -4,25 +4,10 @@ import pytest
 import torch
 
 import langsplat_st as ls
-from langsplat_st.raster import twin
 from langsplat_st.training.losses import psnr
-from tests.raster.scenes import assert_same_picture, on_axis, random_case
+from tests.raster.scenes import assert_same_picture, on_axis, random_case, twins_weights
 
 LEAVES = ("means", "quats", "scales", "opacities", "colors")
-
-
-def twins_weights(case, ids, depth):
-    s, margin = case.to(torch.float64), twin.RESOLVED_MARGIN
-    projection = twin.project(s.means, s.quats, s.scales, s.viewmats[0], s.Ks[0], s.width, s.height)
-    size, K = (s.width + 2 * margin, s.height + 2 * margin), s.Ks[0].clone()
-    K[:2, 2] += margin
-    alpha = twin.alphas(
-        projection._replace(means2d=projection.means2d + margin), s.opacities, *size, limited=False
-    )
-    depths = projection.depths
-    if depth == "plane":
-        depths = twin.plane_depths(s.means, s.quats, s.scales, s.viewmats[0], K, *size)
-    return twin.resolved_weights(alpha, depths.detach(), ids)
 
 
 @pytest.mark.parametrize(

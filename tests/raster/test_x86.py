@@ -10,7 +10,7 @@ import torch
 
 from langsplat_st.raster import twin
 from langsplat_st.raster.cuda.compiler import KERNELS
-from tests.raster.scenes import assert_same_picture, assert_same_winners, random_case
+from tests.raster.scenes import assert_same_picture, assert_same_winners, random_case, twins_weights
 
 COMPILER, EMULATOR = "x86_64-linux-gnu-g++", "qemu-x86_64"
 pytestmark = pytest.mark.skipif(
@@ -40,10 +40,16 @@ def test_the_build_matches_the_twin(program, channels):
     sizes = torch.tensor([157, channels, case.width, case.height, spp], dtype=torch.int32)
     scene = b"".join(t.numpy().tobytes() for t in (sizes, *vars(case).values()) if torch.is_tensor(t))
     output = torch.frombuffer(bytearray(subprocess.check_output(program, input=scene)), dtype=torch.float32)
-    blended, sampled, ids = output.split([n * case.width * case.height for n in (channels, channels, spp)])
+    blended, sampled, ids, resolved = output.split(
+        [n * case.width * case.height for n in (channels, channels, spp, channels)]
+    )
     ids = ids.view(torch.int32).view(spp, case.height, case.width)
 
     expected = torch.einsum("nhw,nd->hwd", clean.weights(), case.colors.double())
     assert_same_picture(blended.view_as(expected), expected)
     assert_same_winners(ids, twin.winners(*clean.exact(), spp, 0))
     torch.testing.assert_close(sampled.view_as(expected), (case.colors[ids] * (ids[..., None] >= 0)).mean(0))
+    weights = twins_weights(clean, ids[:1], "center")
+    assert_same_picture(
+        resolved.view_as(expected), torch.einsum("nhw,nd->hwd", weights, case.colors.double())
+    )

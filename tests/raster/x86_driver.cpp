@@ -38,4 +38,6 @@ int main() {
   give(image);
   ls::find_winners(screen, ids.data(), spp, 0, 2);
   give(ids);
+  ls::blend_resolved(screen, ids.data(), 1, canvas, 2);
+  give(image);
 }
