@@ -41,14 +41,8 @@ $(INSTALLED): $(BUILD_INPUTS)
 $(HEADSET): | $(INSTALLED)
 	npm install --prefix .venv --no-save --no-audit --no-fund --ignore-scripts iwer@2.5.0
 
-# The GPU's tests, and then its times. It installs nothing, and uses .venv unless PYTHON is given.
+# The GPU's tests and times, in ten minutes. It installs nothing, and uses .venv unless PYTHON is given.
 GPU_PYTHON := $(if $(and $(filter file,$(origin PYTHON)),$(wildcard $(INSTALLED))),$(BIN)/python,$(PYTHON))
-FLAT := $(wildcard $(LANGSPLAT_ST_DATA)/splats/apartment.compressed.ply)
-GPU_VIEW := $(if $(FLAT),$(FLAT) --eye 0 -3 0.8 --forward -0.6 -1 -0.12 --up 0 0 1)
 
 gpu-check:
-	@$(GPU_PYTHON) -m benchmarks.gpu --check
-	$(GPU_PYTHON) -m pytest -p tests.bare_machine -r fE tests/raster tests/gpu -m gpu; failed=$$?; \
-	$(GPU_PYTHON) -m benchmarks.raster cuda || failed=1; \
-	$(GPU_PYTHON) -m benchmarks.gpu $(GPU_VIEW) || failed=1; \
-	exit $$failed
+	$(GPU_PYTHON) -m benchmarks.gpu_check

@@ -7,20 +7,10 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-import torch
-
 import langsplat_st as ls
+from benchmarks.views import split
 from langsplat_st.fields import SegmentField
-from langsplat_st.geometry.rotations import rotations
 from langsplat_st.scene import storage
-
-
-def split(splats: ls.Splats, times: int) -> ls.Splats:
-    """The pieces lie within their parent, and together cover about as much of a picture."""
-    axes, generator = rotations(splats.quats) * splats.scales[:, None], torch.Generator().manual_seed(0)
-    shifts = axes @ torch.randn(len(splats), 3, times, generator=generator) * (1 - 1 / times) ** 0.5
-    pieces = splats.picked(torch.arange(len(splats)).repeat_interleave(times))
-    return replace(pieces, means=pieces.means + shifts.mT.flatten(0, 1), scales=pieces.scales / times**0.5)
 
 
 def main() -> None:

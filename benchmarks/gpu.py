@@ -3,10 +3,9 @@
 python -m benchmarks.gpu [FILE --eye X Y Z --forward X Y Z --up X Y Z]
 
 With no file it times a synthetic scene. It needs only torch and numpy, and says what it leaves out for want of other
-libraries. `--check` alone times nothing, and fails with the reason if the kernels cannot run here.
+libraries.
 """
 
-import itertools
 import statistics
 import sys
 import time
@@ -17,7 +16,7 @@ from functools import partial
 import torch
 
 import langsplat_st as ls
-from benchmarks.views import at_1080p, viewed
+from benchmarks.views import at_1080p, from_outside, split, viewed
 from langsplat_st.bench import frames, peer, synthetic
 from langsplat_st.bench.frames import Method
 from langsplat_st.support import devices
@@ -75,20 +74,11 @@ def subject() -> tuple[ls.Splats, ls.Camera]:
     return synthetic.boulders(), synthetic.CAMERA
 
 
-def heatmap_ms(splats: ls.Splats, camera: ls.Camera, device: torch.device) -> float:
-    from benchmarks.query import made_scene  # a scene needs most of the package's libraries
-
-    scene, texts = made_scene(splats, camera, "cuda"), map(str, itertools.count())
-    return frames.timed(lambda: scene.heatmap(next(texts), camera, spp=1), device, _SECONDS).ms
-
-
 def main() -> None:
     try:
         device = devices.resolve("cuda")
     except ls.SetupError as error:
         sys.exit(str(error))
-    if sys.argv[1:] == ["--check"]:
-        return
     splats, camera = subject()
     small, large = camera, at_1080p(camera)
     higher = 0.01 * torch.randn(len(splats), 15, 3)  # so that every file costs the same to shade
@@ -100,6 +90,9 @@ def main() -> None:
         methods.insert(0, Method(None, "gsplat"))
 
     cases = {"Degree-3 colour, 1920x1080": partial(forward, drawn, large, None)}
+    enlarged = split(drawn.to("cpu"), 8).to(device)
+    cases["The same, with 8 times the Gaussians"] = partial(forward, enlarged, large, None)
+    cases["And those from outside"] = partial(forward, enlarged, from_outside(splats, large), None)
     for channels in (3, 32, 768):
         cases[f"{channels} channels, 988x731"] = partial(forward, drawn, small, channels)
         cases[f"{channels} channels, with backward"] = partial(with_backward, drawn, small, channels)
@@ -113,11 +106,6 @@ def main() -> None:
     names = map(str, methods)
     print(f"{torch.cuda.get_device_name(device)}, torch {torch.__version__}, {len(splats):,} Gaussians")
     print(markdown_table(["ms", *names], rows))
-
-    try:
-        print(f"{heatmap_ms(splats, camera, device):.2f} ms for a new heatmap at 1 SPP")
-    except ImportError as error:
-        print(f"The time of a heatmap is left out: it needs {error.name}.")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,6 +18,7 @@ from langsplat_st.things.thing import Thing, Things
 
 THRESHOLD = 0.5
 _LEAST_PIXELS = 8  # for a thing to count as in view
+_AT_ONCE = 4  # instances that are rendered together
 
 
 class Finding(ABC):
@@ -92,11 +94,18 @@ class Finding(ABC):
         self, heat: Tensor, render: RenderPass, level: int | None = None
     ) -> tuple[tuple[int, int], bool]:
         """The pixel (x, y) of the first instance that is in view, and True; or else that of `heat` [H,W], and False."""
-        for instance in self.instances(level):
-            own = torch.zeros(len(self.things.splats), 1).index_fill_(0, instance.gaussians, 1)
-            shares = render.blend(own)[..., 0].to(heat.device)
-            if (shares > 0.5).sum() >= _LEAST_PIXELS:
-                return peak_of(shares if self.is_relative else shares * (heat - heat.min())), True
+        instances = self.instances(level)
+        # The first is nearly always in view. Others share a render.
+        for some in filter(
+            None, [instances[:1], *(instances[i : i + _AT_ONCE] for i in range(1, len(instances), _AT_ONCE))]
+        ):
+            members = np.zeros((len(self.things.splats), len(some)), np.float32)
+            for column, instance in zip(members.T, some, strict=True):
+                column[instance.gaussians.numpy()] = 1
+            maps = render.blend(torch.from_numpy(members)).to(heat.device)
+            for shares, pixels in zip(maps.unbind(2), (maps > 0.5).sum((0, 1)).tolist(), strict=True):
+                if pixels >= _LEAST_PIXELS:
+                    return peak_of(shares if self.is_relative else shares * (heat - heat.min())), True
         return peak_of(heat), False
 
     def contrast(self, heat: Tensor) -> Tensor:

@@ -11,12 +11,27 @@ from langsplat_st.support.errors import InputError
 
 
 def info(
-    path: Annotated[Path, typer.Argument(metavar="PATH", help="A splat file, a capture folder or a scene.")],
+    path: Annotated[
+        Path | None, typer.Argument(metavar="[PATH]", help="A splat file, a capture folder or a scene.")
+    ] = None,
+    device: Annotated[
+        str | None,
+        typer.Option(
+            help="In place of a path: cuda or cuda:N. It tries that GPU against the CPU, and prints a report."
+        ),
+    ] = None,
     spz_frame: options.SpzFrame = None,
     lod: options.Lod = None,
     as_json: options.Json = False,
 ) -> None:
-    """Describe a splat file, a capture or a scene."""
+    """Describe a splat file, a capture or a scene, or check a GPU."""
+    if (path is None) == (device is None):
+        raise InputError("Give either a path, or --device cuda.")
+    if path is None:
+        from langsplat_st.cli.device_report import as_markdown, report
+
+        facts = report(str(device))
+        return console.show(facts, as_markdown(facts), as_json)
     from langsplat_st.cli.descriptions import as_text, describe
 
     facts = describe(path, spz_frame, lod)

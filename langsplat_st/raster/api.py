@@ -32,7 +32,7 @@ def rasterization(
     quats: Tensor,
     scales: Tensor,
     opacities: Tensor,
-    colors: Tensor,
+    colors: Tensor | tuple[Tensor, Tensor],
     viewmats: Tensor,
     Ks: Tensor,
     width: int,
@@ -65,7 +65,8 @@ def rasterization(
         quats: [N,4], the rotations, as wxyz quaternions of any nonzero length.
         scales: [N,3], the standard deviations, in world units.
         opacities: [N], in [0, 1].
-        colors: [N,D] or [C,N,D], for any D. With `sh_degree`, spherical harmonic coefficients [N,K,3] or [C,N,K,3].
+        colors: [N,D] or [C,N,D], for any D. With `sh_degree`, spherical harmonic coefficients [N,K,3] or [C,N,K,3],
+            or a tuple of the first [N,1,3] and the rest [N,K-1,3], which saves joining them at each step of training.
         viewmats: [C,4,4], from world to camera coordinates; x right, y down, z forward.
         Ks: [C,3,3], the intrinsics, in pixels.
         width: The image's width, in pixels.
@@ -118,7 +119,7 @@ def rasterization(
     if sh_degree is not None:
         sh_degree = checks.integer("sh_degree", sh_degree, 0, checks.MAX_SH_DEGREE)
     cameras = viewmats.shape[0]
-    colors = checks.colors(colors, sh_degree, cameras, gaussians.means)
+    colors, *rest = _color_parts(colors, sh_degree, cameras, gaussians.means)
     if backgrounds is not None:
         backgrounds = checks.tensor("backgrounds", backgrounds, device, (cameras, colors.shape[-1]))
     checks.one_of("estimator", estimator, ("two_winners", "replay"))
@@ -143,8 +144,8 @@ def rasterization(
     dimmed = rasterize_mode == "antialiased"
     shown = footprints[..., LOG2_OPACITY].exp2() * (radii[..., 0] > 0) if dimmed else gaussians.opacities
     meta = _meta(footprints, radii, shown, frustum, packed)
-    rows_of = partial(_rows, stages, screens, gaussians.means, colors, sh_degree, render_mode, viewmats)
-    if differentiable.needs_gradient(footprints, colors):
+    rows_of = partial(_rows, stages, screens, gaussians.means, colors, rest, sh_degree, render_mode, viewmats)
+    if differentiable.needs_gradient(footprints, colors, *rest):
         rows = [rows_of(c) for c in range(cameras)]
         pairs = (meta["camera_ids"], meta["gaussian_ids"]) if packed else ...
         take = partial(_set_absgrad, meta["means2d"], pairs) if absgrad else None
@@ -233,17 +234,23 @@ def visibility(
     return ids
 
 
-def view_colors(means: Tensor, sh: Tensor, degree: int, viewmat: Tensor) -> Tensor:
+def view_colors(means: Tensor, sh: Tensor | tuple[Tensor, Tensor], degree: int, viewmat: Tensor) -> Tensor:
     """The colours [N,3] that `rasterization` would blend for one camera. A caller can append more channels."""
-    everywhere = torch.ones(len(means), 2, dtype=torch.int32, device=means.device)
-    return differentiable.shade(
-        backends.stages_for(means.device),
-        means.contiguous(),
-        sh.contiguous(),
-        degree,
-        viewmat.contiguous(),
-        everywhere,
+    means = checks.tensor("means", means, None, ("N", 3))
+    parts, viewmat = (
+        _color_parts(sh, degree, 1, means),
+        checks.tensor("viewmat", viewmat, means.device, (4, 4)),
     )
+    everywhere = torch.ones(len(means), 2, dtype=torch.int32, device=means.device)
+    return differentiable.shade(backends.stages_for(means.device), means, parts, degree, viewmat, everywhere)
+
+
+def _color_parts(
+    colors: Tensor | tuple[Tensor, Tensor], degree: int | None, cameras: int, means: Tensor
+) -> list[Tensor]:
+    if isinstance(colors, tuple):
+        return checks.harmonics(colors, degree, means)
+    return [checks.colors(colors, degree, cameras, means)]
 
 
 def resolver(
@@ -309,6 +316,7 @@ def _rows(
     screens: Screen,
     means: Tensor,
     colors: Tensor,
+    rest: list[Tensor],
     sh_degree: int | None,
     render_mode: str,
     viewmats: Tensor,
@@ -321,7 +329,7 @@ def _rows(
     rows = colors[camera] if colors.ndim == (3 if sh_degree is None else 4) else colors
     if sh_degree is not None:
         rows = differentiable.shade(
-            stages, means, rows, sh_degree, viewmats[camera], screens.radii[camera], won
+            stages, means, [rows, *rest], sh_degree, viewmats[camera], screens.radii[camera], won
         )
     return (
         rows if render_mode == "RGB" else torch.cat([rows, screens.footprints[camera, :, DEPTH, None]], dim=1)

@@ -140,12 +140,26 @@ def colors(value: Tensor, sh_degree: int | None, cameras: int, means: Tensor) ->
     value = tensor("colors", value, means.device, (count, *row), (cameras, count, *row))
     if sh_degree is None and value.shape[-1] == 0:
         raise InputError("`colors` must have at least one channel.")
-    if sh_degree is not None and value.shape[-2] < (sh_degree + 1) ** 2:
-        raise InputError(
-            f"`sh_degree` {sh_degree} needs {(sh_degree + 1) ** 2} coefficients, "
-            f"but `colors` has {value.shape[-2]}."
-        )
+    if sh_degree is not None:
+        _enough(sh_degree, value.shape[-2])
     return value
+
+
+def harmonics(parts: Sequence[Tensor], degree: int | None, means: Tensor) -> list[Tensor]:
+    """Coefficients that are given in two parts, [N,1,3] and [N,K-1,3]."""
+    if degree is None or len(parts) != 2:
+        raise InputError("`colors` must be a tensor, or with `sh_degree`, a pair of them.")
+    first = tensor("colors", parts[0], means.device, (len(means), 1, 3))
+    rest = tensor("colors", parts[1], means.device, (len(means), "K", 3))
+    _enough(degree, 1 + rest.shape[1])
+    return [first, rest] if rest.shape[1] else [first]
+
+
+def _enough(degree: int, coefficients: int) -> None:
+    if coefficients < (degree + 1) ** 2:
+        raise InputError(
+            f"`sh_degree` {degree} needs {(degree + 1) ** 2} coefficients, but `colors` has {coefficients}."
+        )
 
 
 def frustum(width: int, height: int, near: float, far: float, radius_clip: float, eps2d: float) -> Frustum:

@@ -13,6 +13,7 @@ from langsplat_st.raster.stages import (
     BlendGradient,
     Frustum,
     Gaussians,
+    Harmonics,
     Order,
     Rows,
     Sampling,
@@ -64,14 +65,14 @@ class CpuStages:
     def shade(
         self,
         means: Tensor,
-        sh: Tensor,
+        sh: Harmonics,
         degree: int,
         viewmat: Tensor,
         radii: Tensor,
         won: Tensor | None,
         rgb: Tensor,
     ) -> None:
-        run("shade", means, sh, degree, viewmat, radii, rgb)
+        run("shade", means, *_both(sh), degree, viewmat, radii, rgb)
 
     def blend(
         self,
@@ -131,15 +132,15 @@ class CpuStages:
     def shade_backward(
         self,
         means: Tensor,
-        sh: Tensor,
+        sh: Harmonics,
         degree: int,
         viewmat: Tensor,
         rgb: Tensor,
         v_rgb: Tensor,
-        v_sh: Tensor,
+        v_sh: Harmonics,
         v_means: Tensor,
     ) -> None:
-        run("shade_backward", means, sh, degree, viewmat, rgb, v_rgb, v_sh, v_means)
+        run("shade_backward", means, *_both(sh), degree, viewmat, rgb, v_rgb, *_both(v_sh), v_means)
 
     def blend_backward(
         self,
@@ -172,10 +173,22 @@ class CpuStages:
         for plane in ids:
             v_rows.index_add_(0, plane[plane >= 0], v_image[plane >= 0], alpha=1 / len(ids))
 
+    def photo_loss(
+        self, render: Tensor, photo: Tensor, ssim_share: float, losses: Tensor, slopes: Tensor
+    ) -> None:
+        run("photo_loss", render, photo, ssim_share, losses, slopes)
 
-def blur(planes: Tensor, taps: Tensor) -> Tensor:
-    """Filters planes [P,H,W] along both axes, with zeros outside. There must be an odd number of taps."""
-    planes = planes.contiguous()
-    out = torch.empty_like(planes)
-    run("blur", planes, taps, out)
-    return out
+    def photo_loss_backward(
+        self,
+        render: Tensor,
+        photo: Tensor,
+        ssim_share: float,
+        slopes: Tensor,
+        v_loss: Tensor,
+        v_render: Tensor,
+    ) -> None:
+        run("photo_loss_backward", render, photo, ssim_share, slopes, float(v_loss), v_render)
+
+
+def _both(sh: Harmonics) -> Harmonics:
+    return sh if len(sh) > 1 else (sh[0], sh[0].new_empty(0, 0, 3))

@@ -24,6 +24,7 @@ from langsplat_st.raster.stages import (
     BlendGradient,
     Frustum,
     Gaussians,
+    Harmonics,
     Order,
     Rows,
     Sampling,
@@ -59,15 +60,15 @@ def antialiased(screens: Screen, eps2d: float) -> Screen:
 def shade(
     stages: Stages,
     means: Tensor,
-    sh: Tensor,
+    sh: Harmonics,
     degree: int,
     viewmat: Tensor,
     radii: Tensor,
     won: Tensor | None = None,
 ) -> Tensor:
     """The colours [N,3] seen from one camera. Rows outside the mask `won` may hold anything."""
-    if needs_gradient(means, sh, viewmat):
-        return _Shade.apply(stages, degree, viewmat, radii, means, sh)
+    if needs_gradient(means, *sh, viewmat):
+        return _Shade.apply(stages, degree, viewmat, radii, means, *sh)
     rgb = torch.empty_like(means)
     stages.shade(means, sh, degree, viewmat, radii, won, rgb)
     return rgb
@@ -196,18 +197,18 @@ class _Project(Function):
 class _Shade(Function):
     @staticmethod
     def forward(
-        ctx: Any, stages: Stages, degree: int, viewmat: Tensor, radii: Tensor, means: Tensor, sh: Tensor
+        ctx: Any, stages: Stages, degree: int, viewmat: Tensor, radii: Tensor, means: Tensor, *sh: Tensor
     ) -> Tensor:
         rgb = shade(stages, means, sh, degree, viewmat, radii)
         ctx.stages, ctx.degree = stages, degree
-        ctx.save_for_backward(means, sh, viewmat, rgb)
+        ctx.save_for_backward(means, viewmat, rgb, *sh)
         return rgb
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, v_rgb: Tensor) -> tuple[Tensor | None, ...]:
-        means, sh, viewmat, rgb = ctx.saved_tensors
-        v_means, v_sh = torch.empty_like(means), torch.empty_like(sh)
+        means, viewmat, rgb, *sh = ctx.saved_tensors
+        v_means, *v_sh = map(torch.empty_like, (means, *sh))
         ctx.stages.shade_backward(means, sh, ctx.degree, viewmat, rgb, v_rgb.contiguous(), v_sh, v_means)
         v_viewmat = None
         if ctx.needs_input_grad[2]:
@@ -215,7 +216,7 @@ class _Shade(Function):
             inverse, v_viewmat = _inverse_rotation(viewmat), torch.zeros_like(viewmat)
             v_viewmat[:3, 3] = v_means.sum(0) @ inverse
             v_viewmat[:3, :3] = v_viewmat[:3, 3].outer(-inverse @ viewmat[:3, 3])
-        return None, None, v_viewmat, None, v_means, v_sh
+        return None, None, v_viewmat, None, v_means, *v_sh
 
 
 class _Blend(Function):

@@ -5,7 +5,7 @@ respect to `x`. A footprint is a Gaussian projected to the screen, and a fragmen
 sample's winner is the nearest fragment that the sample accepts.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 from torch import Tensor
@@ -62,6 +62,10 @@ The function takes a bool mask [N] of the rows that will be read, or None for al
 """
 
 
+Harmonics = Sequence[Tensor]
+"""Coefficients as one tensor [N,K,3], or as trainers keep them: the first [N,1,3], and the rest [N,K-1,3]."""
+
+
 class Sampling(NamedTuple):
     spp: int
     seed: Seed
@@ -99,14 +103,14 @@ class Stages(Protocol):
     def shade(
         self,
         means: Tensor,
-        sh: Tensor,
+        sh: Harmonics,
         degree: int,
         viewmat: Tensor,
         radii: Tensor,
         won: Tensor | None,
         rgb: Tensor,
     ) -> None:
-        """Turns `sh` [N,K,3] into `rgb` [N,3] for the Gaussians in view, and zero for the rest.
+        """Turns `sh` into `rgb` [N,3] for the Gaussians in view, and zero for the rest.
 
         If a mask `won` [N] is given, the rows outside it may be left unwritten.
         """
@@ -147,12 +151,12 @@ class Stages(Protocol):
     def shade_backward(
         self,
         means: Tensor,
-        sh: Tensor,
+        sh: Harmonics,
         degree: int,
         viewmat: Tensor,
         rgb: Tensor,
         v_rgb: Tensor,
-        v_sh: Tensor,
+        v_sh: Harmonics,
         v_means: Tensor,
     ) -> None:
         """Overwrites `v_sh` and `v_means`."""
@@ -183,3 +187,19 @@ class Stages(Protocol):
 
     def gather_backward(self, ids: Tensor, v_image: Tensor, v_rows: Tensor) -> None:
         """Adds to `v_rows` [N,D]."""
+
+    def photo_loss(
+        self, render: Tensor, photo: Tensor, ssim_share: float, losses: Tensor, slopes: Tensor
+    ) -> None:
+        """Writes `losses` [H,W,3] and `slopes` [3,H,W,3], as kernels/ssim.h says."""
+
+    def photo_loss_backward(
+        self,
+        render: Tensor,
+        photo: Tensor,
+        ssim_share: float,
+        slopes: Tensor,
+        v_loss: Tensor,
+        v_render: Tensor,
+    ) -> None:
+        """Writes `v_render`, from the gradient `v_loss` of the mean loss."""

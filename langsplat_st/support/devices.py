@@ -1,6 +1,7 @@
 """Turns a device's name into a device that is known to work."""
 
 import logging
+import os
 from importlib import import_module
 
 import torch
@@ -9,19 +10,26 @@ from langsplat_st.support.errors import InputError, SetupError
 
 log = logging.getLogger(__name__)
 
+TRUST = "LANGSPLAT_ST_TRUST_GPU"  # if this variable is 1, a GPU is used without a trial
+_MOST_INDEX = 127  # torch's limit
+
 
 def resolve(name: str | torch.device) -> torch.device:
     """Returns the device named by "cpu", "cuda" or "cuda:N". "auto" is the first usable GPU, or else the CPU."""
     if name == "auto":
         return _first_usable()
+    device = parsed(name)
+    if device.type == "cuda":
+        require_usable(device.index)
+    return device
+
+
+def parsed(name: str | torch.device) -> torch.device:
     kind, _, index = str(name).lower().partition(":")
     if kind == "cpu":
         return torch.device("cpu")
-    if kind != "cuda" or not (index or "0").isdecimal():
+    if kind != "cuda" or not (index or "0").isdecimal() or int(index or 0) > _MOST_INDEX:
         raise InputError(f"The device must be auto, cpu, cuda or cuda:N, not {name!r}.")
-    if int(index or 0) >= torch.cuda.device_count():
-        raise SetupError(f"There is no device {name}: torch sees {torch.cuda.device_count()} CUDA GPUs here.")
-    require_usable(int(index or 0))
     return torch.device("cuda", int(index or 0))
 
 
@@ -32,11 +40,29 @@ def architecture_of(index: int) -> int:
 
 
 def require_usable(index: int) -> None:
-    """Raises SetupError with the reason if torch sees this GPU but the rasterizer cannot run on it."""
-    if reason := _why_unusable(index):
+    """Raises SetupError with the reason if the rasterizer cannot run on this GPU, or gives wrong results there."""
+    if index >= torch.cuda.device_count():
+        raise SetupError(
+            f"There is no device cuda:{index}: torch sees {torch.cuda.device_count()} CUDA GPUs here."
+        )
+    if reason := why_it_cannot_start(index) or _why_not_trusted(index):
         raise SetupError(
             f"cuda:{index} ({torch.cuda.get_device_properties(index).name}) cannot be used: {reason}."
         )
+
+
+def _why_not_trusted(index: int) -> str | None:
+    if os.environ.get(TRUST) == "1":
+        return None
+    from langsplat_st.support.gpu_verdicts import (
+        verdict_on,
+    )  # it needs more libraries than the rasterizer does
+
+    problem = verdict_on(index)["problem"]
+    return (
+        problem
+        and f"{problem}. `langsplat-st info --device cuda:{index}` tries it again, and prints a report"
+    )
 
 
 def _first_usable() -> torch.device:
@@ -53,7 +79,9 @@ def _first_usable() -> torch.device:
     return torch.device("cpu")
 
 
-def _why_unusable(index: int) -> str | None:
+def why_it_cannot_start(index: int) -> str | None:
+    if index >= torch.cuda.device_count():
+        return f"torch sees {torch.cuda.device_count()} CUDA GPUs here"
     if torch.version.hip:
         return "the kernels are written for NVIDIA's CUDA, and this torch is built for AMD's ROCm"
     architecture, targets = architecture_of(index), torch.cuda.get_arch_list()

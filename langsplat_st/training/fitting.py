@@ -17,9 +17,10 @@ from langsplat_st.render.renderer import near_plane_for
 from langsplat_st.support.errors import InputError
 from langsplat_st.support.progress import Progress
 from langsplat_st.training.checkpoint import Checkpoint
-from langsplat_st.training.density import DensityControl
+from langsplat_st.training.density import DensityControl, within_cap
 from langsplat_st.training.learning import LearningCheck
 from langsplat_st.training.losses import noise_loss, photometric_loss, psnr
+from langsplat_st.training.memory import fitted_to_memory, kept_on
 from langsplat_st.training.model import TrainableSplats, unactivated
 from langsplat_st.training.place import too_wide, usual_distance
 from langsplat_st.training.schedule import Schedule
@@ -47,23 +48,31 @@ def fit(
     first, saved = checkpoint.load()
     if saved:
         log.info("Resuming from step %d of %d.", first, schedule.steps)
-    model = TrainableSplats(saved or unactivated(start), device)
+    sources = kept_on(device, pictures)
+    schedule = fitted_to_memory(schedule, pictures, device)
+    state = saved or unactivated(start)
+    if not schedule.fine_tuning:
+        state = within_cap(state, schedule.max_gaussians)
+    model = TrainableSplats(state, device)
     cameras = [picture.camera for picture in pictures]
     extent, distance = scene_extent(cameras, start.means), usual_distance(cameras, start.means)
     if (
         schedule.narrowing
     ):  # the path through a house is long, but its walls are as near as a table top's things
         extent = min(extent, _EXTENT_IN_DISTANCES * distance)
-    density = DensityControl(schedule, extent, saved, device)
+    density = DensityControl(schedule, extent, state, device)
     quality, check = None, LearningCheck(start, pictures, schedule.steps, device)
     options = {"rasterize_mode": start.rasterize_mode, "near_plane": near_plane_for(start.means)}
 
     for step in range(first, schedule.steps):
         epoch, turn = divmod(step, len(pictures))
-        picture = pictures[np.random.default_rng([schedule.seed, epoch]).permutation(len(pictures))[turn]]
+        picture = sources[np.random.default_rng([schedule.seed, epoch]).permutation(len(pictures))[turn]]
         camera, photo, valid = _target(picture, schedule.size_at(step), device)
-        splats = model.splats(None if schedule.fine_tuning else schedule.sh_degree(step))
-        color, variance, meta = _render(splats, camera, schedule, options, (schedule.seed << 32) + step)
+        splats = model.splats(with_harmonics=False)
+        sh, degree = model.harmonics(None if schedule.fine_tuning else schedule.sh_degree(step))
+        color, variance, meta = _render(
+            splats, sh, degree, camera, schedule, options, (schedule.seed << 32) + step
+        )
         render = color if valid is None else torch.where(valid, color, photo)
 
         density.watch(model, step, meta)
@@ -98,17 +107,21 @@ def fit(
 
 
 def _render(
-    splats: Splats, camera: Camera, schedule: Schedule, options: dict[str, Any], seed: int
+    splats: Splats,
+    sh: Tensor | tuple[Tensor, Tensor],
+    degree: int,
+    camera: Camera,
+    schedule: Schedule,
+    options: dict[str, Any],
+    seed: int,
 ) -> tuple[Tensor, Tensor | None, dict[str, Any]]:
     """Returns the image [H,W,3], its mean sampling variance (None without the noise penalty) and gsplat's `meta`."""
     view, spp = camera.arguments(splats.means.device), schedule.spp
     options = options | {"spp": spp, "seed": seed, "depth": schedule.depth, "resolve": schedule.resolve}
     if spp is None or schedule.resolve or not schedule.noise_penalty:
-        image, _, meta = rasterization(
-            *splats.geometry, splats.sh, *view, sh_degree=splats.sh_degree, **options
-        )
-        return image[0], None, meta
-    rgb = view_colors(splats.means, splats.sh, splats.sh_degree, view[0][0])
+        image, _, meta = rasterization(*splats.geometry, sh, *view, sh_degree=degree, **options)
+        return image.squeeze(0), None, meta
+    rgb = view_colors(splats.means, sh, degree, view[0][0])
     rows = torch.cat([rgb, rgb.square().mean(1, keepdim=True)], dim=1)
     image, _, meta = rasterization(*splats.geometry, rows, *view, **options)
     color, squares = image[0].split(3, dim=2)
@@ -124,10 +137,10 @@ def _target(picture: Picture, scale: float, device: torch.device) -> tuple[Camer
     camera = camera.reduced(max(_SMALLEST_COARSE_SIDE, round(scale * side)))
 
     def sized(image: Tensor) -> Tensor:
-        image = image.to(device, non_blocking=True).float()
+        image = image.to(device, non_blocking=True)
         if image.shape[:2] == (camera.height, camera.width):
             return image
-        return interpolate(image.permute(2, 0, 1)[None], (camera.height, camera.width), mode="area")[
+        return interpolate(image.permute(2, 0, 1)[None].float(), (camera.height, camera.width), mode="area")[
             0
         ].permute(1, 2, 0)
 

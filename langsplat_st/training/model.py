@@ -1,5 +1,7 @@
 """Splats before activation, with their optimisers, in the shape that gsplat's strategies expect."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -27,12 +29,18 @@ class TrainableSplats:
     def __len__(self) -> int:
         return len(self.parameters["means"])
 
-    def splats(self, sh_degree: int | None = None) -> Splats:
-        """Returns the activated splats, attached to the autograd graph, with harmonics truncated to `sh_degree`."""
+    def splats(self, with_harmonics: bool = True) -> Splats:
+        """Returns the activated splats, attached to the autograd graph."""
         p = self.parameters
-        higher = p["shN"] if sh_degree is None else p["shN"][:, : (sh_degree + 1) ** 2 - 1]
-        sh = torch.cat([p["sh0"], higher], dim=1) if higher.shape[1] else p["sh0"]
+        sh = torch.cat([p["sh0"], p["shN"]], dim=1) if with_harmonics else p["sh0"]
         return Splats(p["means"], p["quats"], p["scales"].exp(), p["opacities"].sigmoid(), sh)
+
+    def harmonics(self, degree: int | None) -> tuple[Tensor | tuple[Tensor, Tensor], int]:
+        """The `colors` and the `sh_degree` that render up to `degree`, or by default all. Nothing is copied."""
+        first, rest = self.parameters["sh0"], self.parameters["shN"]
+        stored = math.isqrt(1 + rest.shape[1]) - 1
+        degree = stored if degree is None else min(degree, stored)
+        return (first, rest) if degree else first, degree
 
     def descend(self, rates: dict[str, float]) -> None:
         for name, optimizer in self.optimizers.items():

@@ -77,7 +77,7 @@ class TrainingRun:
     """One training run.
 
     The constructor loads the photos and creates the initial Gaussians. `fingerprint` hashes those inputs and the
-    schedule, which together determine the result.
+    schedule, apart from its cap on Gaussians.
     """
 
     def __init__(
@@ -115,7 +115,10 @@ class TrainingRun:
             }
             if valid is not None and (capture.photos[name].mask or capture.photos[name].alpha_is_mask):
                 inputs[f"valid {i}"] = np.packbits(valid.numpy())
-        self.fingerprint = digest(inputs | {repr(schedule): np.zeros(1)})
+        uncapped = replace(
+            schedule, max_gaussians=0, fits_memory=False
+        )  # so that a run resumes under a lower cap
+        self.fingerprint = digest(inputs | {repr(uncapped): np.zeros(1)})
 
     def train(self, output: Path, overwrite: bool = True) -> TrainingResult:
         """Fits, or resumes fitting, and writes `output`."""

@@ -28,6 +28,7 @@ class Schedule:
     steps: int
     size: int  # photos are reduced to this longer side
     max_gaussians: int
+    fits_memory: bool = False  # whether `max_gaussians` is lowered to what a GPU has room for
     spp: int | None = None  # None trains through sorted blending
     resolve: bool = False
     fine_tuning: bool = False  # no density control, and positions move slowly
@@ -85,7 +86,7 @@ class Schedule:
         return 0.5 if step < self.coarse_share * self.steps else 1.0
 
 
-_ON_GPU = Schedule(steps=30_000, size=1600, max_gaussians=3_000_000)  # as in the 3DGS paper
+_ON_GPU = Schedule(steps=30_000, size=1600, max_gaussians=3_000_000, fits_memory=True)  # as in the 3DGS paper
 _ON_CPU = Schedule(
     steps=3_000,
     size=512,
@@ -106,7 +107,10 @@ def default_schedule(device: torch.device, fine_tuning: bool = False, **changes:
         )
     changes = {name: value for name, value in changes.items() if value is not None}
     schedule = replace(
-        schedule, growing=tuple(name for name in schedule.growing if name not in changes), **changes
+        schedule,
+        growing=tuple(name for name in schedule.growing if name not in changes),
+        fits_memory=schedule.fits_memory and "max_gaussians" not in changes,
+        **changes,
     )
     for name, least in (("steps", 1), ("size", 16), ("max_gaussians", 100), ("seed", 0)):
         checks.integer(name, getattr(schedule, name), least, 2**31)

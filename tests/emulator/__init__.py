@@ -34,25 +34,29 @@ _FLAGS = (
 
 
 class Emulator:
-    def __init__(self, folder):
+    def __init__(self, folder, kernels=KERNELS):
         """Builds it in `folder`, under the name of the driver that it can stand in for."""
         self.path = Path(folder) / _NAME
         source = Path(__file__).with_name("kernels.cpp")
-        subprocess.run(["c++", *_FLAGS, f"-I{KERNELS}", source, "-o", self.path], check=True)
+        subprocess.run(["c++", *_FLAGS, f"-I{kernels}", source, "-o", self.path], check=True)
         self.library = library = ctypes.PyDLL(str(self.path))  # keeps the GIL, so launches take turns
         library.signature.restype = library.launch.restype = ctypes.c_char_p
-        library.take_alpha_count.restype = ctypes.c_longlong
+        library.take_alpha_count.restype = library.take_byte_count.restype = ctypes.c_longlong
         self.launched, self._arguments = Counter(), ArgumentBuffer()
 
     def restart(self, seed=0):
         """The seed fixes the order in which blocks, warps and lanes run."""
         self.library.seed_schedule(seed)
-        self.take_alpha_count()
+        self.take_alpha_count(), self.take_byte_count()
         self.launched.clear()
 
     def take_alpha_count(self):
         """How many alphas have been evaluated since the last call."""
         return self.library.take_alpha_count()
+
+    def take_byte_count(self):
+        """How many bytes tiles have read, to find their Gaussians, since the last call."""
+        return self.library.take_byte_count()
 
     def launch(self, kernel, x, y, arguments):
         kinds = "".join(

@@ -21,6 +21,7 @@
 #define __global__
 #define __forceinline__ inline __attribute__((always_inline))
 #define __shared__ static
+#define __launch_bounds__(...)
 
 struct {
   unsigned x, y;
@@ -57,6 +58,8 @@ inline std::mt19937 random;
 inline unsigned exchanged[kLanes];  // what the running warp's lanes gave to their last operation
 inline bool all_agreed;             // at the last barrier
 inline long long exponentials = 0;  // each is one evaluation of an alpha
+
+inline long long bytes_loaded = 0;  // through __ldg, which is how a tile finds its Gaussians
 
 // swapcontext makes a system call, which would take most of the time. So it only starts the fibres.
 __attribute__((noinline)) inline void switch_to(jmp_buf to, jmp_buf from) {
@@ -154,6 +157,11 @@ inline int __syncthreads_and(int agrees) {
 }
 
 template <class T>
+T __shfl_sync(unsigned, T value, int lane, int line = __builtin_LINE()) {
+  return emulator::exchange(value, lane, line);
+}
+
+template <class T>
 T __shfl_xor_sync(unsigned, T value, int flipped, int line = __builtin_LINE()) {
   return emulator::exchange(value, (threadIdx.x ^ flipped) % emulator::kLanes, line);
 }
@@ -187,6 +195,13 @@ T atomicAdd(T* sum, T value) {
   return std::exchange(*sum, *sum + value);
 }
 
+inline unsigned atomicOr(unsigned* word, unsigned bits) { return std::exchange(*word, *word | bits); }
+
+template <class T>
+T __ldg(const T* from) {
+  return emulator::bytes_loaded += sizeof(T), *from;
+}
+
 using std::max;
 using std::min;
 
@@ -195,8 +210,7 @@ inline int __float_as_int(float x) { return emulator::bits_as<int>(x); }
 inline float __int_as_float(int x) { return emulator::bits_as<float>(x); }
 inline float __fdividef(float a, float b) { return a / b; }
 inline int __ffs(unsigned x) { return __builtin_ffs(x); }
-inline int __ffsll(unsigned long long x) { return __builtin_ffsll(x); }
-inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
+inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline void __stcs(float4* to, float4 value) { *to = value; }
 
 inline float counted_exp2f(float x) { return ++emulator::exponentials, exp2f(x); }

@@ -10,6 +10,9 @@ long current = 0;
 bool runs_kernels = true;
 
 int succeed() { return 0; }
+int get_version(int* version) {
+  return *version = std::getenv("DRIVER") ? std::atoi(std::getenv("DRIVER")) : 12080, 0;
+}
 int get_device(int* device, int ordinal) { return *device = ordinal, 0; }
 int retain_context(long* context, int) { return *context = kContext, 0; }
 int push_context(long context) { return current = context, 0; }
@@ -41,6 +44,7 @@ extern "C" void skip_kernels() { driver::runs_kernels = false; }
 
 extern "C" int cuGetProcAddress_v2(const char* name, void** address, int, unsigned long long, int*) {
   static std::map<std::string, void*> calls = {{"cuInit", (void*)driver::succeed},
+                                               {"cuDriverGetVersion", (void*)driver::get_version},
                                                {"cuDeviceGet", (void*)driver::get_device},
                                                {"cuDevicePrimaryCtxRetain", (void*)driver::retain_context},
                                                {"cuCtxPushCurrent", (void*)driver::push_context},

@@ -14,6 +14,7 @@ from torch.utils._pytree import tree_leaves
 
 from langsplat_st.raster.cuda import driver
 from langsplat_st.support import devices
+from tests.emulator import STREAM
 
 CUDA = torch.device("cuda", 0)
 MEMORY = 16 * 2**30
@@ -37,14 +38,18 @@ class PretendGpu(TorchFunctionMode):
         self._emulator, self._in_backward = emulator, False
 
     def install(self, monkeypatch):
-        properties = SimpleNamespace(name="Pretend GPU", major=8, minor=6, total_memory=MEMORY)
-        stream = SimpleNamespace(wait_stream=lambda other: None)
+        properties = SimpleNamespace(name="Pretend GPU", major=8, minor=6, total_memory=MEMORY, uuid="1")
+        stream = SimpleNamespace(wait_stream=lambda other: None, cuda_stream=STREAM)
         answers = {
             "is_available": True,
             "device_count": 1,
+            "get_arch_list": ["sm_86"],
+            "max_memory_reserved": 0,
             "get_device_properties": properties,
             "get_device_name": properties.name,
             "mem_get_info": (MEMORY, MEMORY),
+            "memory_reserved": 0,
+            "memory_allocated": 0,
             "current_stream": stream,
             "Stream": stream,
             "stream": nullcontext(),
@@ -54,8 +59,11 @@ class PretendGpu(TorchFunctionMode):
         }
         for name, answer in answers.items():
             monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer, **__: answer)
-        monkeypatch.setattr(devices, "require_usable", lambda index: None)
-        monkeypatch.setattr(driver, "launcher", lambda index: self._launch)
+        if (
+            self._emulator
+        ):  # or else the emulator has been loaded as the driver, and the real launcher is used
+            monkeypatch.setattr(devices, "require_usable", lambda index: None)
+            monkeypatch.setattr(driver, "launcher", lambda index: self._launch)
         run_backward = torch.autograd._engine_run_backward
 
         def backward(outputs, *arguments, **options):

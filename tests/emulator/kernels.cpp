@@ -9,6 +9,7 @@
 #include "cuda/gather.cu"
 #include "cuda/gaussians.cu"
 #include "cuda/lists.cu"
+#include "cuda/photo_loss.cu"
 #include "cuda/resolved.cu"
 #include "cuda/sampled.cu"
 #include "cuda/sampled_backward.cu"
@@ -52,8 +53,12 @@ const std::map<std::string, Kernel> kKernels = {
     KERNEL(lists, write_keys),
     KERNEL(lists, place_by_key),
     KERNEL(lists, mark_lines),
-    KERNEL(resolved, resolve_center),
-    KERNEL(resolved, resolve_plane),
+    KERNEL(photo_loss, photo_loss),
+    KERNEL(photo_loss, photo_loss_backward),
+    KERNEL(resolved, resolve_few_center),
+    KERNEL(resolved, resolve_few_plane),
+    KERNEL(resolved, resolve_many_center),
+    KERNEL(resolved, resolve_many_plane),
     KERNEL(resolved, resolve_backward_center),
     KERNEL(resolved, resolve_backward_plane),
     BY_SAMPLES(sampled, winners_center),
@@ -69,6 +74,8 @@ const std::map<std::string, Kernel> kKernels = {
     BY_CHANNELS(sorted_backward, blend_backward),
 };
 
+extern "C" int kernel_count() { return kKernels.size(); }
+
 extern "C" const char* signature(const char* name) {
   const auto found = kKernels.find(name);
   return found == kKernels.end() ? nullptr : found->second.signature.c_str();
@@ -83,5 +90,7 @@ extern "C" const char* launch(const char* name, unsigned x, unsigned y, unsigned
 extern "C" void seed_schedule(unsigned seed) { emulator::random.seed(seed); }
 
 extern "C" long long take_alpha_count() { return std::exchange(emulator::exponentials, 0); }
+
+extern "C" long long take_byte_count() { return std::exchange(emulator::bytes_loaded, 0); }
 
 #include "driver.h"

@@ -24,7 +24,7 @@ class Bare(MetaPathFinder):
             raise ModuleNotFoundError(f"No module named {name!r}", name=name)
 
 sys.meta_path.insert(0, Bare())
-import benchmarks.gpu, benchmarks.raster, pytest
+import benchmarks.every_kernel, benchmarks.gpu_check, benchmarks.gpu_product, benchmarks.raster, pytest
 sys.exit(pytest.main(sys.argv[1:]))
 """
 

@@ -10,11 +10,12 @@ import pytest
 import torch
 
 from langsplat_st.raster.cuda import compiler
+from langsplat_st.support.devices import TRUST
 from langsplat_st.support.errors import SetupError
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="NVRTC is for Linux")
 
-FILES = sorted(path.stem for path in compiler.KERNELS.glob("cuda/*.cu"))
+FILES = compiler.FILES
 NVRTC_12_8 = [50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90, 100, 101, 120]
 
 
@@ -55,6 +56,7 @@ from tests.emulator import STREAM
 from tests.raster.scenes import assert_same_winners, random_case
 
 torch.cuda.get_device_properties = lambda index: Fake(major=int(sys.argv[1]), minor=6)
+torch.cuda.device_count = lambda: 1
 torch.cuda.current_stream = lambda index: Fake(cuda_stream=STREAM)
 stages = backends.stages_for(torch.device("cuda", 0))
 backends.stages_for = lambda device: stages
@@ -66,8 +68,12 @@ print("same")
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="the real driver is tested instead")
 @pytest.mark.parametrize("major", ["8", "99"], ids=["machine code", "PTX"])
-def test_the_launcher_works_through_the_real_bindings_with_the_emulator_as_driver(emulator, major):
-    environment = os.environ | {"LD_LIBRARY_PATH": str(emulator.path.parent)}
+def test_the_launcher_works_through_the_real_bindings_with_the_emulator_as_driver(emulator, major, tmp_path):
+    environment = os.environ | {
+        "LD_LIBRARY_PATH": str(emulator.path.parent),
+        "XDG_CACHE_HOME": str(tmp_path),
+        TRUST: "1",
+    }
     assert (
         subprocess.check_output([sys.executable, "-c", LAUNCH, major], env=environment, text=True) == "same\n"
     )

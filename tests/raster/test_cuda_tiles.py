@@ -8,6 +8,7 @@ import torch
 import langsplat_st as ls
 from langsplat_st.raster import twin
 from langsplat_st.raster.cuda import stages
+from langsplat_st.raster.cuda.launching import ArgumentBuffer
 from tests.raster.scenes import assert_same_picture, assert_same_winners, on_axis, random_case
 from tests.raster.test_depths import planes
 from tests.raster.test_gradients import ESTIMATORS, PER_GAUSSIAN, assert_close, exact, ours, with_harmonics
@@ -181,3 +182,36 @@ def test_neither_a_frame_nor_its_gradient_waits_for_the_gpu(gpu, options):
         )
         ls.gather(ids, case.means).sum().backward()
     assert case.means.grad.abs().sum() > 0
+
+
+@pytest.mark.parametrize("spp", [None, 1])
+def test_a_tile_reads_only_the_chunks_that_touch_it(emulated, spp):
+    """All the Gaussians are in one tile of 64. Each other tile reads a bit, not two uint4s, for each chunk."""
+    crowded_tile(40_960).but(width=256, height=128).render(spp=spp)
+    chunks = 40_960 // 128
+    assert emulated.take_byte_count() == 32 * chunks + 64 * chunks // 8
+
+
+def test_a_summary_of_more_words_than_a_block_has_threads(cuda):
+    """Past a million Gaussians, a tile takes a second round. Only the first and the last are in the right tile."""
+    case = on_axis([0.5, 0.9, 0.5], depths=[2, 3, 4], sigma=0.6, width=64, height=16)
+    case.means[1, 0] = -0.6
+    case = case.but(**{name: getattr(case, name)[[0] + [1] * 1_050_000 + [2]] for name in PER_GAUSSIAN})
+    assert case.render(cuda)[0][0, 8, 32].tolist() == pytest.approx([0.5, 0, 0.25], abs=1e-5)
+
+
+@pytest.mark.parametrize("wrong", [torch.ones(3, 2).double(), torch.ones(2, 3).T])
+def test_a_launch_refuses_a_tensor_that_it_would_misread(wrong):
+    with pytest.raises(TypeError, match="would misread argument 1"):
+        ArgumentBuffer().fill("kernel", (3, wrong))
+
+
+@pytest.mark.parametrize(("stored", "degree"), [(16, 3), (16, 1), (25, 4), (1, 0)])
+def test_harmonics_in_two_parts_are_the_same_as_in_one(device, stored, degree):
+    case, results = with_harmonics(random_case(), stored).to(device), []
+    sh = case.colors.requires_grad_()
+    for colors in (sh, (sh[:, :1], sh[:, 1:])):
+        image = ls.rasterization(**vars(case.but(colors=colors)), sh_degree=degree)[0]
+        results.append([image, *torch.autograd.grad(image.square().sum(), sh)])
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
+    assert not results[1][1][:, (degree + 1) ** 2 :].any()

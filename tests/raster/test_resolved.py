@@ -19,6 +19,7 @@ LEAVES = ("means", "quats", "scales", "opacities", "colors")
         (1, 87, "center"),
         (8, 70, "center"),
         (2, 21, "plane"),
+        (1, 4, "plane"),
     ],
 )
 def test_it_is_the_twins_picture(device, spp, channels, depth):

@@ -16,6 +16,7 @@ TORCH_2_9 = ["sm_70", "sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120"]
 def machine(monkeypatch):
     """Gives torch GPUs of some compute capabilities. Returns the warnings so far."""
     warnings = []
+    monkeypatch.setenv(devices.TRUST, "1")
     monkeypatch.setattr(devices.log, "warning", lambda message, *values: warnings.append(message % values))
     monkeypatch.setitem(sys.modules, "cuda.bindings.nvrtc", SimpleNamespace(nvrtcVersion=lambda: None))
 

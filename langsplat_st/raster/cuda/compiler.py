@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from langsplat_st.support.errors import SetupError
 
 KERNELS = Path(__file__).parents[1] / "kernels"
+FILES = sorted(path.stem for path in KERNELS.glob("cuda/*.cu"))
+_OPTIONS = (b"--std=c++17", b"--ptxas-options=-v")
 
 
 def checked(result: tuple[Any, ...]) -> Any:
@@ -40,10 +42,28 @@ class Compiled(NamedTuple):
     log: str  # includes the assembler's report of each kernel's registers and spills
 
 
+def code_of(name: str, target: str) -> bytes:
+    """The code of `compile_file`, from the user's cache if any process has compiled the same before."""
+    try:
+        from langsplat_st.support import cached_files
+    except ImportError:  # a clone with only torch and numpy beside it
+        return compile_file(name, target).code
+    sources = [file.read_bytes() for file in (KERNELS / "cuda" / f"{name}.cu", *_headers())]
+    version = import_module("cuda.bindings.nvrtc").nvrtcVersion()[1:]
+    path = cached_files.path_for("kernels", sources, target, version, _OPTIONS)
+    if (code := cached_files.read(path)) is None:
+        cached_files.write(path, code := compile_file(name, target).code)
+    return code
+
+
+def _headers() -> list[Path]:
+    return sorted([*KERNELS.glob("*.h"), *KERNELS.glob("cuda/*.h")])
+
+
 def compile_file(name: str, target: str) -> Compiled:
     """Compiles kernels/cuda/`name`.cu, in about a second."""
     bindings = import_module("cuda.bindings.nvrtc")
-    headers = [*KERNELS.glob("*.h"), *KERNELS.glob("cuda/*.h")]
+    headers = _headers()
     program = checked(
         bindings.nvrtcCreateProgram(
             (KERNELS / "cuda" / f"{name}.cu").read_bytes(),
@@ -60,7 +80,7 @@ def compile_file(name: str, target: str) -> Compiled:
         return bytes(buffer)
 
     try:
-        options = [b"--std=c++17", f"--gpu-architecture={target}".encode(), b"--ptxas-options=-v"]
+        options = [*_OPTIONS, f"--gpu-architecture={target}".encode()]
         status = bindings.nvrtcCompileProgram(program, len(options), options)[0]
         log = output("ProgramLog")[:-1].decode()
         if status != 0:

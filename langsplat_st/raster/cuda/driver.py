@@ -20,7 +20,7 @@ def launcher(index: int) -> Launch:
 
 
 class _Gpu:
-    """One GPU's kernels. Each .cu file is compiled when one of its kernels is first launched."""
+    """One GPU's kernels. Each .cu file is loaded when one of its kernels is first launched."""
 
     def __init__(self, index: int) -> None:
         devices.require_usable(index)
@@ -54,7 +54,7 @@ class _Gpu:
         file, _, name = kernel.partition(".")
         with self._loading:
             if file not in self._modules:
-                code = compiler.compile_file(file, self._target).code
+                code = compiler.code_of(file, self._target)
                 self._modules[file] = checked(self._driver.cuModuleLoadData(code))
         return checked(self._driver.cuModuleGetFunction(self._modules[file], name.encode()))
 

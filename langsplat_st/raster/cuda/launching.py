@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 THREADS = 256  # per block: kThreads in kernels/cuda/threads.h
@@ -17,10 +18,17 @@ Launch = Callable[[str, int, int, Sequence[Argument]], None]
 """Called as (name, blocks in x, blocks in y, arguments) to start a kernel. The name is "file.kernel"."""
 
 _MOST_ARGUMENTS = 24
+_TYPES = (torch.float32, torch.int32, torch.bool)
 
 
 def blocks_for(threads: int) -> int:
     return -(-threads // THREADS)
+
+
+def as_words(values: Tensor) -> Tensor:
+    """An int64 tensor, for the few parameters that take one. A launch refuses any other, as a likely mistake."""
+    assert values.dtype is torch.int64
+    return values.view(-1).view(torch.int32)
 
 
 class ArgumentBuffer(threading.local):
@@ -41,6 +49,11 @@ class ArgumentBuffer(threading.local):
         layout, places_of_pointers = self._layouts[kernel]
         values: list[Any] = list(arguments)
         for i in places_of_pointers:
-            values[i] = 0 if values[i] is None else values[i].data_ptr()
+            tensor = values[i]
+            if tensor is not None and not (tensor.dtype in _TYPES and tensor.is_contiguous()):
+                raise TypeError(
+                    f"{kernel} would misread argument {i}: {tensor.dtype}, with strides {tensor.stride()}."
+                )
+            values[i] = 0 if tensor is None else tensor.data_ptr()
         layout.pack_into(self._slots, 0, *values)
         return ctypes.addressof(self._pointers)

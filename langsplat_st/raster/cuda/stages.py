@@ -5,14 +5,15 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from langsplat_st.raster.cuda.launching import Argument, Launch, blocks_for
-from langsplat_st.raster.cuda.lists import Frame, listed
+from langsplat_st.raster.cuda.launching import Argument, Launch, as_words, blocks_for
+from langsplat_st.raster.cuda.lists import Frame, listed, tiling
 from langsplat_st.raster.stages import (
     DEPTHS,
     Blended,
     BlendGradient,
     Frustum,
     Gaussians,
+    Harmonics,
     Order,
     Rows,
     Sampling,
@@ -22,6 +23,7 @@ from langsplat_st.raster.stages import (
 from langsplat_st.support import timing
 
 GROUP = 4  # samples that one block draws: kGroup of kernels/random.h
+_FEW = 4  # channels: kFew of kernels/cuda/resolved.cu
 IDS_AT_ONCE = 2**25  # 128 MB, or 16 samples at 1080p. More samples are drawn in several passes.
 
 
@@ -40,14 +42,16 @@ class CudaStages:
     def shade(
         self,
         means: Tensor,
-        sh: Tensor,
+        sh: Harmonics,
         degree: int,
         viewmat: Tensor,
         radii: Tensor,
         won: Tensor | None,
         rgb: Tensor,
     ) -> None:
-        self._for_gaussians("shade_gaussians", means, sh, sh.shape[1], degree, viewmat, radii, won, rgb)
+        self._for_gaussians(
+            "shade_gaussians", means, *_pointers(sh), _coefficients(sh), degree, viewmat, radii, won, rgb
+        )
 
     def blend(
         self,
@@ -100,17 +104,24 @@ class CudaStages:
     def shade_backward(
         self,
         means: Tensor,
-        sh: Tensor,
+        sh: Harmonics,
         degree: int,
         viewmat: Tensor,
         rgb: Tensor,
         v_rgb: Tensor,
-        v_sh: Tensor,
+        v_sh: Harmonics,
         v_means: Tensor,
     ) -> None:
-        gradients = (v_rgb, v_sh.zero_(), v_means)
+        gradients = (v_rgb, *_pointers(v_sh), v_means)
         self._for_gaussians(
-            "shade_gaussians_backward", means, sh, sh.shape[1], degree, viewmat, rgb, *gradients
+            "shade_gaussians_backward",
+            means,
+            *_pointers(sh),
+            _coefficients(sh),
+            degree,
+            viewmat,
+            rgb,
+            *gradients,
         )
 
     def blend_backward(
@@ -134,7 +145,15 @@ class CudaStages:
         self, screen: Screen, order: Order, ids: Tensor, rows: Tensor, image: Tensor, alphas: Tensor
     ) -> None:
         with timing.stage("gathering", fine=True):
-            self._for_blocks("resolve", screen, order, ids, rows, image, alphas)
+            self._for_blocks(
+                f"resolve_{'few' if rows.shape[1] <= _FEW else 'many'}",
+                screen,
+                order,
+                ids,
+                rows,
+                image,
+                alphas,
+            )
 
     def resolve_backward(
         self, screen: Screen, order: Order, ids: Tensor, rows: Tensor, gradient: BlendGradient
@@ -144,6 +163,27 @@ class CudaStages:
     def gather_backward(self, ids: Tensor, v_image: Tensor, v_rows: Tensor) -> None:
         count, channels = v_rows.shape
         self._for_units("gather_backward", ids, channels, count, v_image, v_rows)
+
+    def photo_loss(
+        self, render: Tensor, photo: Tensor, ssim_share: float, losses: Tensor, slopes: Tensor
+    ) -> None:
+        self._for_tiles("photo_loss", render, photo, ssim_share, losses, slopes)
+
+    def photo_loss_backward(
+        self,
+        render: Tensor,
+        photo: Tensor,
+        ssim_share: float,
+        slopes: Tensor,
+        v_loss: Tensor,
+        v_render: Tensor,
+    ) -> None:
+        self._for_tiles("photo_loss_backward", render, photo, ssim_share, slopes, v_loss, v_render)
+
+    def _for_tiles(self, kernel: str, render: Tensor, *arguments: Argument) -> None:
+        height, width, channels = render.shape
+        columns, rows = tiling(width, height)
+        self._launch(f"photo_loss.{kernel}", columns * rows, channels, (width, height, render, *arguments))
 
     def _blend_samples(
         self,
@@ -213,7 +253,7 @@ class CudaStages:
     ) -> None:
         """Writes the winners of `samples` into `ids`. The range must start at a multiple of GROUP."""
         count = len(samples)
-        seeds = (0, seed) if isinstance(seed, Tensor) else (seed, None)
+        seeds = (0, as_words(seed)) if isinstance(seed, Tensor) else (seed, None)
         self._launch(
             f"{kernel}_{DEPTHS[order.mode]}_{count if count <= 2 else GROUP}",
             frame.tiles,
@@ -260,6 +300,14 @@ class CudaStages:
     def _for_gaussians(self, kernel: str, means: Tensor, *arguments: Argument) -> None:
         if count := means.shape[0]:
             self._launch(f"gaussians.{kernel}", blocks_for(count), 1, (count, means, *arguments))
+
+
+def _pointers(sh: Harmonics) -> tuple[Tensor, Tensor | None]:
+    return sh[0], sh[1] if len(sh) > 1 else None
+
+
+def _coefficients(sh: Harmonics) -> int:
+    return sum(part.shape[1] for part in sh)
 
 
 def _passes(frame: Frame, spp: int) -> Iterator[range]:

@@ -124,22 +124,29 @@ LS_INLINE Jet operator*(Jet a, Jet b) {
           a.dz * b.value + a.value * b.dz};
 }
 
-// Writes v_mean and the nonzero entries of v_coefficients [K,3], which the caller must clear first. `rgb` is
+LS_INLINE bool has_color_gradient(const float* rgb, const float* v_rgb) {
+  return (rgb[0] > 0.0f && v_rgb[0] != 0.0f) || (rgb[1] > 0.0f && v_rgb[1] != 0.0f) ||
+         (rgb[2] > 0.0f && v_rgb[2] != 0.0f);
+}
+
+// Writes v_mean and the nonzero entries of v_coefficients, which the caller must clear first. `rgb` is
 // the output of `shade`, or zero for a Gaussian out of view.
-LS_INLINE void shade_backward(int degree, const float* coefficients, const float* mean, const float* viewmat,
-                              const float* rgb, const float* v_rgb, float* v_coefficients, float* v_mean) {
+LS_INLINE void shade_backward(int degree, Coefficients<const float> coefficients, const float* mean,
+                              const float* viewmat, const float* rgb, const float* v_rgb,
+                              Coefficients<float> v_coefficients, float* v_mean) {
   float v[3];
   for (int i = 0; i < 3; ++i) v[i] = rgb[i] > 0.0f ? v_rgb[i] : 0.0f, v_mean[i] = 0.0f;
-  if (v[0] == 0.0f && v[1] == 0.0f && v[2] == 0.0f) return;
+  if (!has_color_gradient(rgb, v_rgb)) return;
 
   const Sight d = sight_of(mean, viewmat);
   Jet basis[kMaxHarmonics], sum = {0.0f};
   harmonics(degree, Jet{d.x, 1, 0, 0}, Jet{d.y, 0, 1, 0}, Jet{d.z, 0, 0, 1}, basis);
   LS_UNROLL for (int k = 0; k < kMaxHarmonics; ++k) {
     if (k >= (degree + 1) * (degree + 1)) break;
-    const float* c = coefficients + 3 * k;
-    for (int i = 0; i < 3; ++i) v_coefficients[3 * k + i] = basis[k].value * v[i];
+    const float* const c = coefficients[k];
     sum = sum + (c[0] * v[0] + c[1] * v[1] + c[2] * v[2]) * basis[k];
+    for (int i = 0; i < 3; ++i)
+      v_coefficients[k][i] = basis[k].value * v[i];  // they may be the same memory as `c`
   }
   // Moving the mean along the view direction does not change the colour, so that component is removed.
   const float along = sum.dx * d.x + sum.dy * d.y + sum.dz * d.z;

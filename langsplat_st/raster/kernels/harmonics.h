@@ -5,6 +5,25 @@ namespace ls {
 
 constexpr int kMaxHarmonics = 25;  // degree 4
 
+// One Gaussian's coefficients, each of three floats. The first need not lie beside the others.
+template <class T>
+struct Coefficients {
+  T *first, *others;
+  LS_INLINE T* operator[](int k) const { return k == 0 ? first : others + 3 * (k - 1); }
+};
+
+// All the Gaussians' coefficients: `sh` [N,count,3], or as trainers keep them, `sh` [N,1,3] and `rest`
+// [N,count-1,3].
+template <class T>
+struct Harmonics {
+  T *sh, *rest;
+  int count;
+  LS_INLINE Coefficients<T> of(long long i) const {
+    return rest ? Coefficients<T>{sh + 3 * i, rest + 3 * (count - 1) * i}
+                : Coefficients<T>{sh + 3 * count * i, sh + 3 * count * i + 3};
+  }
+};
+
 // Writes the (degree + 1)^2 basis functions of a unit direction. T is float, or carries derivatives too.
 template <class T>
 LS_INLINE void harmonics(int degree, T x, T y, T z, T (&basis)[kMaxHarmonics]) {
@@ -64,16 +83,16 @@ LS_INLINE Sight sight_of(const float* mean, const float* viewmat) {
   return {ray[0] * unit, ray[1] * unit, ray[2] * unit, determinant * unit};
 }
 
-// The colour that a camera sees of a Gaussian in front of it. `coefficients` is [K,3].
-LS_INLINE void shade(int degree, const float* coefficients, const float* mean, const float* viewmat,
-                     float* rgb) {
+// The colour that a camera sees of a Gaussian in front of it.
+LS_INLINE void shade(int degree, Coefficients<const float> coefficients, const float* mean,
+                     const float* viewmat, float* rgb) {
   const Sight sight = sight_of(mean, viewmat);
   float basis[kMaxHarmonics], sum[3] = {0.5f, 0.5f, 0.5f};
   harmonics(degree, sight.x, sight.y, sight.z, basis);
   // A fixed trip count lets compilers unroll this and keep `basis` in registers.
   LS_UNROLL for (int k = 0; k < kMaxHarmonics; ++k) {
     if (k >= (degree + 1) * (degree + 1)) break;
-    for (int channel = 0; channel < 3; ++channel) sum[channel] += basis[k] * coefficients[3 * k + channel];
+    for (int channel = 0; channel < 3; ++channel) sum[channel] += basis[k] * coefficients[k][channel];
   }
   for (int channel = 0; channel < 3; ++channel) rgb[channel] = sum[channel] > 0.0f ? sum[channel] : 0.0f;
 }

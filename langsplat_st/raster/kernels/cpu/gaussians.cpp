@@ -59,8 +59,8 @@ void project_rest(const Gaussians& gaussians, long first, const View& view, Foot
 }
 
 // Like project_run, it is not inlined.
-__attribute__((noinline)) void shade_one(int degree, const float* coefficients, const float* mean,
-                                         const float* viewmat, float* rgb) {
+__attribute__((noinline)) void shade_one(int degree, Coefficients<const float> coefficients,
+                                         const float* mean, const float* viewmat, float* rgb) {
   shade(degree, coefficients, mean, viewmat, rgb);
 }
 
@@ -152,24 +152,24 @@ void orient_all(const Gaussians& gaussians, const View& view, const int* radii, 
   });
 }
 
-void shade_all(long count, const float* means, const float* sh, long coefficients, int degree,
-               const float* viewmat, const int* radii, float* rgb, int threads) {
+void shade_all(long count, const float* means, Harmonics<const float> sh, int degree, const float* viewmat,
+               const int* radii, float* rgb, int threads) {
   for_runs(count, kRun, threads, [&](int, long begin, long end) {
     std::fill(rgb + 3 * begin, rgb + 3 * end, 0.0f);
     for (long i = begin; i < end; ++i) {
-      if (radii[2 * i] > 0) shade_one(degree, sh + 3 * coefficients * i, means + 3 * i, viewmat, rgb + 3 * i);
+      if (radii[2 * i] > 0) shade_one(degree, sh.of(i), means + 3 * i, viewmat, rgb + 3 * i);
     }
   });
 }
 
-void shade_listed(const int* ids, long count, const float* means, const float* sh, long coefficients,
-                  int degree, const float* viewmat, float* rgb, int threads) {
+void shade_listed(const int* ids, long count, const float* means, Harmonics<const float> sh, int degree,
+                  const float* viewmat, float* rgb, int threads) {
   for_runs(count, kRun, threads, [&](int, long begin, long end) {
     for (long i = begin; i < end; ++i) {
       const long id = ids[i], next = ids[std::min(i + 8, end - 1)];
       __builtin_prefetch(means + 3 * next);
-      for (int k = 0; k < 3 * coefficients; k += 16) __builtin_prefetch(sh + 3 * coefficients * next + k);
-      shade_one(degree, sh + 3 * coefficients * id, means + 3 * id, viewmat, rgb + 3 * i);
+      for (int k = 0; k < 3 * sh.count; k += 16) __builtin_prefetch(sh.of(next).first + k);
+      shade_one(degree, sh.of(id), means + 3 * id, viewmat, rgb + 3 * i);
     }
   });
 }
@@ -181,14 +181,14 @@ void project_backward_all(const Gaussians& gaussians, const View& view, const Sc
   });
 }
 
-void shade_backward_all(long count, const float* means, const float* sh, long coefficients, int degree,
-                        const float* viewmat, const float* rgb, const float* v_rgb, float* v_sh,
+void shade_backward_all(long count, const float* means, Harmonics<const float> sh, int degree,
+                        const float* viewmat, const float* rgb, const float* v_rgb, Harmonics<float> v_sh,
                         float* v_means, int threads) {
   for_runs(count, kRun, threads, [&](int, long begin, long end) {
     for (long i = begin; i < end; ++i) {
-      std::fill_n(v_sh + 3 * coefficients * i, 3 * coefficients, 0.0f);
-      shade_backward(degree, sh + 3 * coefficients * i, means + 3 * i, viewmat, rgb + 3 * i, v_rgb + 3 * i,
-                     v_sh + 3 * coefficients * i, v_means + 3 * i);
+      std::fill_n(v_sh.of(i).first, 3, 0.0f), std::fill_n(v_sh.of(i).others, 3 * (sh.count - 1), 0.0f);
+      shade_backward(degree, sh.of(i), means + 3 * i, viewmat, rgb + 3 * i, v_rgb + 3 * i, v_sh.of(i),
+                     v_means + 3 * i);
     }
   });
 }

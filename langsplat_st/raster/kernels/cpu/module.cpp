@@ -104,18 +104,25 @@ void project_chunks(Array<const float, -1, 3> means, Array<const float, -1, 4> q
                      rows_of(footprints), radii.data(), threads);
 }
 
+// `rest` has no coefficients if `sh` has them all.
+template <class T, class Coefficients>
+ls::Harmonics<T> harmonics_of(const Coefficients& sh, const Coefficients& rest) {
+  return {sh.data(), rest.shape(1) ? rest.data() : nullptr, int(sh.shape(1) + rest.shape(1))};
+}
+
 void shade_listed(Ids ids, Array<const float, -1, 3> means, Array<const float, -1, -1, 3> sh, int degree,
                   Array<const float, 4, 4> viewmat, Array<float, -1, 3> rgb, int threads) {
   const nb::gil_scoped_release unlocked;
-  ls::shade_listed(ids.data(), ids.size(), means.data(), sh.data(), sh.shape(1), degree, viewmat.data(),
-                   rgb.data(), threads);
+  ls::shade_listed(ids.data(), ids.size(), means.data(), {sh.data(), nullptr, int(sh.shape(1))}, degree,
+                   viewmat.data(), rgb.data(), threads);
 }
 
-void shade(Array<const float, -1, 3> means, Array<const float, -1, -1, 3> sh, int degree,
-           Array<const float, 4, 4> viewmat, Radii radii, Array<float, -1, 3> rgb, int threads) {
+void shade(Array<const float, -1, 3> means, Array<const float, -1, -1, 3> sh,
+           Array<const float, -1, -1, 3> rest, int degree, Array<const float, 4, 4> viewmat, Radii radii,
+           Array<float, -1, 3> rgb, int threads) {
   const nb::gil_scoped_release unlocked;
-  ls::shade_all(means.shape(0), means.data(), sh.data(), sh.shape(1), degree, viewmat.data(), radii.data(),
-                rgb.data(), threads);
+  ls::shade_all(means.shape(0), means.data(), harmonics_of<const float>(sh, rest), degree, viewmat.data(),
+                radii.data(), rgb.data(), threads);
 }
 
 void blend_sorted(Footprints footprints, Radii radii, int order, Shapes shapes, Ids ids, Rows rows,
@@ -218,18 +225,32 @@ void project_backward(Array<const float, -1, 3> means, Array<const float, -1, 4>
       threads);
 }
 
-void shade_backward(Array<const float, -1, 3> means, Array<const float, -1, -1, 3> sh, int degree,
-                    Array<const float, 4, 4> viewmat, Rows rgb, Rows v_rgb, Image v_sh,
-                    Array<float, -1, 3> v_means, int threads) {
+void shade_backward(Array<const float, -1, 3> means, Array<const float, -1, -1, 3> sh,
+                    Array<const float, -1, -1, 3> rest, int degree, Array<const float, 4, 4> viewmat,
+                    Rows rgb, Rows v_rgb, Image v_sh, Image v_rest, Array<float, -1, 3> v_means,
+                    int threads) {
   const nb::gil_scoped_release unlocked;
-  ls::shade_backward_all(means.shape(0), means.data(), sh.data(), sh.shape(1), degree, viewmat.data(),
-                         rgb.data(), v_rgb.data(), v_sh.data(), v_means.data(), threads);
+  ls::shade_backward_all(means.shape(0), means.data(), harmonics_of<const float>(sh, rest), degree,
+                         viewmat.data(), rgb.data(), v_rgb.data(), harmonics_of<float>(v_sh, v_rest),
+                         v_means.data(), threads);
 }
 
-void blur(Image planes, Array<const float, -1> taps, Image out, int threads) {
+ls::PhotoPair pair_of(Image render, Image photo, float ssim_share) {
+  return {render.data(), photo.data(), int(render.shape(1)), int(render.shape(0)), ssim_share};
+}
+
+void photo_loss(Image render, Image photo, float ssim_share, Image losses, Array<float, 3, -1, -1, 3> slopes,
+                int threads) {
+  const ls::PhotoPair pair = pair_of(render, photo, ssim_share);
   const nb::gil_scoped_release unlocked;
-  ls::blur_planes(planes.data(), planes.shape(0), int(planes.shape(1)), int(planes.shape(2)), taps.data(),
-                  int(taps.shape(0)), out.data(), threads);
+  ls::photo_loss(pair, losses.data(), slopes.data(), threads);
+}
+
+void photo_loss_backward(Image render, Image photo, float ssim_share, Array<float, 3, -1, -1, 3> slopes,
+                         float v_loss, Image v_render, int threads) {
+  const ls::PhotoPair pair = pair_of(render, photo, ssim_share);
+  const nb::gil_scoped_release unlocked;
+  ls::photo_loss_backward(pair, slopes.data(), v_loss, v_render.data(), threads);
 }
 
 bool processor_has_avx2() {
@@ -270,7 +291,8 @@ LS_DEFINE_MODULE(LS_MODULE, m) {
   m.def("resolve_backward", resolve_backward);
   m.def("project_backward", project_backward);
   m.def("shade_backward", shade_backward);
-  m.def("blur", blur);
+  m.def("photo_loss", photo_loss);
+  m.def("photo_loss_backward", photo_loss_backward);
   m.def("take_binning_seconds", [] { return std::exchange(ls::binning_seconds, 0.0); });
   m.def("take_gathering_seconds", [] { return std::exchange(ls::gathering_seconds, 0.0); });
   m.def("processor_has_avx2", processor_has_avx2);

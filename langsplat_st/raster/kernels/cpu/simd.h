@@ -13,6 +13,12 @@
 
 #define LS_INLINE inline __attribute__((always_inline))
 #define LS_UNROLL _Pragma("GCC unroll 16")
+// Before a loop whose rounds do not depend on each other, so that it is vectorised.
+#ifdef __clang__
+#define LS_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define LS_INDEPENDENT _Pragma("GCC ivdep")
+#endif
 
 namespace ls {
 

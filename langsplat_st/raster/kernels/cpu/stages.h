@@ -5,6 +5,7 @@
 #include "simd.h"
 
 #include "../depths.h"
+#include "../harmonics.h"
 
 namespace ls {
 
@@ -57,13 +58,13 @@ void project_chunks(const Gaussians& gaussians, const int* chunks, long count, c
 // Writes the shapes of the Gaussians that are in view.
 void orient_all(const Gaussians& gaussians, const View& view, const int* radii, Shape* shapes, int threads);
 
-// `sh` is [N,coefficients,3] and `rgb` is [N,3]. Gaussians out of view are black.
-void shade_all(long count, const float* means, const float* sh, long coefficients, int degree,
-               const float* viewmat, const int* radii, float* rgb, int threads);
+// `rgb` is [N,3]. Gaussians out of view are black.
+void shade_all(long count, const float* means, Harmonics<const float> sh, int degree, const float* viewmat,
+               const int* radii, float* rgb, int threads);
 
 // The same for a list of Gaussians. `rgb` is [count,3].
-void shade_listed(const int* ids, long count, const float* means, const float* sh, long coefficients,
-                  int degree, const float* viewmat, float* rgb, int threads);
+void shade_listed(const int* ids, long count, const float* means, Harmonics<const float> sh, int degree,
+                  const float* viewmat, float* rgb, int threads);
 
 void blend_sorted(const Screen& screen, const Canvas& canvas, int threads);
 
@@ -116,12 +117,21 @@ void project_backward_all(const Gaussians& gaussians, const View& view, const Sc
                           const Footprint* v_footprints, const GaussianGradients& out, int threads);
 
 // `rgb` is what shade_all made. Writes v_sh and v_means.
-void shade_backward_all(long count, const float* means, const float* sh, long coefficients, int degree,
-                        const float* viewmat, const float* rgb, const float* v_rgb, float* v_sh,
+void shade_backward_all(long count, const float* means, Harmonics<const float> sh, int degree,
+                        const float* viewmat, const float* rgb, const float* v_rgb, Harmonics<float> v_sh,
                         float* v_means, int threads);
 
-// Filters each of `count` planes [H,W] along both axes, with zeros outside.
-void blur_planes(const float* planes, long count, int height, int width, const float* taps, int length,
-                 float* out, int threads);
+struct PhotoPair {
+  const float *render, *photo;  // [H,W,3]
+  int width, height;
+  float ssim_share;
+};
+
+// Writes `losses` [H,W,3] and `slopes` [3,H,W,3], as ssim.h says.
+void photo_loss(const PhotoPair& pair, float* losses, float* slopes, int threads);
+
+// Writes the gradient of the mean loss, times `v_loss`.
+void photo_loss_backward(const PhotoPair& pair, const float* slopes, float v_loss, float* v_render,
+                         int threads);
 
 }  // namespace ls

@@ -98,23 +98,24 @@ LS_INLINE unsigned bits_between(int first, int last, int start) {
   return low >= kWarp || high < 0 ? 0u : (kAllLanes << max(low, 0)) & (kAllLanes >> max(kWarp - 1 - high, 0));
 }
 
-// Writes one chunk of each of `count` lines. Each lane supplies the first and last line that each of its four
+// One chunk of the line `start + lane`. Each lane supplies the first and last line that each of its four
 // Gaussians touches.
-LS_INLINE void mark_axis(const int (&first)[4], const int (&last)[4], int count, i64 stride, uint4* chunks) {
-  for (int start = 0; start < count; start += kWarp) {
-    unsigned words[4];
-    LS_UNROLL for (int k = 0; k < 4; ++k) words[k] = warp_transpose(bits_between(first[k], last[k], start));
-    const int line = start + lane_index();
-    if (line < count) chunks[line * stride] = {words[0], words[1], words[2], words[3]};
-  }
+LS_INLINE uint4 chunk_of_line(const int (&first)[4], const int (&last)[4], int start) {
+  unsigned words[4];
+  LS_UNROLL for (int k = 0; k < 4; ++k) words[k] = warp_transpose(bits_between(first[k], last[k], start));
+  return {words[0], words[1], words[2], words[3]};
 }
 
-// One warp per chunk of the list. Writes the chunk's records, and its bits in every line. `lines` holds the
-// tile columns' lines and then the tile rows' lines, `stride` chunks apart.
+LS_INLINE bool has_bits(const uint4& chunk) { return chunk.x | chunk.y | chunk.z | chunk.w; }
+
+// One warp per chunk of the list. Writes the chunk's records, its bits in the lines, and its bit in the
+// summaries, which must start as zeros. `lines` holds the tile columns' lines and then the tile rows' lines,
+// `stride` chunks apart.
 LS_KERNEL mark_lines(const int* __restrict__ length, const int* __restrict__ ids,
                      const StoredFootprint* __restrict__ footprints, const int2* __restrict__ radii,
                      i64 width, i64 height, i64 order, const Shape* __restrict__ shapes,
-                     Record* __restrict__ records, uint4* __restrict__ lines, i64 stride) {
+                     Record* __restrict__ records, uint4* __restrict__ lines, unsigned* summaries,
+                     i64 stride) {
   const i64 chunk = thread_index() / kWarp;
   if (chunk * kChunk >= *length) return;
   const Screen screen = {footprints, radii, int(width), int(height)};
@@ -130,6 +131,23 @@ LS_KERNEL mark_lines(const int* __restrict__ length, const int* __restrict__ ids
     left[k] = box.x0 / kTileWidth, right[k] = (box.x1 - 1) / kTileWidth;
     top[k] = box.y0 / kTileHeight, bottom[k] = (box.y1 - 1) / kTileHeight;
   }
-  mark_axis(left, right, tiles_across(width), stride, lines + chunk);
-  mark_axis(top, bottom, tiles_down(height), stride, lines + tiles_across(width) * stride + chunk);
+  const int columns = tiles_across(width), rows = tiles_down(height), lane = lane_index();
+  for (int x = 0; x < columns; x += kWarp) {
+    const uint4 column = chunk_of_line(left, right, x);
+    if (!__ballot_sync(kAllLanes, has_bits(column))) continue;
+    if (has_bits(column)) lines[(x + lane) * stride + chunk] = column;
+    for (int y = 0; y < rows; y += kWarp) {
+      const uint4 own = chunk_of_line(top, bottom, y);
+      if (has_bits(own)) lines[(columns + y + lane) * stride + chunk] = own;
+      for (unsigned touched = __ballot_sync(kAllLanes, has_bits(own)); touched; touched &= touched - 1) {
+        const int row = __ffs(touched) - 1;
+        unsigned both = column.x & __shfl_sync(kAllLanes, own.x, row);
+        both |= column.y & __shfl_sync(kAllLanes, own.y, row);
+        both |= column.z & __shfl_sync(kAllLanes, own.z, row);
+        both |= column.w & __shfl_sync(kAllLanes, own.w, row);
+        const i64 tile = i64(y + row) * columns + x + lane;
+        if (both) atomicOr(summaries + tile * summary_words(stride) + chunk / 32, 1u << chunk % 32);
+      }
+    }
+  }
 }

@@ -2,7 +2,12 @@
 //
 // There is one list for the whole image, from near to far. Each column of tiles and each row of tiles has a
 // "line": a bitset with one bit per list entry, set if that Gaussian's bounding box overlaps the column or
-// row. The AND of a tile's two lines gives its Gaussians, already in order. Every buffer's size follows from
+// row. The AND of a tile's two lines gives its Gaussians, already in order.
+//
+// Most of a long list is far from any one tile. So each tile also has a "summary", with a bit for each chunk
+// of the list that touches it, and reads the lines only there. The lines' other chunks are not even written.
+//
+// Every buffer's size follows from
 // the numbers of Gaussians and tiles, so the host never has to wait for a count from the GPU.
 #pragma once
 #include "cuda/threads.h"
@@ -34,6 +39,9 @@ LS_INLINE unsigned slab_front(float depth) {
   const int slab = slab_of(depth);
   return slab == 0 ? 0 : kFirstSlabBits + (slab << kSlabShift);
 }
+
+// The words of a summary, for a list with room for so many chunks.
+LS_INLINE int summary_words(i64 chunks) { return (int(chunks) + 31) / 32; }
 
 LS_INLINE int tiles_across(i64 width) { return (int(width) + kTileWidth - 1) / kTileWidth; }
 LS_INLINE int tiles_down(i64 height) { return (int(height) + kTileHeight - 1) / kTileHeight; }

@@ -11,7 +11,7 @@
 using namespace ls;
 
 constexpr int kMost = kWindow * kMostResolved, kKept = kMost / kResolvedPixels;
-constexpr int kFew = 4;  // up to so many channels are blended with a lane for each pixel
+constexpr int kFew = 4;  // as in cuda/stages.py
 
 // A warp's shared memory.
 struct Room {
@@ -34,6 +34,10 @@ LS_INLINE float sum_over_pixels(float x) {
   LS_UNROLL for (int step = kResolvedPixels / 2; step > 0; step /= 2) x +=
       __shfl_xor_sync(kAllLanes, x, step);
   return x;
+}
+
+LS_INLINE float true_alpha(const Falloff& falloff, float dx, float dy) {
+  return lesser(pow2(power_at(falloff, dx, dy)), 1.0f);
 }
 
 template <bool kByPlane>
@@ -72,9 +76,9 @@ struct WarpBlock {
       bool is_new = __ffs(__match_any_sync(kAllLanes, id)) - 1 == lane && id >= 0;
       for (int k = 0; k < count; ++k) is_new &= room.met[k] != id;
       const unsigned news = __ballot_sync(kAllLanes, is_new);
-      const int place = count + __popcll(news & ((1u << lane) - 1));
+      const int place = count + __popc(news & ((1u << lane) - 1));
       if (is_new) room.met[place] = id, room.boosts[place] = picture.footprints[id].depth;
-      count += __popcll(news);
+      count += __popc(news);
       __syncwarp();
     }
     for (int k = lane; k < count; k += kWarp) {
@@ -86,12 +90,13 @@ struct WarpBlock {
       room.ids[min(rank, count - 1)] = id;
     }
     __syncwarp();
-    float light = 1.0f;
-    for (int k = 0; k < count; ++k) {
-      const float boost =
-          boost_of(sum_over_pixels(weight<false>(k, light)), int(picture.spp), has_background);
-      if (lane == 0) room.boosts[k] = boost;
-    }
+    for_weights<false>([&](int k, float weight) {
+      const float sum = sum_over_pixels(weight);
+      if (lane % kResolvedPixels == 0 && k < count) room.boosts[k] = sum;
+    });
+    __syncwarp();
+    for (int k = lane; k < count; k += kWarp)
+      room.boosts[k] = boost_of(room.boosts[k], int(picture.spp), has_background);
     __syncwarp();
     return true;
   }
@@ -99,7 +104,7 @@ struct WarpBlock {
   template <bool kRaised>
   LS_INLINE float alpha(int k) const {
     const StoredFootprint g = picture.footprints[room.ids[k]];
-    const float own = lesser(pow2(power_at(falloff_of(g), x - g.x, y - g.y)), 1.0f);
+    const float own = true_alpha(falloff_of(g), x - g.x, y - g.y);
     return kRaised ? raised_alpha(own, room.boosts[k]) : own;
   }
 
@@ -124,45 +129,88 @@ struct WarpBlock {
     light -= own;
     return own;
   }
+
+  // The whole warp calls use(k, weight at the lane's pixel), with the even candidates in its first half and
+  // the odd ones in its second. The last k may be `count`, with no weight. Returns the sum of all the
+  // weights.
+  template <bool kRaised, class Use>
+  LS_INLINE float for_weights(const Use& use) const {
+    const int half = lane_index() / kResolvedPixels;
+    float light = 1.0f;
+    for (int k = half; kByPlane && k - half < count; k += 2) {
+      float unused = 1.0f;
+      const float own = k < count ? weight<kRaised>(k, unused) : 0.0f;
+      light -= own + __shfl_xor_sync(kAllLanes, own, kResolvedPixels);
+      use(k, own);
+    }
+    for (int start = 0; !kByPlane && start < count; start += kWarp) {
+      // Each lane reads and prepares one candidate, and then lends it to the others.
+      const int held = min(start + lane_index(), count - 1);
+      const StoredFootprint g = picture.footprints[room.ids[held]];
+      const Falloff f = falloff_of(g);
+      const float boost = kRaised ? room.boosts[held] : 1.0f;
+      for (int k = start + half; k - half < min(count, start + kWarp); k += 2) {
+        const auto lent = [&](float value) { return __shfl_sync(kAllLanes, value, k - start); };
+        const Falloff falloff = {lent(f.peak), lent(f.across), lent(f.slope), lent(f.down)};
+        const float dx = x - lent(g.x), dy = y - lent(g.y);
+        float own = k < count ? true_alpha(falloff, dx, dy) : 0.0f;
+        if (kRaised) own = raised_alpha(own, lent(boost));
+        const float other = __shfl_xor_sync(kAllLanes, own, kResolvedPixels);
+        use(k, light * own * (half ? 1.0f - other : 1.0f));
+        light *= (1.0f - own) * (1.0f - other);
+      }
+    }
+    return 1.0f - light;
+  }
 };
 
+// Up to kFew channels, with a lane for each pixel.
 template <bool kByPlane>
-LS_INLINE void blend(const Picture& picture, i64 channels, const float* __restrict__ rows,
-                     float* __restrict__ image, float* __restrict__ alphas) {
+LS_INLINE void blend_few(const Picture& picture, i64 channels, const float* __restrict__ rows,
+                         float* __restrict__ image, float* __restrict__ alphas) {
   __shared__ Room rooms[kWarps];
   WarpBlock<kByPlane> block = {picture, rooms[threadIdx.x / kWarp]};
   if (!block.prepare()) return;
-  const int lane = lane_index(), own = lane % kResolvedPixels;
-  const i64 pixel = lane < kResolvedPixels ? block.pixel(own) : -1;
-  float light = 1.0f, few[kFew] = {};
-  for (int k = 0; k < block.count; ++k) {
-    const float weight = block.template weight<true>(k, light);
-    LS_UNROLL for (int c = 0; c < kFew; ++c) {
-      if (c < channels && channels <= kFew) few[c] += weight * rows[block.room.ids[k] * channels + c];
-    }
-  }
-  const float scale = normaliser(1.0f - light, block.has_background);
-  if (pixel >= 0) alphas[pixel] = lesser((1.0f - light) * scale, 1.0f);
+  float sums[kFew] = {};
+  const float covered = block.template for_weights<true>([&](int k, float weight) {
+    if (k >= block.count) return;
+    const float* const row = rows + block.room.ids[k] * channels;
+    LS_UNROLL for (int c = 0; c < kFew; ++c) sums[c] += c < channels ? weight * row[c] : 0.0f;
+  });
+  const float scale = normaliser(covered, block.has_background);
+  const i64 pixel = lane_index() < kResolvedPixels ? block.pixel(lane_index()) : -1;
+  if (pixel >= 0) alphas[pixel] = lesser(covered * scale, 1.0f);
   LS_UNROLL for (int c = 0; c < kFew; ++c) {
-    if (pixel >= 0 && c < channels && channels <= kFew) image[pixel * channels + c] = few[c] * scale;
+    const float sum = sums[c] + __shfl_xor_sync(kAllLanes, sums[c], kResolvedPixels);
+    if (pixel >= 0 && c < channels) image[pixel * channels + c] = sum * scale;
   }
-  if (channels <= kFew) return;
+}
 
-  // A wide block is a product of matrices. A lane takes a channel at all 16 pixels, so reads and writes
-  // coalesce. The weights wait in shared memory, unless there are too many candidates; then they are found
-  // again.
+// A wide block is a product of matrices. A lane takes a channel at all 16 pixels, so reads and writes
+// coalesce. The weights wait in shared memory, unless there are too many candidates; then they are found
+// again.
+template <bool kByPlane>
+LS_INLINE void blend_many(const Picture& picture, i64 channels, const float* __restrict__ rows,
+                          float* __restrict__ image, float* __restrict__ alphas) {
+  __shared__ Room rooms[kWarps];
+  WarpBlock<kByPlane> block = {picture, rooms[threadIdx.x / kWarp]};
+  if (!block.prepare()) return;
+  const int lane = lane_index();
+  const float covered = block.template for_weights<true>([](int, float) {}),
+              scale = normaliser(covered, block.has_background);
+  if (lane < kResolvedPixels && block.pixel(lane) >= 0)
+    alphas[block.pixel(lane)] = lesser(covered * scale, 1.0f);
+
   auto& kept = block.room.weights;
   for (i64 first = 0; first < channels; first += 2 * kWarp) {
     float sums[2][kResolvedPixels] = {};
-    light = 1.0f;
     for (int start = 0; start < block.count; start += kKept) {
       const int end = min(block.count, start + kKept);
       if (first == 0 || block.count > kKept) {
         __syncwarp();
-        for (int k = start; k < end; ++k) {
-          const float weight = block.template weight<true>(k, light) * scale;
-          if (lane < kResolvedPixels) kept[k - start][own] = weight;
-        }
+        block.template for_weights<true>([&](int k, float weight) {
+          if (k >= start && k < end) kept[k - start][lane % kResolvedPixels] = weight * scale;
+        });
         __syncwarp();
       }
       for (int k = start; k < end; ++k) {
@@ -239,10 +287,15 @@ LS_INLINE void backward(const Picture& picture, i64 channels, const float* __res
 
 #define LS_PICTURE \
   i64 width, i64 height, i64 spp, const int *winners, const StoredFootprint *footprints, const Shape *shapes
+#define LS_RESOLVE_KERNEL(mode, by_plane, kind)                                                      \
+  LS_KERNEL resolve_##kind##_##mode(LS_PICTURE, i64 channels, const float* rows, float* image,       \
+                                    float* alphas) {                                                 \
+    blend_##kind<by_plane>({width, height, spp, winners, footprints, shapes}, channels, rows, image, \
+                           alphas);                                                                  \
+  }
 #define LS_RESOLVED_KERNELS(mode, by_plane)                                                                  \
-  LS_KERNEL resolve_##mode(LS_PICTURE, i64 channels, const float* rows, float* image, float* alphas) {       \
-    blend<by_plane>({width, height, spp, winners, footprints, shapes}, channels, rows, image, alphas);       \
-  }                                                                                                          \
+  LS_RESOLVE_KERNEL(mode, by_plane, few)                                                                     \
+  LS_RESOLVE_KERNEL(mode, by_plane, many)                                                                    \
   LS_KERNEL resolve_backward_##mode(LS_PICTURE, i64 channels, const float* rows, const float* v_image,       \
                                     const float* v_alphas, float* v_rows, Footprint* v_footprints) {         \
     backward<by_plane>({width, height, spp, winners, footprints, shapes}, channels, rows, v_image, v_alphas, \

@@ -47,10 +47,19 @@ LS_INLINE void blend_sorted(const Frame& frame, i64 channels, const float* rows,
   }
 }
 
-#define LS_BLEND_KERNEL(width_of_block)                                                                \
-  LS_KERNEL blend_##width_of_block(LS_FRAME_PARAMETERS, i64 channels, const float* rows, float* image, \
-                                   float* alphas) {                                                    \
-    blend_sorted<width_of_block>(LS_FRAME, channels, rows, image, alphas);                             \
+// The bounds leave registers for at least two blocks on a multiprocessor, where that spills none.
+#if __CUDA_ARCH__ >= 800 && __CUDA_ARCH__ < 1000
+constexpr int kWideBlocks = 2;
+#else
+constexpr int kWideBlocks = 1;
+#endif
+#define LS_BLEND_KERNEL(width_of_block)                                                          \
+  LS_KERNEL __launch_bounds__(kThreads, width_of_block == 4    ? 4                               \
+                                        : width_of_block == 16 ? 2                               \
+                                                               : kWideBlocks)                    \
+      blend_##width_of_block(LS_FRAME_PARAMETERS, i64 channels, const float* rows, float* image, \
+                             float* alphas) {                                                    \
+    blend_sorted<width_of_block>(LS_FRAME, channels, rows, image, alphas);                       \
   }
 LS_BLEND_KERNEL(4)
 LS_BLEND_KERNEL(16)

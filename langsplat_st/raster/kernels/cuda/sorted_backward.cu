@@ -19,8 +19,14 @@ struct Gradient {
 
 template <int kWidth>
 struct BlendBackward : Light {
+  // With few channels there is room to sum a Gaussian's gradient over the block's warps in shared memory: its
+  // footprint's, and then its row's. A large Gaussian then gets an eighth as many additions from each tile.
+  static constexpr bool kSumsInBlock = kWidth == 4;
+  static constexpr int kSums = 8 + kWidth;
+
   struct alignas(16) Extra {
     float row[kWidth], a, b, c;  // the last three are the conic
+    float sums[kSumsInBlock ? kSums : 1];
   };
 
   const Patch patch;
@@ -47,12 +53,12 @@ struct BlendBackward : Light {
 
   LS_INLINE Extra extra(const Record& g) const {
     const Footprint footprint = footprints[g.id];
-    Extra extra = {{}, footprint.a, footprint.b, footprint.c};
+    Extra extra = {{}, footprint.a, footprint.b, footprint.c, {}};
     channels.load(rows, g.id, extra.row);
     return extra;
   }
 
-  LS_INLINE void visit(const Record& g, const Extra& extra) {
+  LS_INLINE void visit(const Record& g, Extra& extra) {
     float alphas[kPerLane], weights[kPerLane];
     bool seen = false;
     LS_UNROLL for (int p = 0; p < kPerLane; ++p) {
@@ -78,8 +84,22 @@ struct BlendBackward : Light {
       moments.add(counts ? v_log_alpha : 0.0f, patch.dx(g.x), patch.dy(p, g.y));
       moments.add_absolute(counts ? v_log_alpha : 0.0f, patch.dx(g.x), patch.dy(p, g.y), conic);
     }
-    warp_add_to(gradient.v_footprints + g.id, footprint_gradient(conic, moments));
-    warp_add_to(gradient.v_rows + g.id * channels.total + channels.first, v_row, channels.used);
+    warp_add_to(kSumsInBlock ? reinterpret_cast<Footprint*>(extra.sums) : gradient.v_footprints + g.id,
+                footprint_gradient(conic, moments));
+    warp_add_to(kSumsInBlock ? extra.sums + 8 : v_row_of(g.id), v_row, channels.used);
+  }
+
+  LS_INLINE float* v_row_of(i64 id) const { return gradient.v_rows + id * channels.total + channels.first; }
+
+  // Neighbouring threads take one Gaussian's sums, so that their additions coalesce.
+  LS_INLINE void add_sums(const Record* batch, const Extra* extras, int size) const {
+    for (int i = threadIdx.x; kSumsInBlock && i < size * kSums; i += kThreads) {
+      const int k = i % kSums, id = batch[i / kSums].id;
+      const float sum = extras[i / kSums].sums[k];
+      if (sum != 0.0f)
+        atomicAdd(k < 8 ? reinterpret_cast<float*>(gradient.v_footprints + id) + k : v_row_of(id) + (k - 8),
+                  sum);
+    }
   }
 };
 
@@ -92,7 +112,10 @@ struct BlendBackward : Light {
     const Patch patch(frame);                                                                                \
     BlendBackward<width_of_block> backward(patch, channels, footprints, rows,                                \
                                            {image, alphas, v_image, v_alphas, v_rows, v_footprints});        \
-    walk_tile(frame, patch, backward);                                                                       \
+    walk_tile(frame, patch, backward,                                                                        \
+              [&](const Record* batch, const BlendBackward<width_of_block>::Extra* extras, int size) {       \
+                backward.add_sums(batch, extras, size);                                                      \
+              });                                                                                            \
   }
 LS_BLEND_BACKWARD_KERNEL(4)
 LS_BLEND_BACKWARD_KERNEL(16)

@@ -7,10 +7,11 @@
 #include "cuda/lists.h"
 
 // The first parameters of every kernel that calls walk_tile, and the `Frame` built from them.
-#define LS_FRAME_PARAMETERS \
-  const int *length, const Record *records, const uint4 *lines, i64 stride, i64 width, i64 height
+#define LS_FRAME_PARAMETERS                                                                            \
+  const int *length, const Record *records, const uint4 *lines, const unsigned *summaries, i64 stride, \
+      i64 width, i64 height
 #define LS_FRAME \
-  Frame { length, records, lines, stride, int(width), int(height) }
+  Frame { length, records, lines, summaries, stride, int(width), int(height) }
 
 namespace ls {
 
@@ -22,6 +23,7 @@ struct Frame {
   const int* length;  // of the list
   const Record* records;
   const uint4* lines;
+  const unsigned* summaries;
   i64 stride;
   int width, height;
 
@@ -67,40 +69,49 @@ struct Patch {
   }
 };
 
-// One chunk of the lines of the tile's column and row. The AND is deferred until it is needed, because a
-// thread stalls at the first use of a loaded value.
-struct Chunk {
-  uint4 column, row;
+// The numbers that one thread has for a queue in shared memory, as bits. The queue has room for kBatch.
+template <int kWords>
+struct Offer {
+  unsigned words[kWords];
+  int at;  // the position in the queue of the next one
 
-  LS_INLINE static Chunk load(const Frame& frame, int chunk, int chunks) {
-    if (chunk >= chunks) return {};
-    return {frame.lines[frame.column() * frame.stride + chunk],
-            frame.lines[(tiles_across(frame.width) + frame.row()) * frame.stride + chunk]};
+  // This thread's numbers go after those `waiting`, and after those of lower-numbered threads. The whole
+  // block must call it. A barrier must lie between two calls that have the same `totals`.
+  LS_INLINE void line_up(int& waiting, int (&totals)[kWarps]) {
+    int own = 0;
+    LS_UNROLL for (int k = 0; k < kWords; ++k) own += __popc(words[k]);
+    const int warp = threadIdx.x / kWarp, through_own = warp_running_sum(own);
+    if (lane_index() == kWarp - 1) totals[warp] = through_own;
+    __syncthreads();
+    at = waiting + through_own - own;
+    LS_UNROLL for (int w = 0; w < kWarps; ++w) {
+      waiting += totals[w];
+      if (w < warp) at += totals[w];
+    }
+  }
+
+  // Moves numbers into the queue until that is full. The lowest bit stands for `first`. Call it again after
+  // each batch has been taken from the queue.
+  LS_INLINE void fill(int* queue, int first) {
+    LS_UNROLL for (int k = 0; k < kWords; ++k) {
+      for (; words[k] && at < kBatch; words[k] &= words[k] - 1)
+        queue[at++] = first + 32 * k + __ffs(words[k]) - 1;
+    }
+    at -= kBatch;
   }
 };
 
-// The tile's Gaussians in one thread's chunk of the list that are not yet queued, one bit each.
-struct Bits {
-  u64 low, high;
-
-  LS_INLINE explicit Bits(const Chunk& chunk) {
-    const uint4 a = chunk.column, b = chunk.row;
-    low = (a.x & b.x) | u64(a.y & b.y) << 32, high = (a.z & b.z) | u64(a.w & b.w) << 32;
-  }
-
-  // Moves list indices from the bits into `queue`, from position `at` until the queue is full. Returns the
-  // position after the last index written.
-  LS_INLINE int hand_out(int chunk, int* queue, int at) {
-    for (; low && at < kBatch; low &= low - 1) queue[at++] = chunk * kChunk + __ffsll(low) - 1;
-    for (; high && at < kBatch; high &= high - 1) queue[at++] = chunk * kChunk + 64 + __ffsll(high) - 1;
-    return at;
-  }
-};
+// The tile's Gaussians in one chunk of the list.
+LS_INLINE Offer<4> offer_of_chunk(const Frame& frame, int chunk) {
+  const uint4 a = __ldg(frame.lines + frame.column() * frame.stride + chunk);
+  const uint4 b = __ldg(frame.lines + (tiles_across(frame.width) + frame.row()) * frame.stride + chunk);
+  return {{a.x & b.x, a.y & b.y, a.z & b.z, a.w & b.w}, 0};
+}
 
 // Culls one batch against this warp's patch, and visits the Gaussians that survive.
 template <class Pixels>
 LS_INLINE void visit_batch(const Patch& patch, Pixels& pixels, const Record* batch,
-                           const typename Pixels::Extra* extras, int size) {
+                           typename Pixels::Extra* extras, int size) {
   for (int start = 0; start < size && !pixels.hides_all_from(batch[start].nearest); start += kWarp) {
     const int own = start + lane_index();
     const bool passes = own < size && !pixels.hides(batch[own].nearest) && patch.touches(batch[own]);
@@ -115,6 +126,10 @@ LS_INLINE void visit_batch(const Patch& patch, Pixels& pixels, const Record* bat
   }
 }
 
+struct FinishNothing {
+  LS_INLINE void operator()(const Record*, const void*, int) const {}
+};
+
 // Passes the tile's Gaussians to `pixels` in list order, and stops early once the rest are occluded. The
 // whole block must call it. `Pixels` is one lane's state, and provides:
 //   Extra, extra(record)     per-Gaussian data needed besides the record, loaded once per tile
@@ -122,43 +137,46 @@ LS_INLINE void visit_batch(const Patch& patch, Pixels& pixels, const Record* bat
 //   settle()                 updates the two tests below; called by the whole warp after some visits
 //   hides(nearest)           whether a Gaussian with this lower bound on its depth is occluded
 //   hides_all_from(nearest)  whether all later Gaussians are occluded too; equal in every lane of a warp
-template <class Pixels>
-LS_INLINE void walk_tile(const Frame& frame, const Patch& patch, Pixels& pixels) {
+// The block calls finish(batch, extras, size) once all of its warps have visited a batch.
+template <class Pixels, class Finish = FinishNothing>
+LS_INLINE void walk_tile(const Frame& frame, const Patch& patch, Pixels& pixels, const Finish& finish = {}) {
   __shared__ Record batch[kBatch];
   __shared__ typename Pixels::Extra extras[kBatch];
-  __shared__ int queue[kBatch];
-  __shared__ int warp_totals[2][kWarps];  // double-buffered, so that one barrier per round is enough
-  const int thread = threadIdx.x, warp = thread / kWarp, chunks = (*frame.length + kChunk - 1) / kChunk;
+  __shared__ int chunk_queue[kBatch], queue[kBatch], totals[3][kWarps];
+  const int thread = threadIdx.x, words = summary_words((*frame.length + kChunk - 1) / kChunk);
 
-  int waiting = 0;  // Gaussians that have been found and not yet visited
-  Chunk next = Chunk::load(frame, thread, chunks);
-  for (int first = 0, turn = 0; first < chunks; first += kThreads, turn ^= 1) {
-    Bits bits(next);
-    next = Chunk::load(frame, first + kThreads + thread, chunks);  // prefetched for the next round
-
-    // This thread's Gaussians go after those already waiting, and after those of lower-numbered threads.
-    const int own = __popcll(bits.low) + __popcll(bits.high), through_own = warp_running_sum(own);
-    if (lane_index() == kWarp - 1) warp_totals[turn][warp] = through_own;
-    __syncthreads();
-    int at = waiting + through_own - own;
-    LS_UNROLL for (int w = 0; w < kWarps; ++w) {
-      waiting += warp_totals[turn][w];
-      if (w < warp) at += warp_totals[turn][w];
-    }
-
-    const int enough = first + kThreads >= chunks ? 1 : kBatch;  // only the last batch may be short
-    for (at = bits.hand_out(first + thread, queue, at); waiting >= enough;) {
-      const int size = min(waiting, kBatch);
+  // The chunks that have been found and not yet read, and the Gaussians that have been found and not yet
+  // visited.
+  int chunks_waiting = 0, waiting = 0;
+  for (int first = 0; first < words; first += kThreads) {
+    const bool is_last = first + kThreads >= words;
+    const unsigned* const summary = frame.summaries + i64(blockIdx.x) * summary_words(frame.stride);
+    Offer<1> chunks = {{first + thread < words ? __ldg(summary + first + thread) : 0}, 0};
+    chunks.line_up(chunks_waiting, totals[first / kThreads % 2]);
+    for (;;) {  // only the last batch of each queue may be short
+      chunks.fill(chunk_queue, 32 * (first + thread));
+      if (chunks_waiting < kBatch && !(is_last && (chunks_waiting || waiting))) break;
       __syncthreads();
-      if (thread < size) {
-        const Record g = frame.records[queue[thread]];
-        batch[thread] = g, extras[thread] = pixels.extra(g);
+      const int chunk = thread < chunks_waiting ? chunk_queue[thread] : -1;
+      Offer<4> gaussians = chunk < 0 ? Offer<4>{} : offer_of_chunk(frame, chunk);
+      gaussians.line_up(waiting, totals[2]);
+      chunks_waiting = max(0, chunks_waiting - kBatch);
+      for (;;) {
+        gaussians.fill(queue, chunk * kChunk);
+        if (waiting < (is_last && !chunks_waiting ? 1 : kBatch)) break;
+        const int size = min(waiting, kBatch);
+        __syncthreads();
+        if (thread < size) {
+          const Record g = frame.records[queue[thread]];
+          batch[thread] = g, extras[thread] = pixels.extra(g);
+        }
+        __syncthreads();
+        visit_batch(patch, pixels, batch, extras, size);
+        const bool is_done = __syncthreads_and(pixels.hides_all_from(batch[size - 1].nearest));
+        finish(batch, extras, size);
+        if (is_done) return;
+        waiting -= size;
       }
-      __syncthreads();
-      visit_batch(patch, pixels, batch, extras, size);
-      if (__syncthreads_and(pixels.hides_all_from(batch[size - 1].nearest))) return;
-      waiting -= size;
-      at = bits.hand_out(first + thread, queue, at - kBatch);
     }
   }
 }
