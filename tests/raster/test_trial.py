@@ -61,9 +61,9 @@ def machine(built_emulator, tmp_path):
 def test_the_trial_runs_every_kernel_and_the_emulator_passes_it(pretend_gpu, emulator, monkeypatch):
     for name, value in {"WIDTH": 45, "HEIGHT": 27, "COUNT": 1500}.items():
         monkeypatch.setattr(trial, name, value)
-    assert [
-        check.name for check in trial.checks() if not trial.outcome(check, torch.device("cuda", 0))["passed"]
-    ] == []
+    outcomes = [trial.outcome(check, torch.device("cuda", 0)) for check in trial.checks()]
+    # The emulator rounds nearly as the CPU does, so it is held to much less than a GPU is.
+    assert [outcome for outcome in outcomes if not (outcome["passed"] and outcome["difference"] < 3e-4)] == []
     assert len(emulator.launched) == emulator.library.kernel_count()
 
 

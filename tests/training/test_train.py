@@ -145,3 +145,22 @@ def test_fine_tuning_in_plane_mode_improves_that_mode(command, capture, tmp_path
     )
     assert after > before + 3
     assert "with --spp" in command(*tune).status
+
+
+def test_a_run_resumes_under_a_lower_cap(train, monkeypatch):
+    steps, loss = [], fitting.photometric_loss
+
+    def counting(render, photo):
+        steps.append(None)
+        if len(steps) == 150:
+            raise KeyboardInterrupt
+        return loss(render, photo)
+
+    monkeypatch.setattr(fitting, "photometric_loss", counting)
+    monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
+    assert not isinstance(train("--steps", 260), dict)
+    assert train("--steps", 260, "--max-gaussians", 440)["gaussians"] == 440 and len(steps) == 261
+
+
+def test_training_through_resolved_samples_fits_the_photos(train):
+    assert train("--steps", 220, "--test-every", 4, "--resolve")["psnr"] > 28

@@ -25,8 +25,8 @@ from langsplat_st.support import devices
 
 WIDTH, HEIGHT, COUNT = 200, 140, 10_000
 _LONG_LIST = 40_000  # a tile then reads its chunks in more than one batch
-# The most that a result may differ by, over its own length. Rounding can give a sample another winner.
-_EXACT, _SAMPLED = 2e-3, 3e-2
+# The most that a result may differ by, over its own length. Rounding can change a sample's winner, or a plane's order.
+_EXACT, _SAMPLED = 2e-3, 5e-2
 
 
 class Check(NamedTuple):
@@ -96,9 +96,7 @@ def _loss(device: torch.device) -> list[Tensor]:
 def checks() -> Iterator[Check]:
     def rendering(name: str, channels: int = 0, backward: bool = True, **options: Any) -> Check:
         name = ", ".join([name, f"{channels} channels" if channels else "colour", *["backward"] * backward])
-        return Check(
-            name, partial(_rendered, channels, backward, options), _SAMPLED if "spp" in options else _EXACT
-        )
+        return Check(name, partial(_rendered, channels, backward, options), _SAMPLED if options else _EXACT)
 
     yield from (rendering("sorted", channels) for channels in (0, 12, 40))
     yield rendering("sorted, plane", backward=False, depth="plane")

@@ -40,6 +40,12 @@ LS_INLINE float true_alpha(const Falloff& falloff, float dx, float dy) {
   return lesser(pow2(power_at(falloff, dx, dy)), 1.0f);
 }
 
+// Whether candidate `j` is in front of `k`. One depth that is computed in two places may round in two ways,
+// so a candidate is not compared with itself.
+LS_INLINE bool is_nearer(int j, float its_depth, int k, float depth) {
+  return j != k && (its_depth < depth || (its_depth == depth && j < k));
+}
+
 template <bool kByPlane>
 struct WarpBlock {
   const Picture& picture;
@@ -121,7 +127,7 @@ struct WarpBlock {
       const float at = depth(k);
       for (int j = 0; j < count; ++j) {
         const float other = depth(j);
-        if (other < at || (other == at && j < k)) own *= 1.0f - alpha<kRaised>(j);
+        if (is_nearer(j, other, k, at)) own *= 1.0f - alpha<kRaised>(j);
       }
     } else {
       own *= light;
@@ -266,7 +272,7 @@ LS_INLINE void backward(const Picture& picture, i64 channels, const float* __res
       for (int j = 0; j < block.count; ++j) {
         const float other = block.depth(j),
                     part = block.template weight<true>(j, unused) * (worth_of(j) - mean) * scale;
-        if (at < other || (at == other && k < j)) behind += part;
+        if (is_nearer(k, at, j, other)) behind += part;
       }
     }
     const StoredFootprint g = picture.footprints[id];
