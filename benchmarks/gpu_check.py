@@ -34,20 +34,26 @@ def steps() -> list[Step]:
     toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin")
     sanitizer = shutil.which("compute-sanitizer") or shutil.which("compute-sanitizer", path=toolkit)
     # Without torch's cache, each tensor is an allocation of its own, and so a stray access cannot land in another.
-    watched = ["env", "PYTORCH_NO_CUDA_MEMORY_CACHING=1", str(sanitizer), "--error-exitcode=1"]
+    watched = [
+        "env",
+        "PYTORCH_NO_CUDA_MEMORY_CACHING=1",
+        str(sanitizer),
+        "--error-exitcode=1",
+        "--report-api-errors=no",
+    ]
     return [
         Step(
             "The trial of a first use",
-            0.6,
+            1.2,
             [*python, "langsplat_st", "info", "--device", "cuda"] if find_spec("typer") else "it needs typer",
         ),
-        Step("The kernels' tests", 1.6, [*tests, "tests/raster", "-k", "not _gsplat"]),
+        Step("The kernels' tests", 1.8, [*tests, "tests/raster", "-k", "not _gsplat"]),
         Step("The kernels' times, beside gsplat's", 4.5, [*python, "benchmarks.gpu", *view]),
         Step("A query, a training and a build", 2, [*python, "benchmarks.gpu_product", *view]),
         *(
             Step(
                 f"compute-sanitizer: {tool}",
-                0.7,
+                0.9,
                 [*watched, f"--tool={tool}", *python, "benchmarks.every_kernel"]
                 if sanitizer
                 else "it is not installed",

@@ -52,6 +52,8 @@ def training(device: torch.device, scratch: Path) -> str:
         )
     else:
         start, pictures = garage().splats, [load(1600) for load in (garage().pictures or {}).values()]
+    torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats(device)
     began = time.perf_counter()
     with Checkpoint(scratch / "splats.ply", "") as checkpoint:
         splats = fit(start, pictures, default_schedule(device, steps=STEPS), device, checkpoint, silent)

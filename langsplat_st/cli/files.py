@@ -31,7 +31,8 @@ def info(
         from langsplat_st.cli.device_report import as_markdown, report
 
         facts = report(str(device))
-        return console.show(facts, as_markdown(facts), as_json)
+        console.show(facts, as_markdown(facts), as_json)
+        raise typer.Exit(1 if facts["problem"] else 0)
     from langsplat_st.cli.descriptions import as_text, describe
 
     facts = describe(path, spz_frame, lod)

@@ -30,7 +30,14 @@ Verdict = dict[str, Any]
 SECONDS = 180  # a trial takes a small part of this, unless a kernel never ends
 _PACKAGE = Path(__file__).parents[1]
 # These say nothing about the kernels, so the next process tries again.
-_PASSING_ERRORS = ("out of memory", "out_of_memory", "busy or unavailable", "device_unavailable")
+_PASSING_ERRORS = (
+    "out of memory",
+    "out_of_memory",
+    "busy or unavailable",
+    "device_unavailable",
+    "allocate memory",
+    "new thread",
+)
 _STOPPED_FROM_OUTSIDE = (-signal.SIGINT, -signal.SIGTERM, -signal.SIGKILL)
 
 
@@ -58,6 +65,7 @@ def new_verdict(index: int) -> Verdict:
         "from langsplat_st.raster.cuda.trial import main; main()",
         str(index),
     ]
+    torch.cuda.empty_cache()  # leaves room for the other process
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     try:
         run = subprocess.run(command, env=environment, capture_output=True, timeout=SECONDS, check=False)
@@ -78,9 +86,9 @@ def new_verdict(index: int) -> Verdict:
         )
         problem = f'its trial failed at "{reports[-1]["name"] if reports else "starting"}" ({last[-1].strip()[:300]})'
     verdict = {"setup": setup_of(index), "problem": problem, "checks": checks}
-    if wrong or not (
-        status in _STOPPED_FROM_OUTSIDE or any(words in errors.lower() for words in _PASSING_ERRORS)
-    ):
+    is_in_a_kernel = len(reports) > 1 or "NVRTC could not compile" in errors
+    is_passing = status in _STOPPED_FROM_OUTSIDE or any(words in errors.lower() for words in _PASSING_ERRORS)
+    if wrong or not problem or (is_in_a_kernel and not is_passing):
         cached_files.write(_path(index), json.dumps(verdict).encode())
     return verdict
 

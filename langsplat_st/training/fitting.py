@@ -49,7 +49,7 @@ def fit(
     if saved:
         log.info("Resuming from step %d of %d.", first, schedule.steps)
     sources = kept_on(device, pictures)
-    schedule = fitted_to_memory(schedule, pictures, device)
+    schedule = fitted_to_memory(schedule, pictures, device, len(saved.get("means", ())))
     state = saved or unactivated(start)
     if not schedule.fine_tuning:
         state = within_cap(state, schedule.max_gaussians)

@@ -37,17 +37,22 @@ def kept_on(device: torch.device, pictures: Sequence[Picture]) -> list[Picture]:
     return kept
 
 
-def fitted_to_memory(schedule: Schedule, pictures: Sequence[Picture], device: torch.device) -> Schedule:
-    """The schedule, with a lower cap on Gaussians if it has the default one and the GPU has no room for so many."""
+def fitted_to_memory(
+    schedule: Schedule, pictures: Sequence[Picture], device: torch.device, resumed: int = 0
+) -> Schedule:
+    """The schedule, with a lower cap on Gaussians if it has the default one and the GPU has no room for so many.
+
+    It is never lower than the number in a `resumed` checkpoint, so a card that is busy for a while loses none of them.
+    """
     if not schedule.fits_memory or schedule.fine_tuning:
         return schedule
     pixels, free = max(camera.width * camera.height for camera, _, _ in pictures), free_bytes(device)
     most = (free - _RESERVE - BYTES_PER_PIXEL * pixels) // BYTES_PER_GAUSSIAN
-    if most < _FEWEST_GAUSSIANS:
+    if most < max(_FEWEST_GAUSSIANS, resumed / 1.25):
         raise SetupError(
             f"The GPU has only {free / 2**20:,.0f} MB free, which is too little to train. Close what else is using it, "
             'or give `device="cpu"`.'
         )
     if most < schedule.max_gaussians:
         log.info("The GPU's free memory allows up to %s Gaussians.", f"{most:,}")
-    return replace(schedule, max_gaussians=min(most, schedule.max_gaussians))
+    return replace(schedule, max_gaussians=max(resumed, min(most, schedule.max_gaussians)))

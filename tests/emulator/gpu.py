@@ -55,7 +55,15 @@ class PretendGpu(TorchFunctionMode):
             "stream": nullcontext(),
             "is_bf16_supported": True,
             "is_current_stream_capturing": False,
-            **dict.fromkeys(("synchronize", "get_rng_state", "set_rng_state", "manual_seed_all")),
+            **dict.fromkeys(
+                (
+                    "synchronize",
+                    "reset_peak_memory_stats",
+                    "get_rng_state",
+                    "set_rng_state",
+                    "manual_seed_all",
+                )
+            ),
         }
         for name, answer in answers.items():
             monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer, **__: answer)

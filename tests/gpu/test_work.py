@@ -88,6 +88,9 @@ def test_a_4_gb_card_gets_a_cap_that_fits_but_a_chosen_cap_is_kept(pretend_gpu, 
         memory.fitted_to_memory(default_schedule(CUDA, max_gaussians=2**22), pictures, CUDA).max_gaussians
         == 2**22
     )
+    assert memory.fitted_to_memory(schedule, pictures, CUDA, resumed=1_600_000).max_gaussians == 1_600_000
+    with pytest.raises(ls.SetupError, match="Close what else"):
+        memory.fitted_to_memory(schedule, pictures, CUDA, resumed=3_000_000)
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (2**29, 4 * 2**30))
     with pytest.raises(ls.SetupError, match="only 512 MB free"):
         memory.fitted_to_memory(schedule, pictures, CUDA)

@@ -42,6 +42,11 @@ def test_a_gpu_newer_than_nvrtc_gets_code_that_it_can_run(architecture, target):
     assert compiler.target_for(architecture, NVRTC_12_8) == target
 
 
+def test_the_kernels_compile_for_a_gtx_10xx():
+    with ThreadPoolExecutor() as pool:
+        assert all(pool.map(lambda file: compiler.compile_file(file, "sm_61").code, FILES))
+
+
 def test_a_compiler_error_is_passed_on():
     with pytest.raises(SetupError, match="could not compile for sm_1.*architecture"):
         compiler.compile_file("gather", "sm_1")

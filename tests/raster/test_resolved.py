@@ -43,9 +43,12 @@ def test_a_block_may_have_a_new_candidate_in_every_sample(device):
     assert_same_picture(image[0], torch.einsum("nhw,nd->hwd", weights, case.colors))
 
 
-@pytest.mark.parametrize(("spp", "channels", "depth"), [(1, 3, "center"), (3, 9, "center"), (2, 2, "plane")])
+@pytest.mark.parametrize(
+    ("spp", "channels", "depth"), [(1, 3, "center"), (3, 9, "center"), (2, 2, "plane"), (8, 1, "plane")]
+)
 def test_its_gradient_is_the_twins(device, spp, channels, depth):
-    case, options = random_case(80, 23, 18, channels), {"spp": spp, "seed": 1, "depth": depth}
+    case, options = random_case(80 * spp, 23, 18, channels), {"spp": spp, "seed": 1, "depth": depth}
+    case.opacities /= spp  # with many samples, some blocks then have more candidates than shared memory keeps
     ids, generator = case.ids(device, **options)[0], torch.Generator().manual_seed(0)
     leaves = [getattr(case, name).requires_grad_() for name in LEAVES]
     v_image, v_alphas = (torch.randn(18, 23, width, generator=generator) for width in (channels, 1))

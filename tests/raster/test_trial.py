@@ -1,5 +1,6 @@
 """A GPU is tried against the CPU before it is trusted, and its kernels are compiled once."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -111,19 +112,30 @@ def test_with_a_broken_kernel_auto_takes_the_cpu_and_cuda_refuses(machine, tmp_p
 
 
 @pytest.mark.parametrize(
-    ("errors", "is_kept"),
-    [("RuntimeError: CUDA out of memory", False), ("SetupError: illegal address", True)],
+    ("steps", "errors", "is_kept"),
+    [
+        (["compiling", "sorted"], "SetupError: illegal address", True),
+        (["compiling", "sorted"], "RuntimeError: CUDA out of memory", False),
+        (["compiling"], "SetupError: NVRTC could not compile", True),
+        (["compiling"], "RuntimeError: CUDA unknown error", False),
+    ],
 )
-def test_a_card_that_was_only_busy_is_tried_again(monkeypatch, tmp_path, errors, is_kept):
+def test_only_a_fault_of_the_kernels_is_remembered(monkeypatch, tmp_path, steps, errors, is_kept):
     from langsplat_st.support import gpu_verdicts
 
+    lines = "\n".join(json.dumps({"name": name}) for name in steps).encode()
     monkeypatch.setattr(gpu_verdicts, "setup_of", lambda index: {})
     monkeypatch.setattr(gpu_verdicts, "_path", lambda index: tmp_path / "verdict")
     monkeypatch.setattr(
-        subprocess, "run", lambda *_, **__: subprocess.CompletedProcess([], 1, b"", errors.encode())
+        subprocess, "run", lambda *_, **__: subprocess.CompletedProcess([], 1, lines, errors.encode())
     )
     assert errors in gpu_verdicts.new_verdict(0)["problem"]
     assert (tmp_path / "verdict").exists() == is_kept
+
+
+def test_info_on_a_gpu_that_is_not_there_reports_and_fails(command):
+    result = command("info", "--device", "cuda:99", "--json")
+    assert result.status == 1 and "torch sees" in json.loads(result.out)["problem"]
 
 
 @pytest.mark.parametrize("device", [ON_GPU])

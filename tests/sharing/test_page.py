@@ -97,7 +97,7 @@ def test_at_rest_it_is_the_sorted_picture(built, tmp_path, antialiased):
 
 @pytest.mark.parametrize(("count", "faintness"), [(500, 1), (4000, 0.06)])
 def test_one_resolved_sample_is_as_good_as_the_cpus(built, tmp_path, count, faintness):
-    """Their random numbers differ. Faint Gaussians give some blocks over 32 candidates, and so a second texel."""
+    """Their random numbers differ. Faint Gaussians give some blocks over 32 candidates, and so a third texel."""
     case = random_case(count)
     splats = ls.Splats(
         case.means + torch.tensor([0, 0, 3]),

@@ -24,7 +24,7 @@ from langsplat_st.raster.photo_loss import photo_loss
 from langsplat_st.support import devices
 
 WIDTH, HEIGHT, COUNT = 200, 140, 10_000
-_LONG_LIST = 40_000  # a tile then reads its chunks in more than one batch
+LONG_LIST = 40_000  # a tile then reads its chunks in more than one batch
 # The most that a result may differ by, over its own length. Rounding can change a sample's winner, or a plane's order.
 _EXACT, _SAMPLED = 2e-3, 5e-2
 
@@ -40,19 +40,17 @@ def _random(*shape: int) -> Tensor:
     return torch.rand(*shape, generator=torch.Generator().manual_seed(math.prod(shape) + shape[-1]))
 
 
-def _scene(device: torch.device, count: int, spread: float = 1.0) -> tuple[list[Tensor], tuple[Any, ...]]:
+def _scene(
+    device: torch.device, count: int, spread: float = 1.0, size: tuple[int, int] | None = None
+) -> tuple[list[Tensor], tuple[Any, ...]]:
     """Gaussians from faint to dense and from tiny to large, some of them out of view; and a camera."""
-    places, quats, sizes, size, opacities = _random(count, 12).split([3, 4, 3, 1, 1], dim=1)
+    width, height = size or (WIDTH, HEIGHT)
+    places, quats, shapes, sizes, opacities = _random(count, 12).split([3, 4, 3, 1, 1], dim=1)
     means = (places - 0.5) * torch.tensor([6 * spread, 4 * spread, 4]) + torch.tensor([0, 0, 4])
-    scales = (3.5 * size**3 + sizes).exp() * 0.5 * spread / count**0.5
-    K = torch.tensor([[[0.8 * WIDTH, 0, 0.45 * WIDTH], [0, 0.9 * WIDTH, 0.55 * HEIGHT], [0, 0, 1]]])
-    gaussians = [means, quats - 0.5, scales, 0.05 + 0.85 * opacities[:, 0]]
-    return [part.to(device) for part in gaussians], (
-        torch.eye(4)[None].to(device),
-        K.to(device),
-        WIDTH,
-        HEIGHT,
-    )
+    scales = (3.5 * sizes**3 + shapes).exp() * 0.5 * spread / count**0.5
+    K = torch.tensor([[[0.8 * width, 0, 0.45 * width], [0, 1.3 * height, 0.55 * height], [0, 0, 1]]])
+    gaussians = [part.to(device) for part in (means, quats - 0.5, scales, 0.05 + 0.85 * opacities[:, 0])]
+    return gaussians, (torch.eye(4)[None].to(device), K.to(device), width, height)
 
 
 def _with_gradients(results: list[Tensor], leaves: list[Tensor]) -> list[Tensor]:
@@ -75,10 +73,19 @@ def _rendered(channels: int, backward: bool, options: dict[str, Any], device: to
 
 
 def _crowded(device: torch.device) -> list[Tensor]:
-    (means, quats, scales, opacities), camera = _scene(device, _LONG_LIST, spread=10 / WIDTH)
+    (means, quats, scales, opacities), camera = _scene(device, LONG_LIST, spread=10 / WIDTH)
     return [
-        rasterization(means, quats, scales, 0.02 * opacities, _random(_LONG_LIST, 3).to(device), *camera)[0]
+        rasterization(means, quats, scales, 0.02 * opacities, _random(LONG_LIST, 3).to(device), *camera)[0]
     ]
+
+
+def _stretched(device: torch.device) -> list[Tensor]:
+    """Pictures with more columns, or rows, of tiles than a warp has lanes."""
+    images = []
+    for size in ((1100, 9), (9, 560)):
+        (means, quats, scales, opacities), camera = _scene(device, 300, size=size)
+        images.append(rasterization(means, quats, scales, opacities, means, *camera)[0])
+    return images
 
 
 def _gathered(device: torch.device) -> list[Tensor]:
@@ -101,6 +108,7 @@ def checks() -> Iterator[Check]:
     yield from (rendering("sorted", channels) for channels in (0, 12, 40))
     yield rendering("sorted, plane", backward=False, depth="plane")
     yield Check("sorted, a long list", _crowded, _EXACT)
+    yield Check("sorted, a long picture", _stretched, _EXACT)
     for depth in ("center", "plane", "volume"):
         for spp in (1, 2, 5):
             yield rendering(f"{spp} SPP, {depth}", backward=depth != "volume", spp=spp, depth=depth)

@@ -15,13 +15,16 @@ function eyeCamera({ transform: { matrix }, projectionMatrix: p }, { width, heig
   };
 }
 
-// Calls draw(camera, framebuffer, viewport) for each eye of each frame. Resolves when the visitor leaves.
-async function visitInHeadset(gl, { pose, up, walls, unitsAMetre }, draw) {
+// Calls draw(camera, framebuffer, viewport) for each eye of each frame, with at most `mostPixels` an eye.
+// Resolves when the visitor leaves.
+async function visitInHeadset(gl, { pose, up, walls, unitsAMetre, mostPixels }, draw) {
   const session = await navigator.xr.requestSession("immersive-vr");
   const ended = new Promise((resolve) => session.addEventListener("end", resolve));
   try {
     await gl.makeXRCompatible();
-    const layer = new XRWebGLLayer(session, gl, { antialias: false, depth: false, alpha: false });
+    const options = { antialias: false, depth: false, alpha: false }, usual = new XRWebGLLayer(session, gl, options);
+    const framebufferScaleFactor = Math.sqrt((2 * mostPixels) / (usual.framebufferWidth * usual.framebufferHeight));
+    const layer = framebufferScaleFactor < 1 ? new XRWebGLLayer(session, gl, { ...options, framebufferScaleFactor }) : usual;
     session.updateRenderState({ baseLayer: layer });
     const space = await session.requestReferenceSpace("local");
     let stand = { ...pose, target: add(pose.eye, cross(up, axesOf(pose, up).right)) };

@@ -60,7 +60,8 @@ class Renderer {
     this.#programs = {
       center: withDepth(0),
       plane: withDepth(1),
-      describe: this.#program(WHOLE_CANVAS, DESCRIBE_WINNER),
+      shade: this.#program(WHOLE_CANVAS, SHADE_WINNER),
+      place: this.#program(WHOLE_CANVAS, PLACE_WINNER),
       add: this.#program(WHOLE_CANVAS, ADD_SAMPLE),
       show: this.#program(WHOLE_CANVAS, SHOW_MEAN),
     };
@@ -80,10 +81,10 @@ class Renderer {
   addSample(camera, depthMode, seed, resolve = this.samples < RESOLVED_SAMPLES) {
     const gl = this.#gl, programs = { ...this.#programs, ...this.#programs[depthMode] };
     if (String(camera.size) !== String(this.#targets?.winners.size)) this.#resize(camera.size);
-    const { winners, described, lists, sums, next } = this.#targets;
+    const { winners, shaded, placed, lists, sums, next } = this.#targets;
     const values = {
       ...this.#splats, ...this.#textures, ...camera,
-      winners: winners.texture, described: described.texture, lists: lists.texture, sums: sums.texture,
+      winners: winners.texture, shaded: shaded.texture, placed: placed.texture, lists: lists.texture, sums: sums.texture,
       group: seed + (this.samples >> 2), turn: [0, 2, 1, 3][this.samples & 3] * 2 ** 30,
       kept: this.samples ? 1 : 0, weight: resolve ? RESOLVED_WEIGHT : 1,
     };
@@ -95,8 +96,8 @@ class Renderer {
     gl.clear(gl.DEPTH_BUFFER_BIT);
     gl.drawElementsInstanced(gl.TRIANGLES, 6 * CHUNK, gl.UNSIGNED_SHORT, 0, this.#splats.count / CHUNK);
     gl.disable(gl.DEPTH_TEST);
-    fill(programs.describe, described);
-    if (resolve) fill(programs.list, lists);
+    fill(programs.shade, shaded);
+    if (resolve) fill(programs.place, placed), fill(programs.list, lists);
     fill(resolve ? programs.addResolved : programs.add, next);
     Object.assign(this.#targets, { sums: next, next: sums });
     this.samples += 1;
@@ -111,9 +112,8 @@ class Renderer {
 
   // The commonest label near a point, given as fractions of the canvas's size; or -1 if nothing is there.
   labelAt([x, y]) {
-    const gl = this.#gl, { size, buffer } = this.#targets.described, values = new Uint32Array(4 * 49), votes = new Map();
+    const gl = this.#gl, { size, buffer } = this.#targets.shaded, values = new Uint32Array(4 * 49), votes = new Map();
     gl.bindFramebuffer(gl.FRAMEBUFFER, buffer);
-    gl.readBuffer(gl.COLOR_ATTACHMENT2);
     gl.readPixels(x * size[0] - 3, (1 - y) * size[1] - 3, 7, 7, gl.RGBA_INTEGER, gl.UNSIGNED_INT, values);
     for (let i = 1; i < values.length; i += 4) votes.set(values[i] >>> 16, (votes.get(values[i] >>> 16) ?? 0) + 1);
     return [...votes].sort((a, b) => b[1] - a[1])[0][0] - 1;
@@ -127,8 +127,9 @@ class Renderer {
     const winners = this.#target(size, 1, gl.R32UI);
     winners.depth = this.#texture(...size, gl.DEPTH_COMPONENT32F, gl.DEPTH_COMPONENT, gl.FLOAT, null);
     gl.framebufferTexture2D(gl.FRAMEBUFFER, gl.DEPTH_ATTACHMENT, gl.TEXTURE_2D, winners.depth, 0);
-    const lists = this.#target([2 * blocks[0], blocks[1]], 4), described = this.#target(size, 3);
-    this.#targets = { winners, described, lists, sums: this.#target(size, 1), next: this.#target(size, 1) };
+    const lists = this.#target([3 * blocks[0], blocks[1]], 2), placed = this.#target(size, 2);
+    const [shaded, sums, next] = [1, 1, 1].map((layers) => this.#target(size, layers));
+    this.#targets = { winners, shaded, placed, lists, sums, next };
     this.samples = 0;
   }
 
@@ -142,6 +143,9 @@ class Renderer {
     gl.bindFramebuffer(gl.FRAMEBUFFER, buffer);
     attachments.forEach((attachment, layer) => gl.framebufferTextureLayer(gl.FRAMEBUFFER, attachment, texture, 0, layer));
     gl.drawBuffers(attachments);
+    if (gl.checkFramebufferStatus(gl.FRAMEBUFFER) !== gl.FRAMEBUFFER_COMPLETE && !gl.isContextLost()) {
+      throw new Error("This device's graphics cannot draw a picture of this size.");
+    }
     return { texture, buffer, size };
   }
 

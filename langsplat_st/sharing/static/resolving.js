@@ -2,10 +2,10 @@
 // the next blends them at each pixel.
 //
 // A list is a run of 16-bit entries: a pixel of the window that the candidate won, and its chance of being listed. The
-// last entry has END, and 1 if any sample was empty. A block has two texels in each of four layers, to hold them all.
+// last entry has END, and 1 if any sample was empty. A block has three texels in each of two layers, to hold them all.
 
 const CANDIDATES = `
-uniform usampler2DArray described;
+uniform usampler2DArray placed, shaded;
 uniform vec2 size;
 const int WINDOW = 44;
 const uint END = 63u;
@@ -27,12 +27,12 @@ ivec2 swapOf(ivec2 p) {
 // A candidate's alpha at a point, no more than \`cap\`, and its depth there.
 vec2 fragmentOf(uint entry, vec2 point, float cap) {
   ivec2 at = windowPixel(entry & 63u);
-  vec3 centre = uintBitsToFloat(texelFetch(described, ivec3(at, 0), 0).xyz);
-  vec4 falloff = uintBitsToFloat(texelFetch(described, ivec3(at, 1), 0));
+  vec3 centre = uintBitsToFloat(texelFetch(placed, ivec3(at, 0), 0).xyz);
+  vec4 falloff = uintBitsToFloat(texelFetch(placed, ivec3(at, 1), 0));
   vec2 d = point - centre.xy, offset = vec2(dot(falloff.xy, d), falloff.z * (falloff.x * d.y - falloff.y * d.x));
   float alpha = min(cap, falloff.w * exp(-0.5 * dot(offset, offset)) * 1023.0 / float(entry >> 6));
 #if PLANE
-  uvec2 plane = texelFetch(described, ivec3(at, 2), 0).zw;
+  uvec2 plane = texelFetch(shaded, ivec3(at, 0), 0).zw;
   centre.z = planeDepth(centre.z, 1.0 + dot(unpackHalf2x16(plane.x), d) / TILT_UNITS, uintBitsToFloat(plane.y));
 #endif
   return vec2(alpha, centre.z);
@@ -65,7 +65,7 @@ float weightOf(int k, uint entry) {
 `;
 
 const LIST_CANDIDATES = `${CANDIDATES}
-layout(location = 0) out uvec4 layers[4];
+layout(location = 0) out uvec4 layers[2];
 uvec2 found[WINDOW]; // a depth's bits; and an id, followed by six bits of its place in the window
 float sums[WINDOW];
 int listed = 0;
@@ -86,10 +86,10 @@ uvec4 eightFrom(int k) {
 }
 
 void main() {
-  int blocks = (int(size.x) + 1) / 4 + 1, first = int(gl_FragCoord.x) / blocks * 32;
+  int blocks = (int(size.x) + 1) / 4 + 1, first = int(gl_FragCoord.x) / blocks * 16;
   corner = 4 * ivec2(int(gl_FragCoord.x) % blocks, gl_FragCoord.y) - 1;
   for (uint place = 0u; place < uint(WINDOW); ++place) {
-    uvec2 own = texelFetch(described, ivec3(windowPixel(place), 0), 0).zw;
+    uvec2 own = texelFetch(placed, ivec3(windowPixel(place), 0), 0).zw;
     hasBackground |= uint(own.y == 0u);
     int at = 0;
     while (at < listed && (found[at].x < own.x || (found[at].x == own.x && found[at].y >> 6 < own.y))) ++at;
@@ -104,7 +104,6 @@ void main() {
     for (int k = 0; k < listed; ++k) sums[k] += weightOf(k, entryAt(k));
   }
   layers[0] = eightFrom(first), layers[1] = eightFrom(first + 8);
-  layers[2] = eightFrom(first + 16), layers[3] = eightFrom(first + 24);
 }`;
 
 const ADD_RESOLVED = `${CANDIDATES}${ADDING}
@@ -112,7 +111,7 @@ uniform usampler2DArray lists;
 ivec2 block;
 
 uint entryAt(int k) {
-  ivec3 at = ivec3(block.x + k / 32 * ((int(size.x) + 1) / 4 + 1), block.y, k / 8 % 4);
+  ivec3 at = ivec3(block.x + k / 16 * ((int(size.x) + 1) / 4 + 1), block.y, k / 8 % 2);
   return k > WINDOW ? END : texelFetch(lists, at, 0)[k / 2 % 4] >> (k % 2 * 16) & 65535u;
 }
 
@@ -123,7 +122,7 @@ void main() {
   vec4 sum = vec4(0.0);
   uint entry = entryAt(0);
   for (int k = 0; (entry & 63u) != END; entry = entryAt(++k)) {
-    sum += weightOf(k, entry) * vec4(colorAt(described, windowPixel(entry & 63u)), 1.0);
+    sum += weightOf(k, entry) * vec4(colorAt(shaded, windowPixel(entry & 63u)), 1.0);
   }
   add(sum.rgb / (entry == END ? max(sum.a, 1e-12) : 1.0));
 }`;

@@ -1,6 +1,6 @@
 // The shaders of stochastic rendering. Each Gaussian is one quad. A fragment survives with probability alpha, and
-// the depth buffer keeps the nearest survivor, so nothing is sorted. A second pass then describes each pixel's
-// winner, so that only winners are shaded. The maths is that of raster/kernels.
+// the depth buffer keeps the nearest survivor, so nothing is sorted. Later passes describe each pixel's
+// winner, so only winners are shaded. The maths is that of raster/kernels.
 
 const CHUNK = 128, TEXTURE_WIDTH = 2048;
 const NORMAL = 0, TINTED = 1, HIDDEN = 2, MUTED = 3; // how the Gaussians of a label are drawn
@@ -136,12 +136,34 @@ void main() {
 #endif
 }`;
 
-// Three layers: the centre, depth and id plus 1; the falloff and opacity; and the colour, label plus 1, and plane.
-const DESCRIBE_WINNER = `${PROJECTION}
+// No pass writes over 256 bits a pixel, which is all that older Apple devices can.
+const WINNER = `${PROJECTION}
 uniform usampler2DArray winners;
+
+// The id plus 1, or 0 if the sample is empty.
+uint projectWinner(out Splat s) {
+  uint winner = texelFetch(winners, ivec3(gl_FragCoord.xy, 0), 0).r;
+  return winner != 0u && project(int(winner) - 1, s) ? winner : 0u;
+}
+`;
+
+// Two layers: the centre, the depth and the id plus 1; and the falloff and the opacity.
+const PLACE_WINNER = `${WINNER}
+layout(location = 0) out uvec4 layers[2];
+void main() {
+  layers[0] = layers[1] = uvec4(0u);
+  Splat s;
+  uint winner = projectWinner(s);
+  if (winner == 0u) return;
+  layers[0] = uvec4(floatBitsToUint(vec3(s.at, s.depth)), winner);
+  layers[1] = floatBitsToUint(vec4(s.major / dot(s.major, s.major), length(s.major) / length(s.minor), s.opacity));
+}`;
+
+// The colour, the label plus 1, and the plane.
+const SHADE_WINNER = `${WINNER}
 uniform sampler2D palette;
 uniform vec2 colorRange, paletteRange;
-layout(location = 0) out uvec4 layers[3];
+out uvec4 result;
 
 // The part of the colour that changes with the direction of view.
 vec3 harmonics(int entry, vec3 d) {
@@ -159,18 +181,15 @@ vec3 harmonics(int entry, vec3 d) {
 }
 
 void main() {
-  uint winner = texelFetch(winners, ivec3(gl_FragCoord.xy, 0), 0).r;
-  layers[0] = layers[1] = layers[2] = uvec4(0u);
+  result = uvec4(0u);
   Splat s;
-  if (winner == 0u || !project(int(winner) - 1, s)) return;
+  if (projectWinner(s) == 0u) return;
   vec3 color = mix(colorRange.xxx, colorRange.yyy, bytes(s.shape.z).rgb) + harmonics(int(s.shape.w), s.direction);
   color = clamp(color, 0.0, 16.0);
   if (s.look == ${TINTED}u) color = mix(color, vec3(1.0, 0.6, 0.0), 0.45);
   if (s.look == ${MUTED}u) color = 0.6 * mix(color, vec3(dot(color, vec3(1.0 / 3.0))), 0.5);
   uvec4 value = uvec4(color * STEPS + 0.5, s.label + 1u);
-  layers[0] = uvec4(floatBitsToUint(vec3(s.at, s.depth)), winner);
-  layers[1] = floatBitsToUint(vec4(s.major / dot(s.major, s.major), length(s.major) / length(s.minor), s.opacity));
-  layers[2] = uvec4(value.xz | value.yw << 16, packHalf2x16(clamp(TILT_UNITS * s.tilt, -6e4, 6e4)), floatBitsToUint(s.reach));
+  result = uvec4(value.xz | value.yw << 16, packHalf2x16(clamp(TILT_UNITS * s.tilt, -6e4, 6e4)), floatBitsToUint(s.reach));
 }`;
 
 const WHOLE_CANVAS = `void main() { gl_Position = vec4(gl_VertexID == 1 ? 3.0 : -1.0, gl_VertexID == 2 ? 3.0 : -1.0, 0.0, 1.0); }`;
@@ -181,8 +200,8 @@ uniform usampler2DArray sums;
 uniform uint kept, weight;
 out uvec4 result;
 
-vec3 colorAt(usampler2DArray described, ivec2 pixel) {
-  uvec2 value = texelFetch(described, ivec3(pixel, 2), 0).xy;
+vec3 colorAt(usampler2DArray shaded, ivec2 pixel) {
+  uvec2 value = texelFetch(shaded, ivec3(pixel, 0), 0).xy;
   return vec3(value.x & 65535u, value.x >> 16, value.y & 65535u);
 }
 
@@ -190,8 +209,8 @@ void add(vec3 color) { result = weight * uvec4(color + 0.5, 1u) + kept * texelFe
 `;
 
 const ADD_SAMPLE = `${ADDING}
-uniform usampler2DArray described;
-void main() { add(colorAt(described, ivec2(gl_FragCoord.xy))); }`;
+uniform usampler2DArray shaded;
+void main() { add(colorAt(shaded, ivec2(gl_FragCoord.xy))); }`;
 
 const SHOW_MEAN = `
 uniform usampler2DArray sums;

@@ -25,7 +25,7 @@ function cameraOf(pose) {
 function redraw() {
   changed = true;
   canvas.dataset.sharp = false;
-  if (!drawing && renderer) drawUntilSharp();
+  if (!drawing && renderer) drawUntilSharp().catch((error) => ((drawing = false), say(error.message)));
 }
 
 async function drawUntilSharp() {
@@ -119,7 +119,7 @@ async function enterHeadset() {
   if (inHeadset || !renderer) return;
   const unitsAMetre = data.metres ? 1 / data.metres : axesOf(home, up).distance / USUAL_DISTANCE;
   inHeadset = true;
-  await visitInHeadset(canvas.getContext("webgl2"), { pose, up, walls, unitsAMetre }, (camera, buffer, viewport) => {
+  await visitInHeadset(canvas.getContext("webgl2"), { pose, up, walls, unitsAMetre, mostPixels: MOST_PIXELS }, (camera, buffer, viewport) => {
     if (!renderer) return;
     renderer.samples = 0;
     renderer.addSample({ ...camera, near: data.near }, "plane", seed);

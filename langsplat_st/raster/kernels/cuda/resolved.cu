@@ -79,7 +79,7 @@ struct WarpBlock {
       const int id = picture.winners[(i64(sample / kWindow) * height + clamped(top + at.y, height)) * width +
                                      clamped(left + at.x, width)];
       has_background |= __ballot_sync(kAllLanes, id < 0) != 0;
-      bool is_new = __ffs(__match_any_sync(kAllLanes, id)) - 1 == lane && id >= 0;
+      bool is_new = is_first_in_warp(id) && id >= 0;
       for (int k = 0; k < count; ++k) is_new &= room.met[k] != id;
       const unsigned news = __ballot_sync(kAllLanes, is_new);
       const int place = count + __popc(news & ((1u << lane) - 1));
@@ -261,27 +261,32 @@ LS_INLINE void backward(const Picture& picture, i64 channels, const float* __res
               mean = block.has_background ? 0.0f : behind * scale;
   behind = (behind - mean * (1.0f - light)) * scale, light = 1.0f;
 
+  const auto add_to_footprint = [&](int k, float weight, float worth, float farther) {
+    const StoredFootprint g = picture.footprints[block.room.ids[k]];
+    const float v_log_alpha =
+        half ? 0.0f : resolved_gradient(block.template alpha<true>(k), weight, worth, farther);
+    Moments<float> own = {};
+    own.add(v_log_alpha, block.x - g.x, block.y - g.y);
+    own.add_absolute(v_log_alpha, block.x - g.x, block.y - g.y, g);
+    warp_add_to(v_footprints + block.room.ids[k], footprint_gradient(g, own));
+  };
+  // In plane mode, what lies behind a candidate differs from pixel to pixel. So the terms of some candidates
+  // at a time are kept, and are credited to all that are in front of them. The gradient is linear in those
+  // terms.
+  auto& terms = block.room.weights;
   for (int k = 0; k < block.count; ++k) {
     const int id = block.room.ids[k];
     const float weight = block.template weight<true>(k, light), worth = (worth_of(k) - mean) * scale;
     behind -= weight * worth;
-    if (kByPlane) {
-      const float at = block.depth(k);
-      float unused = 1.0f;
-      behind = 0.0f;
-      for (int j = 0; j < block.count; ++j) {
-        const float other = block.depth(j),
-                    part = block.template weight<true>(j, unused) * (worth_of(j) - mean) * scale;
-        if (is_nearer(k, at, j, other)) behind += part;
-      }
+    add_to_footprint(k, weight, worth, kByPlane ? 0.0f : behind);
+    if (kByPlane && !half) terms[k % kKept][lane] = weight * worth;  // only this lane reads it
+    for (int i = 0; kByPlane && i < block.count && (k % kKept == kKept - 1 || k == block.count - 1); ++i) {
+      const float at = block.depth(i);
+      float farther = 0.0f;
+      for (int j = k / kKept * kKept; j <= k && !half; ++j)
+        farther += is_nearer(i, at, j, block.depth(j)) ? terms[j % kKept][lane] : 0.0f;
+      add_to_footprint(i, 0.0f, 0.0f, farther);
     }
-    const StoredFootprint g = picture.footprints[id];
-    const float v_log_alpha =
-        half ? 0.0f : resolved_gradient(block.template alpha<true>(k), weight, worth, behind);
-    Moments<float> own = {};
-    own.add(v_log_alpha, block.x - g.x, block.y - g.y),
-        own.add_absolute(v_log_alpha, block.x - g.x, block.y - g.y, g);
-    warp_add_to(v_footprints + id, footprint_gradient(g, own));
     for (i64 first = 0; first < channels; first += 2) {
       const i64 c = first + half;
       const float sum =

@@ -25,8 +25,8 @@ struct BlendBackward : Light {
   static constexpr int kSums = 8 + kWidth;
 
   struct alignas(16) Extra {
-    float row[kWidth], a, b, c;  // the last three are the conic
-    float sums[kSumsInBlock ? kSums : 1];
+    float row[kWidth], a, b, c;                                           // the last three are the conic
+    alignas(kSumsInBlock ? 16 : 4) float sums[kSumsInBlock ? kSums : 1];  // no load of the conic touches them
   };
 
   const Patch patch;

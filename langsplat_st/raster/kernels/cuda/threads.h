@@ -34,6 +34,18 @@ LS_INLINE unsigned warp_max(unsigned x) {
 #endif
 }
 
+// Whether no lower lane has the same value.
+LS_INLINE bool is_first_in_warp(int x) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
+  bool is_first = true;
+  for (int lane = 0; lane < kWarp; ++lane)
+    is_first &= __shfl_sync(kAllLanes, x, lane) != x || lane >= lane_index();
+  return is_first;
+#else
+  return __ffs(__match_any_sync(kAllLanes, x)) - 1 == lane_index();
+#endif
+}
+
 // The inclusive prefix sum over the warp's lanes.
 LS_INLINE int warp_running_sum(int x) {
   LS_UNROLL for (int step = 1; step < kWarp; step *= 2) {
