@@ -37,7 +37,8 @@ def tiled(file: Path, copies: int) -> None:
     )
 
 
-def measured(file: Path, camera: ls.Camera) -> str:
+def measured(file: Path, camera: ls.Camera, threads: int) -> str:
+    torch.set_num_threads(threads)
     start = time.perf_counter()
     splats = ls.load_splats(file)
     loading = 1000 * (time.perf_counter() - start)
@@ -72,7 +73,8 @@ def main() -> None:
     ):
         for copies in COPIES:
             pool.submit(tiled, Path(folder, "tiled.ply"), copies).result()
-            print(pool.submit(measured, Path(folder, "tiled.ply"), camera).result(), flush=True)
+            row = pool.submit(measured, Path(folder, "tiled.ply"), camera, torch.get_num_threads())
+            print(row.result(), flush=True)
 
 
 if __name__ == "__main__":
