@@ -53,4 +53,5 @@ def query(
             color = scene.color(where.camera, samples, seed, resolve=resolve)
             heat = answer.finding.contrast(where.heatmap)
             pictures.answer_over(color, heat, where.ring, answer.found).save(partial)
-    console.show(answer.as_json(), answer.summary(), as_json)
+    # The JSON names each instance's room, and finding the rooms takes longer than the query.
+    console.show(answer.as_json() if as_json else {}, answer.summary(), as_json)

@@ -10,7 +10,6 @@ from torch.nn.functional import gelu, linear, one_hot, pad
 from langsplat_st.models.precision import fast_dtype, half_on_gpu, narrow_linear_layers
 from langsplat_st.models.sam_decoder import Attention, Block, DecoderLayers, MaskDecoder
 from langsplat_st.models.sam_image import CELL, TOP_LEFT, Encoding, SamImage
-from langsplat_st.models.sam_weights import load_sam
 
 MAX_SIZE = 1024  # SAM was trained on squares of this side
 _LOGITS_AT_ONCE = {"cpu": 2**20, "cuda": 2**27}  # of attention: on a CPU, about what its cache holds
@@ -24,6 +23,8 @@ class Sam1:
     stride = CELL
 
     def __init__(self, weights: Path, device: torch.device) -> None:
+        from langsplat_st.models.sam_weights import load_sam  # its torchvision takes a second to import
+
         self._sam, self._device = load_sam(weights).to(device), device
         self._dtype = fast_dtype(device) or torch.float32
         for block in self._sam.image_encoder.blocks:

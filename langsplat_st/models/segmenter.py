@@ -8,7 +8,6 @@ import torch
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor
 
-from langsplat_st.models import langsplat_masks as langsplat
 from langsplat_st.models.masks import LEVELS, Masks, cleaned, distinct, stability_of
 from langsplat_st.models.model_files import locate
 from langsplat_st.models.outlines import outlined
@@ -81,12 +80,13 @@ class Segmenter:
         self, pixels: Tensor, settings: SegmenterSettings, report: Callable[[float], None]
     ) -> Masks:
         """Full-size masks of a uint8 picture [H,W,3]. `report` is called with the fraction that is done."""
+        from langsplat_st.models import langsplat_masks  # its torchvision takes a second to import
 
         def image(crop: Tensor) -> SamImage:
             return self._model.image(self.encode(crop, settings.size))
 
         limits = settings.points, settings.crop_layers, settings.min_quality, settings.min_stability
-        return langsplat.segment(image, pixels, *limits, report)
+        return langsplat_masks.segment(image, pixels, *limits, report)
 
     @torch.no_grad()
     def outline(

@@ -1,6 +1,8 @@
 """`info`, `convert`, and `render` of splat files and videos."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -19,6 +21,13 @@ def test_info_describes_each_kind_of_thing(command, capture, built):
     assert (facts[0]["gaussians"], facts[1]["photos"], facts[2]["field"]) == (432, 5, "tree")
     assert "gaussians     432" in command("info", built).out
     assert "no such file" in command("info", capture / "nothing").status
+
+
+def test_opening_a_scene_imports_none_of_the_slow_libraries(built):
+    script = "import sys, langsplat_st as ls; ls.Scene.open(sys.argv[1]).thing(1); print(*sys.modules)"
+    imported = set(subprocess.check_output([sys.executable, "-c", script, built], text=True).split())
+    assert "langsplat_st.scene" in imported
+    assert not imported & {"torchvision", "transformers", "open_clip", "matplotlib", "gradio", "ray"}
 
 
 def test_convert_there_and_back(command, capture, tmp_path):
