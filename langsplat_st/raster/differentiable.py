@@ -156,9 +156,7 @@ def _project_forward(
 ) -> Screen:
     pairs, device = (viewmats.shape[0], gaussians.means.shape[0]), viewmats.device
     checks.fits_in_memory((*pairs, FOOTPRINT_WIDTH + 2), device)
-    screens = Screen(
-        empty((*pairs, FOOTPRINT_WIDTH), device), viewmats.new_empty((*pairs, 2), dtype=torch.int32)
-    )
+    screens = Screen(empty((*pairs, FOOTPRINT_WIDTH), device), empty((*pairs, 2), device, torch.int32))
     for c in range(pairs[0]):
         stages.project(gaussians, viewmats[c], Ks[c], frustum, _screen(screens, c))
     return screens

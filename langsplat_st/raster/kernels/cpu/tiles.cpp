@@ -1,12 +1,12 @@
 #include "tiles.h"
 
-#include <memory>
 #include <optional>
 #include <utility>
 
 #include "extents.h"
 #include "laps.h"
 #include "parallel.h"
+#include "scratch.h"
 
 namespace ls {
 namespace {
@@ -106,7 +106,7 @@ void for_tiles(const Screen& screen, int threads, const std::function<TileWorker
   const int runs = std::min(8 * threads, 64);
   const long run_length = std::max((screen.count + runs - 1) / runs, 4096L);
   std::vector<long> cursors(runs * tiles), starts(tiles + 1);
-  const std::unique_ptr<Extent[]> extents(new Extent[screen.count]);
+  const auto extents = scratch<Extent>(screen.count);
   std::vector<const Extent*> extent_ends(runs);
   for_runs(screen.count, run_length, threads, [&](int run, long begin, long end) {
     extent_ends[run] = find_extents(screen, begin, end, &extents[begin]);
@@ -120,7 +120,7 @@ void for_tiles(const Screen& screen, int threads, const std::function<TileWorker
     const long skipped = starts[first_row * columns];
     end_row = first_row + 1;
     while (end_row < rows && starts[(end_row + 1) * columns] - skipped <= kCandidateBudget) ++end_row;
-    const std::unique_ptr<Candidate[]> lists(new Candidate[starts[end_row * columns] - skipped]);
+    const auto lists = scratch<Candidate>(starts[end_row * columns] - skipped);
     for_runs(screen.count, run_length, threads, [&](int run, long begin, long) {
       long* const next = &cursors[run * tiles];
       for (const Extent *e = &extents[begin], *const end = extent_ends[run]; e != end; ++e) {
