@@ -1,6 +1,7 @@
 """The whole product with the real SAM and SigLIP."""
 
 import json
+import os
 
 import numpy as np
 import open_clip
@@ -58,7 +59,8 @@ def test_the_garages_gaussians_show_both_photos():
 
 @pytest.mark.models
 def test_the_demo_finds_things_in_the_garage(command, tmp_path):
-    folder = json.loads(command("demo", "-o", tmp_path / "garage", "--no-app", "--json").out)["scene"]
+    output = os.environ.get("LANGSPLAT_ST_DEMO", tmp_path / "garage")  # one that is already built is kept
+    folder = json.loads(command("demo", "-o", output, "--no-app", "--json").out)["scene"]
     scene = ls.Scene.open(folder)
     for text, box in GARAGE.items():
         for spp in (None, 1):
