@@ -14,9 +14,8 @@ import torch
 from PIL import Image, ImageDraw
 
 import langsplat_st as ls
-from langsplat_st.bench.frames import timed
+from langsplat_st.bench.frames import rows_of, timed
 from langsplat_st.building.garage import garage
-from langsplat_st.geometry.splats import SH_DC
 from langsplat_st.render.pictures import as_image
 from langsplat_st.render.spp import methods_of
 from langsplat_st.support.progress import silent
@@ -34,7 +33,7 @@ def trained_garage() -> tuple[ls.Splats, ls.Camera]:
     source, device = garage(), torch.device("cpu")
     schedule = default_schedule(device)
     pictures = [load(schedule.size) for load in (source.pictures or {}).values()]
-    colors = source.splats.sh[:, 0] * SH_DC + 0.5
+    colors = rows_of(source.splats, 3)
     start = initial_splats(source.splats.means, colors, pictures, _STARTING_POINTS, schedule.seed)
     with tempfile.TemporaryDirectory() as folder, Checkpoint(Path(folder, "garage"), "") as checkpoint:
         return fit(start, pictures, schedule, device, checkpoint, silent), source.cameras["left"]
